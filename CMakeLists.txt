@@ -1,0 +1,39 @@
+cmake_minimum_required(VERSION 3.25)
+# C is enabled because CMake's FindHDF5 compiles a C probe.
+project(baton VERSION 0.1.0 DESCRIPTION "A coordinator for multi-worker training on MPI"
+        LANGUAGES C CXX)
+
+option(BUILD_TESTING "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(BATON_BUILD_EXAMPLES "Build the examples (needs Eigen)" ${PROJECT_IS_TOP_LEVEL})
+option(BATON_BUILD_BENCH "Build the benchmarks" OFF)
+option(BATON_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(GNUInstallDirs)
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+add_subdirectory(core)
+add_subdirectory(checkpoint)
+add_subdirectory(session)
+add_subdirectory(coordinator)
+include(cmake/package.cmake)
+
+if(BATON_BUILD_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(BATON_BUILD_BENCH)
+  add_subdirectory(bench)
+endif()
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,1 @@
+baton_add_layer(checkpoint USES core LINKS HDF5::HDF5)

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <baton/element.hpp>
+#include <baton/metrics.hpp>
+#include <baton/state.hpp>
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace baton {
+
+namespace detail {
+class StoredCheckpoint;
+struct CheckpointAccess;
+}  // namespace detail
+
+/// A checkpoint on disk. Cheap to copy. No call is collective, and all work outside a session.
+class Checkpoint {
+ public:
+  struct Entry {
+    std::string name{};
+    ElementType type{};
+    std::vector<std::int64_t> shape{};  ///< Empty for a scalar. Of a per-rank entry, the first.
+
+    bool operator==(const Entry&) const = default;
+  };
+
+  /// Reads the description of a `checkpoint_<iteration>` folder. Throws Refusal if it is no
+  /// checkpoint, is damaged, or has a newer format.
+  static Checkpoint open(const std::filesystem::path& path);
+
+  /// Names a folder of the program's own files, for `session::report`. Until it is reported it has
+  /// iteration 0, world size 0, and no metrics or entries. Throws Refusal if it is no folder.
+  static Checkpoint from_directory(const std::filesystem::path& path);
+
+  [[nodiscard]] std::filesystem::path path() const { return path_; }
+  [[nodiscard]] std::int64_t iteration() const;
+  /// Those of the report that carried it.
+  [[nodiscard]] Metrics metrics() const;
+  /// The number of ranks that wrote it.
+  [[nodiscard]] int world_size() const;
+  /// In the order of their names.
+  [[nodiscard]] std::vector<Entry> entries() const;
+
+  /// Fills the entries that `state` names. A string or an empty vector takes the stored size.
+  /// Throws Refusal, before it changes any, if one is missing, damaged, or of another type or
+  /// shape.
+  void restore(const State& state) const;
+
+  /// The folder of the files that were reported, verified. It lasts as long as the checkpoint is
+  /// kept, and must not be changed. Throws Refusal if the checkpoint was made from a State.
+  std::filesystem::path as_directory() const;  // NOLINT(modernize-use-nodiscard): it also verifies
+
+ private:
+  friend struct detail::CheckpointAccess;
+  Checkpoint() = default;
+
+  std::filesystem::path path_;
+  std::shared_ptr<const detail::StoredCheckpoint> stored_;
+};
+
+}  // namespace baton

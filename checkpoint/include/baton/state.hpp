@@ -1,0 +1,79 @@
+#pragma once
+
+#include <baton/count.hpp>
+#include <baton/detail/binding.hpp>
+#include <baton/element.hpp>
+#include <baton/shape.hpp>
+
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <utility>
+
+namespace baton {
+
+namespace detail {
+struct StateAccess;
+}
+
+/// One rank's part of a sharded array, in elements.
+struct Slice {
+  Count offset = 0;
+  Count total = 0;
+};
+
+/// `count` elements that only callbacks can reach, such as a GPU's memory. `copy_out` fills the
+/// span that it is given, and `copy_in` takes the values in its own. Both run on the thread that
+/// reports or restores, and must be done with the span when they return.
+template <Element T>
+detail::External<T> external(
+    Count count, std::type_identity_t<std::function<void(std::span<T>)>> copy_out,
+    std::type_identity_t<std::function<void(std::span<const T>)>> copy_in) {
+  return {count, std::move(copy_out), std::move(copy_in)};
+}
+
+/// Names the memory that checkpoints save and restore. It copies nothing: scalars and containers
+/// are held by reference and spans by value, so their memory must outlive its use.
+///
+/// A value is an Element, a contiguous container or span of them, a std::string, a standard random
+/// engine or distribution, an `external`, or, with <baton/serialization.hpp>, any type that
+/// Boost.Serialization knows. A name is a path such as "model/weights"; each call throws Refusal if
+/// it is malformed or taken. An array with no `shape` has one dimension.
+class State {
+ public:
+  /// A value that is the same on every rank. It is stored once.
+  template <detail::Bindable T>
+  State& replicated(std::string name, T&& value, Shape shape = {}) {
+    return add(std::move(name), {.binding = detail::bind(std::forward<T>(value)),
+                                 .sharing = detail::Sharing::replicated,
+                                 .shape = std::move(shape.extents)});
+  }
+
+  /// This rank's slice of one array, which the slices of all ranks tile. Any slice can be restored.
+  template <detail::Bindable T>
+  State& sharded(std::string name, T&& value, Slice slice) {
+    return add(std::move(name), {.binding = detail::bind(std::forward<T>(value)),
+                                 .sharing = detail::Sharing::sharded,
+                                 .shape = {slice.total},
+                                 .offset = slice.offset});
+  }
+
+  /// Each rank's own value. On another number of ranks only a random engine can be restored: a rank
+  /// that has none saved keeps its own.
+  template <detail::Bindable T>
+  State& per_rank(std::string name, T&& value, Shape shape = {}) {
+    return add(std::move(name), {.binding = detail::bind(std::forward<T>(value)),
+                                 .sharing = detail::Sharing::per_rank,
+                                 .shape = std::move(shape.extents)});
+  }
+
+ private:
+  friend struct detail::StateAccess;
+  State& add(std::string name, detail::StateEntry entry);
+
+  std::map<std::string, detail::StateEntry> entries_;
+};
+
+}  // namespace baton

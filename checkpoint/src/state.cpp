@@ -1,0 +1,108 @@
+#include "checkpoint/src/state.hpp"
+
+#include <baton/error.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/src/text.hpp"
+
+namespace baton {
+namespace {
+
+using detail::quote;
+
+constexpr std::size_t kLongestName = 1024;
+constexpr std::size_t kMostDimensions = 32;  // HDF5's limit.
+
+[[noreturn]] void refuse(const std::string& name, std::string_view problem) {
+  throw Refusal(fmt::format("the state entry {} {}", quote(name), problem));
+}
+
+/// A name becomes a path in the HDF5 file, and must mean just itself there.
+void check_name(const std::string& name) {
+  if (name.size() > kLongestName) {
+    refuse(name.substr(0, 40) + "...", fmt::format("has a name of over {} bytes", kLongestName));
+  }
+  if (!detail::is_utf8(name) || name.find('\0') != std::string::npos) {
+    refuse(name, "has a name that is not UTF-8 text");
+  }
+  const std::string path = "/" + name + "/";
+  for (const std::string_view part : {"//", "/./", "/../"}) {
+    if (path.find(part) != std::string::npos) {
+      refuse(name, R"(needs a name like "model/weights", with no part that is empty, "." or "..")");
+    }
+  }
+}
+
+void check_declaration(const std::string& name, const detail::StateEntry& entry) {
+  const bool is_array = detail::is_numeric(entry.binding.type);
+  if (!is_array && !entry.shape.empty()) {
+    refuse(name, fmt::format("is a {}, which has no shape and cannot be sharded",
+                             to_string(entry.binding.type)));
+  }
+  if (entry.shape.size() > kMostDimensions) {
+    refuse(name, fmt::format("has more than {} dimensions", kMostDimensions));
+  }
+  if (!detail::element_count(entry.shape)) {
+    refuse(name, "has the impossible shape " + detail::describe(entry.binding.type, entry.shape));
+  }
+  if (is_array && !detail::element_count({detail::count_of(entry.binding)})) {
+    refuse(name, fmt::format("has the impossible count {}", detail::count_of(entry.binding)));
+  }
+}
+
+}  // namespace
+
+State& State::add(std::string name, detail::StateEntry entry) {
+  check_name(name);
+  check_declaration(name, entry);
+  if (entries_.contains(name)) refuse(name, "is named twice");
+
+  const auto clash = [&](const std::string& other) {
+    refuse(name, fmt::format("clashes with {}: a name cannot be both a value and a group of values",
+                             quote(other)));
+  };
+  const std::string as_group = name + "/";
+  const auto inside = entries_.lower_bound(as_group);
+  if (inside != entries_.end() && inside->first.starts_with(as_group)) clash(inside->first);
+  for (auto end = name.find('/'); end != std::string::npos; end = name.find('/', end + 1)) {
+    if (entries_.contains(name.substr(0, end))) clash(name.substr(0, end));
+  }
+
+  entries_.emplace(std::move(name), std::move(entry));
+  return *this;
+}
+
+namespace detail {
+
+std::string_view to_string(Sharing sharing) {
+  constexpr std::array kNames{"replicated", "sharded", "per_rank"};
+  return kNames.at(static_cast<std::size_t>(sharing));
+}
+
+std::int64_t count_of(const Binding& binding) {
+  return binding.memory ? std::ssize(binding.memory()) / size_of(binding.type) : binding.count();
+}
+
+Extents shape_of(const std::string& name, const StateEntry& entry) {
+  const std::int64_t count = count_of(entry.binding);
+  if (entry.shape.empty()) return entry.binding.is_scalar ? Extents{} : Extents{count};
+
+  const std::int64_t declared = element_count(entry.shape).value_or(0);
+  if (entry.sharing != Sharing::sharded && count != declared) {
+    refuse(name, fmt::format("has {} elements, but is declared as {}", count,
+                             describe(entry.binding.type, entry.shape)));
+  }
+  if (entry.offset < 0 || entry.offset > declared - count) {
+    refuse(name, fmt::format("is a slice of {} elements at offset {}, which is not inside its "
+                             "total of {}",
+                             count, entry.offset, declared));
+  }
+  return entry.shape;
+}
+
+}  // namespace detail
+}  // namespace baton

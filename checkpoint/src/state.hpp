@@ -1,0 +1,30 @@
+#pragma once
+
+#include <baton/state.hpp>
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "core/src/element.hpp"
+
+namespace baton::detail {
+
+struct StateAccess {
+  static const std::map<std::string, StateEntry>& entries(const State& state) {
+    return state.entries_;
+  }
+};
+
+/// As State's functions spell it.
+std::string_view to_string(Sharing sharing);
+
+/// The number of elements that a numeric entry holds on this rank now.
+std::int64_t count_of(const Binding& binding);
+
+/// A numeric entry's shape now: of the whole array, for a slice. Throws Refusal if its memory does
+/// not fit what was declared.
+Extents shape_of(const std::string& name, const StateEntry& entry);
+
+}  // namespace baton::detail

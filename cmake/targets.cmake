@@ -1,0 +1,47 @@
+# Users link one shared library, so its private dependencies stay out of their builds.
+add_library(baton SHARED)
+add_library(baton::baton ALIAS baton)
+target_compile_features(baton PUBLIC cxx_std_20)
+target_link_libraries(baton PUBLIC MPI::MPI_CXX Boost::serialization)
+set_target_properties(baton PROPERTIES
+  VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_library(baton_warnings INTERFACE)
+target_compile_options(baton_warnings INTERFACE -Wall -Wextra -Wpedantic -Wshadow
+  $<$<BOOL:${BATON_WARNINGS_AS_ERRORS}>:-Werror>)
+
+# For code that includes private headers, which it names from the root: "core/src/log.hpp".
+add_library(baton_private INTERFACE)
+target_include_directories(baton_private INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(baton_private INTERFACE BATON_VERSION="${PROJECT_VERSION}")
+target_link_libraries(baton_private INTERFACE
+  baton_warnings fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+
+# Makes the current folder the target baton_<name> and a part of the library.
+#   USES   the folder below it
+#   LINKS  outside libraries that only this folder needs
+function(baton_add_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "USES" "LINKS")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+  add_library(baton_${name} OBJECT ${sources})
+  set_target_properties(baton_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(baton_${name} PRIVATE -fno-semantic-interposition)
+  target_include_directories(baton_${name} PUBLIC include)
+  target_link_libraries(baton_${name} PRIVATE baton_private ${arg_LINKS})
+  if(arg_USES)
+    target_link_libraries(baton_${name} PUBLIC baton_${arg_USES})
+  endif()
+
+  target_link_libraries(baton PRIVATE $<BUILD_INTERFACE:baton_${name}>)
+  target_include_directories(baton PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+  install(DIRECTORY include/ TYPE INCLUDE)
+endfunction()
+
+# Installs a program so that it finds the library under any prefix.
+function(baton_install_program target)
+  file(RELATIVE_PATH to_library ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN/${to_library}")
+  install(TARGETS ${target})
+endfunction()

@@ -1,0 +1,1 @@
+baton_add_layer(coordinator USES session LINKS Boost::serialization)

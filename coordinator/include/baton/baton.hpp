@@ -1,0 +1,14 @@
+#pragma once
+
+// All of Baton, except the opt-in <baton/mpi.hpp> and <baton/serialization.hpp>.
+
+#include <baton/checkpoint.hpp>
+#include <baton/dataset.hpp>
+#include <baton/dataset_shard.hpp>
+#include <baton/error.hpp>
+#include <baton/fit.hpp>
+#include <baton/metrics.hpp>
+#include <baton/result.hpp>
+#include <baton/run_config.hpp>
+#include <baton/session.hpp>
+#include <baton/state.hpp>

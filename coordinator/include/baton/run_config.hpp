@@ -1,0 +1,67 @@
+#pragma once
+
+#include <baton/checkpoint.hpp>
+#include <baton/checkpoint_config.hpp>
+#include <baton/count.hpp>
+#include <baton/dataset.hpp>
+#include <baton/metrics.hpp>
+
+#include <chrono>
+#include <concepts>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace baton {
+
+/// Names a checkpoint, by its path or as a Checkpoint. Empty for none.
+struct CheckpointPath {
+  CheckpointPath() = default;
+  template <std::convertible_to<std::filesystem::path> Text>
+  CheckpointPath(const Text& text) : path(text) {}
+  CheckpointPath(const Checkpoint& checkpoint) : path(checkpoint.path()) {}
+  CheckpointPath(const std::optional<Checkpoint>& checkpoint)
+      : path(checkpoint ? checkpoint->path() : std::filesystem::path{}) {}
+
+  std::filesystem::path path;
+};
+
+/// The settings of a run. Rank 0's count, except that each rank reads its own `datasets`.
+struct RunConfig {
+  /// The run lives in storage/experiment/trial. Only rank 0 must see it.
+  std::filesystem::path storage = "runs";
+  /// Empty for the program's name.
+  std::string experiment{};
+  /// Empty for the scheduler's array index, or else "main".
+  std::string trial{};
+
+  CheckpointConfig checkpoints{};
+  std::map<std::string, Dataset> datasets{};
+
+  /// Hyper-parameters. A resume with other ones is refused, unless `may_change` lists their keys.
+  Metrics params{};
+  std::vector<std::string> may_change{};
+
+  /// Fixes the order of the data.
+  std::uint64_t seed = 0;
+
+  /// Another run's checkpoint to continue, with its iteration and data positions. It is used only
+  /// while the trial has none of its own, and is never changed.
+  CheckpointPath resume_from{};
+
+  /// The run saves and stops within this time of the call to `fit`. It also keeps to the
+  /// scheduler's limit, where it can learn that.
+  std::optional<Seconds> time_limit{};
+  /// How long after SIGTERM or SIGINT the run waits for a checkpoint before it stops without one.
+  Seconds stop_timeout = std::chrono::minutes{2};
+  /// How long ranks wait for one that has gone silent. Zero: for ever.
+  Seconds hang_timeout = std::chrono::minutes{30};
+  /// The longest that a rank may go between collective calls, which catches a job that is stuck in
+  /// its own MPI or NCCL call. Zero: no limit.
+  Seconds step_timeout{};
+};
+
+}  // namespace baton

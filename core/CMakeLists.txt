@@ -1,0 +1,9 @@
+baton_add_layer(core LINKS spdlog::spdlog PkgConfig::xxhash)
+
+# Some builds of xxHash choose their vector unit at run time, under other function names.
+include(CheckCXXSymbolExists)
+set(CMAKE_REQUIRED_LIBRARIES PkgConfig::xxhash)
+check_cxx_symbol_exists(XXH3_64bits_dispatch xxh_x86dispatch.h BATON_XXHASH_DISPATCH)
+if(BATON_XXHASH_DISPATCH)
+  set_source_files_properties(src/checksum.cpp PROPERTIES COMPILE_DEFINITIONS BATON_XXHASH_DISPATCH)
+endif()

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace baton {
+
+/// One rank's share of a number that `session::report` reduces over all ranks.
+struct Reduced {
+  enum class Kind : std::uint8_t { mean, sum, min, max };
+
+  Kind kind = Kind::mean;
+  double value = 0;
+  double weight = 1;
+
+  bool operator==(const Reduced&) const = default;
+};
+
+/// The weighted mean over all ranks. A weight of 0 leaves this rank's value out, even a NaN; if all
+/// weights are 0 the mean is NaN. Throws Error unless the weight is finite and not negative.
+Reduced mean(double value, double weight = 1);
+/// The sum, least or greatest over all ranks. A NaN on any rank makes it NaN.
+Reduced sum(double value);
+Reduced min(double value);
+Reduced max(double value);
+
+/// Numbers, booleans and strings by key, in the order of their keys. Nested Metrics flatten:
+/// `{"eval", Metrics{{"loss", x}}}` has the key `eval/loss`.
+class Metrics {
+ public:
+  using Value = std::variant<bool, std::int64_t, double, std::string, Reduced>;
+
+  struct Entry {
+    std::string key;
+    Value value;
+
+    bool operator==(const Entry&) const = default;
+  };
+
+  /// One `{key, value}` in a braced list.
+  class Item;
+
+  Metrics() = default;
+  Metrics(std::initializer_list<Item> items);
+
+  /// Adds a key or replaces its value. Throws Error if the key is empty or not UTF-8.
+  template <typename T>
+    requires std::is_arithmetic_v<T>
+  void set(std::string key, T value) {
+    if constexpr (std::is_same_v<T, bool>) {
+      set(std::move(key), Value{value});
+    } else if (is_int64(value)) {
+      set(std::move(key), Value{static_cast<std::int64_t>(value)});
+    } else {
+      set(std::move(key), Value{static_cast<double>(value)});
+    }
+  }
+  template <typename T>
+    requires std::is_convertible_v<const T&, std::string_view>
+  void set(std::string key, const T& text) {
+    set(std::move(key), Value{std::string{std::string_view{text}}});
+  }
+  void set(std::string key, Value value);
+  void set(const std::string& prefix, const Metrics& nested);
+
+  [[nodiscard]] bool contains(std::string_view key) const;
+  /// Throws Error, listing the keys, if there is no such key.
+  [[nodiscard]] const Value& at(std::string_view key) const;
+  /// As `at`, and throws Error for a string. A boolean is 0 or 1; a Reduced is this rank's value.
+  [[nodiscard]] double number(std::string_view key) const;
+
+  [[nodiscard]] bool empty() const { return entries_.empty(); }
+  [[nodiscard]] std::int64_t size() const { return std::ssize(entries_); }
+  [[nodiscard]] auto begin() const { return entries_.begin(); }
+  [[nodiscard]] auto end() const { return entries_.end(); }
+
+  bool operator==(const Metrics&) const = default;
+
+ private:
+  template <typename T>
+  static constexpr bool is_int64([[maybe_unused]] T value) {
+    if constexpr (std::is_unsigned_v<T> && sizeof(T) >= sizeof(std::int64_t)) {
+      return value <= static_cast<T>(std::numeric_limits<std::int64_t>::max());
+    }
+    return std::is_integral_v<T>;
+  }
+
+  std::vector<Entry> entries_;
+};
+
+class Metrics::Item {
+ public:
+  template <typename T>
+  Item(std::string key, const T& value) {
+    flat_.set(std::move(key), value);
+  }
+  Item(const std::string& key, const Metrics& nested) { flat_.set(key, nested); }
+
+ private:
+  friend class Metrics;
+  Metrics flat_;
+};
+
+}  // namespace baton

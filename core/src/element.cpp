@@ -1,0 +1,116 @@
+#include "core/src/element.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace baton {
+namespace {
+
+struct TypeFacts {
+  std::string_view name;
+  std::int64_t size;
+};
+
+// In the order of ElementType. The names are part of the checkpoint format.
+constexpr auto kTypes = std::to_array<TypeFacts>({
+    {"int8", 1},
+    {"int16", 2},
+    {"int32", 4},
+    {"int64", 8},
+    {"uint8", 1},
+    {"uint16", 2},
+    {"uint32", 4},
+    {"uint64", 8},
+    {"float16", 2},
+    {"bfloat16", 2},
+    {"float32", 4},
+    {"float64", 8},
+    {"long_double", sizeof(long double)},
+    {"boolean", 1},
+    {"string", 1},
+    {"random_engine", 1},
+    {"random_distribution", 1},
+    {"serialized", 1},
+});
+
+/// Drops the low `count` bits, rounding to the nearest even.
+std::uint32_t round_off(std::uint32_t bits, unsigned count) {
+  return (bits + (1U << (count - 1)) - 1 + ((bits >> count) & 1U)) >> count;
+}
+
+}  // namespace
+
+Float16 Float16::from_float(float value) {
+  const float size = std::fabs(value);
+  std::uint32_t magnitude = 0;
+  if (std::isnan(value)) {
+    magnitude = 0x7E00;
+  } else if (size >= 0x1p16F) {
+    magnitude = 0x7C00;
+  } else if (size < 0x1p-14F) {
+    magnitude = static_cast<std::uint32_t>(std::nearbyint(size * 0x1p24F));
+  } else {
+    // The exponent's bias goes from 127 to 15.
+    magnitude = round_off(std::bit_cast<std::uint32_t>(size) - (112U << 23U), 13);
+  }
+  return {static_cast<std::uint16_t>((std::signbit(value) ? 0x8000U : 0U) | magnitude)};
+}
+
+float Float16::to_float() const {
+  const std::uint32_t magnitude = bits & 0x7FFFU;
+  float size = static_cast<float>(magnitude) * 0x1p-24F;
+  if (magnitude >= 0x0400) {
+    const std::uint32_t rebias = magnitude >= 0x7C00 ? 224U : 112U;
+    size = std::bit_cast<float>((magnitude << 13U) + (rebias << 23U));
+  }
+  return (bits & 0x8000U) != 0 ? -size : size;
+}
+
+BFloat16 BFloat16::from_float(float value) {
+  const auto wide = std::bit_cast<std::uint32_t>(value);
+  return {
+      static_cast<std::uint16_t>(std::isnan(value) ? (wide >> 16U) | 0x40U : round_off(wide, 16))};
+}
+
+float BFloat16::to_float() const { return std::bit_cast<float>(std::uint32_t{bits} << 16U); }
+
+std::string_view to_string(ElementType type) {
+  return kTypes.at(static_cast<std::size_t>(type)).name;
+}
+
+namespace detail {
+
+std::int64_t size_of(ElementType type) { return kTypes.at(static_cast<std::size_t>(type)).size; }
+
+bool is_numeric(ElementType type) { return type <= ElementType::boolean; }
+
+std::optional<ElementType> element_type_named(std::string_view name) {
+  const auto* const found = std::ranges::find(kTypes, name, &TypeFacts::name);
+  if (found == kTypes.end()) return std::nullopt;
+  return static_cast<ElementType>(found - kTypes.begin());
+}
+
+std::optional<std::int64_t> element_count(const Extents& shape) {
+  constexpr std::int64_t kMost = std::int64_t{1} << 58;
+  std::int64_t count = 1;
+  bool is_empty = false;
+  for (const std::int64_t extent : shape) {
+    if (extent < 0 || extent > kMost / count) return std::nullopt;
+    is_empty = is_empty || extent == 0;
+    count *= std::max<std::int64_t>(extent, 1);
+  }
+  return is_empty ? 0 : count;
+}
+
+std::string describe(ElementType type, const Extents& shape) {
+  std::string text{to_string(type)};
+  for (std::size_t i = 0; i < shape.size(); ++i) {
+    text += i == 0 ? "[" : ", ";
+    text += std::to_string(shape[i]);
+  }
+  return shape.empty() ? text : text + "]";
+}
+
+}  // namespace detail
+}  // namespace baton

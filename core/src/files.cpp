@@ -1,0 +1,99 @@
+#include "core/src/files.hpp"
+
+#include <algorithm>
+#include <cerrno>
+
+namespace baton::detail {
+namespace {
+
+Path folder_of(const Path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
+
+}  // namespace
+
+bool path_exists(const Path& path) { return file_system().status(path).type != FileType::missing; }
+
+void write_at(File& file, std::int64_t offset, ByteView bytes) { file.write(offset, {&bytes, 1}); }
+
+std::string read_text(File& file, std::int64_t offset, std::int64_t size) {
+  std::string text(static_cast<std::size_t>(size), '\0');
+  text.resize(static_cast<std::size_t>(file.read(offset, std::as_writable_bytes(std::span{text}))));
+  return text;
+}
+
+std::string read_file(const Path& path, std::int64_t limit) {
+  const auto file = file_system().open(path, OpenMode::read);
+  const std::int64_t size = file->size();
+  if (size > limit) throw IoError("read", path, EFBIG);
+  return read_text(*file, 0, size);
+}
+
+void read_in_pieces(const Path& path, std::int64_t piece_size,
+                    const std::function<void(ByteView)>& consume) {
+  const auto file = file_system().open(path, OpenMode::read);
+  const std::int64_t size = file->size();
+  std::vector<std::byte> piece(static_cast<std::size_t>(std::min(size, piece_size)));
+  for (std::int64_t offset = 0; offset < size; offset += piece_size) {
+    consume(std::span{piece}.first(static_cast<std::size_t>(file->read(offset, piece))));
+  }
+}
+
+void copy_to_new_file(const Path& from, const Path& to) {
+  const auto copy = file_system().open(to, OpenMode::create);
+  std::int64_t offset = 0;
+  read_in_pieces(from, std::int64_t{1} << 20, [&](ByteView piece) {
+    write_at(*copy, offset, piece);
+    offset += std::ssize(piece);
+  });
+  copy->close();
+}
+
+void replace_file(const Path& path, const std::function<void(File&)>& write) {
+  FileSystem& files = file_system();
+  const Path temporary = folder_of(path) / ("." + path.filename().string() + ".new");
+  files.remove(temporary);
+  const auto file = files.open(temporary, OpenMode::create);
+  write(*file);
+  file->sync();
+  file->close();
+  files.rename(temporary, path);
+  files.sync_directory(folder_of(path));
+}
+
+void replace_file(const Path& path, std::string_view contents) {
+  replace_file(path, [&](File& file) { write_at(file, 0, bytes_of(contents)); });
+}
+
+void make_directories(const Path& path) {
+  if (file_system().status(path).type == FileType::directory) return;
+  const Path parent = folder_of(path);
+  if (parent != path) make_directories(parent);
+  file_system().make_directory(path);
+  file_system().sync_directory(parent);
+}
+
+std::vector<std::string> list_if_present(const Path& directory) {
+  try {
+    return file_system().list(directory);
+  } catch (const IoError& error) {
+    if (error.code() != ENOENT) throw;
+    return {};
+  }
+}
+
+void remove_tree(const Path& path) {
+  const FileStatus status = file_system().status(path);
+  if (status.type == FileType::directory && !status.is_symlink) {
+    for (const std::string& name : list_if_present(path)) remove_tree(path / name);
+  }
+  file_system().remove(path);
+}
+
+Path unused_name(const Path& path) {
+  Path candidate = path;
+  for (int number = 2; path_exists(candidate); ++number) {
+    candidate = path.string() + "." + std::to_string(number);
+  }
+  return candidate;
+}
+
+}  // namespace baton::detail

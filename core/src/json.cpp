@@ -1,0 +1,124 @@
+#include "core/src/json.hpp"
+
+#include <baton/error.hpp>
+
+#include <fmt/core.h>
+
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "core/src/text.hpp"
+
+namespace baton::detail {
+namespace {
+
+void append_real(std::string& out, double value) {
+  if (std::isnan(value)) {
+    out += "\"NaN\"";
+  } else if (std::isinf(value)) {
+    out += value > 0 ? "\"Infinity\"" : "\"-Infinity\"";
+  } else {
+    std::array<char, 32> buffer{};
+    const auto end = std::to_chars(buffer.data(), buffer.data() + buffer.size(), value).ptr;
+    const std::string_view digits{buffer.data(), end};
+    out += digits;
+    if (digits.find_first_of(".e") == std::string_view::npos) out += ".0";
+  }
+}
+
+Metrics::Value value_of_text(const std::string& text) {
+  using Limits = std::numeric_limits<double>;
+  if (text == "NaN") return Limits::quiet_NaN();
+  if (text == "Infinity") return Limits::infinity();
+  if (text == "-Infinity") return -Limits::infinity();
+  return text;
+}
+
+/// Copying or printing a deeply nested value recurses, so depth is checked before parsing.
+void check_depth(std::string_view text) {
+  constexpr int kDeepest = 32;
+  int depth = 0;
+  bool in_string = false;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '"') {
+      in_string = !in_string;
+    } else if (in_string) {
+      if (c == '\\') ++i;
+    } else if (c == '[' || c == '{') {
+      if (++depth > kDeepest) throw Error(fmt::format("JSON nests deeper than {}", kDeepest));
+    } else if (c == ']' || c == '}') {
+      --depth;
+    }
+  }
+}
+
+}  // namespace
+
+void append_json(std::string& out, const Metrics::Value& value) {
+  if (const auto* real = std::get_if<double>(&value)) {
+    append_real(out, *real);
+  } else if (const auto* whole = std::get_if<std::int64_t>(&value)) {
+    out += std::to_string(*whole);
+  } else if (const auto* flag = std::get_if<bool>(&value)) {
+    out += *flag ? "true" : "false";
+  } else if (const auto* text = std::get_if<std::string>(&value)) {
+    append_quoted(out, *text);
+  } else {
+    append_real(out, std::get<Reduced>(value).value);
+  }
+}
+
+void append_json(std::string& out, const Metrics& metrics) {
+  out += '{';
+  std::string_view separator;
+  for (const auto& [key, value] : metrics) {
+    out += std::exchange(separator, ", ");
+    append_quoted(out, key);
+    out += ": ";
+    append_json(out, value);
+  }
+  out += '}';
+}
+
+Json metrics_to_json(const Metrics& metrics) { return parse_json(to_json_text(metrics)); }
+
+Metrics metrics_from_json(const Json& object) {
+  if (!object.is_object()) throw Error("metrics must be a JSON object");
+  Metrics metrics;
+  for (const auto& [key, value] : object.items()) {
+    if (value.is_boolean()) {
+      metrics.set(key, value.get<bool>());
+    } else if (value.is_number_unsigned()) {
+      metrics.set(key, value.get<std::uint64_t>());
+    } else if (value.is_number_integer()) {
+      metrics.set(key, value.get<std::int64_t>());
+    } else if (value.is_number()) {
+      metrics.set(key, value.get<double>());
+    } else if (value.is_string()) {
+      metrics.set(key, value_of_text(value.get<std::string>()));
+    } else {
+      throw Error(fmt::format("the metric {} is no number, boolean or string", quote(key)));
+    }
+  }
+  return metrics;
+}
+
+Json parse_json(std::string_view text) {
+  // The parser would take a NUL for the end of its input, and pass over what follows.
+  if (text.find('\0') != std::string_view::npos) throw Error("JSON holds a NUL byte");
+  check_depth(text);
+  try {
+    return Json::parse(text);
+  } catch (const Json::exception& error) {
+    throw Error(error.what());
+  }
+}
+
+std::string dump_json(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace baton::detail

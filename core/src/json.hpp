@@ -1,0 +1,34 @@
+#pragma once
+
+#include <baton/metrics.hpp>
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+
+namespace baton::detail {
+
+using Json = nlohmann::json;
+
+/// Appends strict JSON, in which NaN and the infinities are the strings "NaN", "Infinity" and
+/// "-Infinity". Numbers read back with the same bits and the same type.
+void append_json(std::string& out, const Metrics::Value& value);
+void append_json(std::string& out, const Metrics& metrics);
+
+template <typename T>
+std::string to_json_text(const T& value) {
+  std::string out;
+  append_json(out, value);
+  return out;
+}
+
+Json metrics_to_json(const Metrics& metrics);
+/// Throws Error unless `object` is flat and holds only numbers, booleans and strings.
+Metrics metrics_from_json(const Json& object);
+
+/// Throws Error if `text` is not JSON or nests more than 32 deep.
+Json parse_json(std::string_view text);
+/// Bytes that are not UTF-8, as a path may hold, become U+FFFD.
+std::string dump_json(const Json& json, int indent = -1);
+
+}  // namespace baton::detail

@@ -1,0 +1,202 @@
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <cstdio>
+#include <utility>
+
+#include "core/src/file_system.hpp"
+
+namespace baton::detail {
+namespace {
+
+template <typename Call>
+auto uninterrupted(const Call& call) {
+  while (true) {
+    const auto result = call();
+    if (result >= 0 || errno != EINTR) return result;
+  }
+}
+
+class PosixFile final : public File {
+ public:
+  PosixFile(Path path, int flags, std::string_view action)
+      : path_(std::move(path)),
+        // O_NONBLOCK does nothing to a regular file, and keeps a FIFO from hanging the open.
+        descriptor_(uninterrupted(
+            [&] { return ::open(path_.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0666); })) {
+    if (descriptor_ < 0) throw IoError(action, path_, errno);
+    ::fcntl(descriptor_, F_SETFL, 0);
+  }
+  PosixFile(const PosixFile&) = delete;
+  PosixFile& operator=(const PosixFile&) = delete;
+  ~PosixFile() override {
+    if (descriptor_ >= 0) ::close(descriptor_);
+  }
+
+  /// A file system may refuse direct I/O here or at a write. Either way the page cache takes over.
+  void try_direct() { direct_ = ::fcntl(descriptor_, F_SETFL, O_DIRECT) == 0; }
+
+  std::int64_t read(std::int64_t offset, std::span<std::byte> into) override {
+    std::int64_t done = 0;
+    while (!into.empty()) {
+      const auto count = uninterrupted(
+          [&] { return ::pread(descriptor_, into.data(), into.size(), offset + done); });
+      if (count < 0) throw IoError("read", path_, errno);
+      if (count == 0) break;
+      done += count;
+      into = into.subspan(static_cast<std::size_t>(count));
+    }
+    return done;
+  }
+
+  void write(std::int64_t offset, std::span<const ByteView> pieces) override {
+    std::vector<iovec> vectors;
+    for (const ByteView piece : pieces) {
+      if (!piece.empty()) vectors.push_back({const_cast<std::byte*>(piece.data()), piece.size()});
+    }
+    std::span<iovec> left{vectors};
+    while (!left.empty()) {
+      const int batch = static_cast<int>(std::min<std::size_t>(left.size(), IOV_MAX));
+      const auto count =
+          uninterrupted([&] { return ::pwritev(descriptor_, left.data(), batch, offset); });
+      if (count < 0 && direct_ && (errno == EINVAL || errno == EOPNOTSUPP || errno == EFAULT)) {
+        direct_ = false;
+        ::fcntl(descriptor_, F_SETFL, 0);
+        continue;
+      }
+      if (count <= 0) throw IoError("write", path_, count < 0 ? errno : EIO);
+      offset += count;
+      left = after(left, static_cast<std::size_t>(count));
+    }
+  }
+
+  std::int64_t size() override {
+    struct stat status{};
+    if (::fstat(descriptor_, &status) != 0) throw IoError("read the size of", path_, errno);
+    return status.st_size;
+  }
+
+  void resize(std::int64_t size) override {
+    if (uninterrupted([&] { return ::ftruncate(descriptor_, size); }) != 0) {
+      throw IoError("resize", path_, errno);
+    }
+  }
+
+  void sync() override {
+    if (uninterrupted([&] { return ::fsync(descriptor_); }) != 0) {
+      throw IoError("sync", path_, errno);
+    }
+  }
+
+  void close() override {
+    // Linux frees the descriptor even when close fails, so it is never tried again.
+    if (::close(std::exchange(descriptor_, -1)) != 0 && errno != EINTR) {
+      throw IoError("close", path_, errno);
+    }
+  }
+
+ private:
+  static std::span<iovec> after(std::span<iovec> vectors, std::size_t written) {
+    while (!vectors.empty() && written >= vectors.front().iov_len) {
+      written -= vectors.front().iov_len;
+      vectors = vectors.subspan(1);
+    }
+    if (written > 0) {
+      vectors.front().iov_base = static_cast<std::byte*>(vectors.front().iov_base) + written;
+      vectors.front().iov_len -= written;
+    }
+    return vectors;
+  }
+
+  Path path_;
+  int descriptor_;
+  bool direct_ = false;
+};
+
+class PosixFileSystem final : public FileSystem {
+ public:
+  std::unique_ptr<File> open(const Path& path, OpenMode mode) override {
+    if (mode == OpenMode::read) return std::make_unique<PosixFile>(path, O_RDONLY, "open");
+    if (mode == OpenMode::update) return std::make_unique<PosixFile>(path, O_RDWR, "open");
+    auto file = std::make_unique<PosixFile>(path, O_RDWR | O_CREAT | O_EXCL, "create");
+    if (mode == OpenMode::create_direct) file->try_direct();
+    return file;
+  }
+
+  FileStatus status(const Path& path) override {
+    FileStatus result;
+    struct stat status{};
+    int outcome = ::lstat(path.c_str(), &status);
+    if (outcome == 0 && S_ISLNK(status.st_mode)) {
+      result.is_symlink = true;
+      outcome = ::stat(path.c_str(), &status);
+    }
+    if (outcome != 0) {
+      if (errno == ENOENT || errno == ENOTDIR) return result;
+      throw IoError("look at", path, errno);
+    }
+    result.type = FileType::other;
+    if (S_ISREG(status.st_mode)) result.type = FileType::regular;
+    if (S_ISDIR(status.st_mode)) result.type = FileType::directory;
+    result.size = status.st_size;
+    result.has_other_names = status.st_nlink > 1;
+    return result;
+  }
+
+  std::vector<std::string> list(const Path& directory) override {
+    std::vector<std::string> names;
+    std::error_code error;
+    for (std::filesystem::directory_iterator entry{directory, error}, end; !error && entry != end;
+         entry.increment(error)) {
+      names.push_back(entry->path().filename());
+    }
+    if (error) throw IoError("list", directory, error.value());
+    std::ranges::sort(names);
+    return names;
+  }
+
+  bool make_directory(const Path& path) override {
+    if (::mkdir(path.c_str(), 0777) == 0) return true;
+    const int code = errno;
+    if (status(path).type == FileType::directory) return false;
+    throw IoError("create the folder", path, code == EEXIST ? ENOTDIR : code);
+  }
+
+  void rename(const Path& from, const Path& to) override {
+    if (::rename(from.c_str(), to.c_str()) != 0) {
+      const int code = errno;
+      throw IoError("rename " + from.string() + " to", to, code);
+    }
+  }
+
+  void link(const Path& existing, const Path& name) override {
+    if (::link(existing.c_str(), name.c_str()) != 0) throw IoError("link to", existing, errno);
+  }
+
+  void remove(const Path& path) override {
+    if (std::remove(path.c_str()) != 0 && errno != ENOENT) throw IoError("remove", path, errno);
+  }
+
+  void sync_directory(const Path& directory) override {
+    try {
+      PosixFile{directory, O_RDONLY | O_DIRECTORY, "open"}.sync();
+    } catch (const IoError& error) {
+      // Some network file systems have no such operation: their servers commit names at once.
+      if (error.code() != EINVAL && error.code() != EOPNOTSUPP) throw;
+    }
+  }
+};
+
+}  // namespace
+
+FileSystem& posix_file_system() {
+  static PosixFileSystem instance;
+  return instance;
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <baton/metrics.hpp>
+
+#include <string>
+#include <vector>
+
+namespace baton::detail {
+
+std::vector<std::string> keys_of(const Metrics& metrics);
+
+/// Only the entries that are reduced over ranks.
+Metrics reduced_entries(const Metrics& metrics);
+
+/// Folds another rank's reduced entries into `ours`, whose plain values stay. Throws Refusal,
+/// naming both ranks, unless they reduce the same keys in the same way.
+void merge_reduced(Metrics& ours, int our_rank, const Metrics& theirs, int their_rank);
+
+/// Turns each reduced entry into the plain number that it has come to.
+Metrics resolve(Metrics metrics);
+
+}  // namespace baton::detail

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace baton::detail {
+
+bool is_utf8(std::string_view text);
+
+/// Appends `text` as a JSON string. Bytes that are not UTF-8 become U+FFFD.
+void append_quoted(std::string& out, std::string_view text);
+
+/// Users' text for a message: in double quotes, on one line, with control characters escaped.
+std::string quote(std::string_view text);
+
+/// `"a", "b", "c"` for a message: "none" if there are none, and cut short if there are many.
+std::string quote_list(const std::vector<std::string>& names);
+
+}  // namespace baton::detail

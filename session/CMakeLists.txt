@@ -1,0 +1,1 @@
+baton_add_layer(session USES checkpoint LINKS MPI::MPI_CXX Boost::serialization ZLIB::ZLIB)

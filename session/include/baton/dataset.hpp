@@ -1,0 +1,88 @@
+#pragma once
+
+#include <baton/count.hpp>
+#include <baton/element.hpp>
+#include <baton/shape.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <ranges>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace baton {
+
+namespace detail {
+class Source;
+}  // namespace detail
+
+/// Describes a table of samples, whose named columns each hold one array for each sample. It is
+/// immutable and cheap to copy. Nothing is read or checked here: `fit` does both on every rank, and
+/// refuses the run if a dataset is unreadable, malformed or empty.
+///
+///     const auto all = Dataset::zip({{"x", Dataset::open(images)}, {"y", Dataset::open(labels)}});
+///     config.datasets["train"] = all.slice(0, -5000);
+///     config.datasets["valid"] = all.slice(-5000);
+class Dataset {
+ public:
+  /// No samples.
+  Dataset() = default;
+
+  /// For programs that fetch their own samples by `Batch::indices`. Its one column, "data", holds
+  /// the numbers from 0 to `size` - 1 as std::int64_t. It takes no memory.
+  static Dataset range(Count size);
+
+  /// An IDX file, gzipped or not, as one column, "data". The format is told by content.
+  static Dataset open(std::filesystem::path path);
+
+  /// One column, "data", of samples that lie end to end in `values`, each of `sample_shape`.
+  /// The values are copied, unless they are a std::vector that is moved in.
+  template <std::ranges::sized_range Range>
+    requires Element<std::ranges::range_value_t<Range>>
+  static Dataset from(const Range& values, Shape sample_shape = {}) {
+    using T = std::ranges::range_value_t<Range>;
+    // std::vector<bool> has no contiguous storage.
+    using Stored = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
+    std::vector<Stored> copy(std::ranges::size(values));
+    std::ranges::copy(values, copy.begin());
+    return adopt(std::move(copy), element_type_of<T>, std::move(sample_shape));
+  }
+
+  template <Element T>
+    requires(!std::is_same_v<T, bool>)
+  static Dataset from(std::vector<T>&& values, Shape sample_shape = {}) {
+    return adopt(std::move(values), element_type_of<T>, std::move(sample_shape));
+  }
+
+  /// Datasets of one length, side by side. A part's only column takes the part's name; where it has
+  /// several, they become "name/column".
+  static Dataset zip(std::vector<std::pair<std::string, Dataset>> parts);
+
+  /// The samples from `begin` up to `end`, or to the last, numbered from 0 again. A negative bound
+  /// counts from the end. One outside the dataset is an error.
+  [[nodiscard]] Dataset slice(Count begin, std::optional<Count> end = {}) const;
+
+ private:
+  friend class detail::Source;
+
+  explicit Dataset(std::shared_ptr<const detail::Source> source) : source_(std::move(source)) {}
+
+  template <typename T>
+  static Dataset adopt(std::vector<T> values, ElementType type, Shape sample_shape) {
+    const auto owner = std::make_shared<const std::vector<T>>(std::move(values));
+    return in_memory({owner, owner->data()}, std::ssize(*owner), type, std::move(sample_shape));
+  }
+
+  static Dataset in_memory(std::shared_ptr<const void> values, std::int64_t count, ElementType type,
+                           Shape sample_shape);
+
+  std::shared_ptr<const detail::Source> source_;
+};
+
+}  // namespace baton

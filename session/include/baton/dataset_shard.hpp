@@ -1,0 +1,146 @@
+#pragma once
+
+#include <baton/count.hpp>
+#include <baton/element.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace baton {
+
+namespace detail {
+class Cursor;
+class Samples;
+class Shard;
+}  // namespace detail
+
+/// As `epochs` or `steps`: no limit.
+inline constexpr std::int64_t endless = std::numeric_limits<std::int64_t>::max();
+
+struct BatchOptions {
+  /// The samples in one batch, over all ranks. Required.
+  Count global_size = 0;
+  /// The stream ends at whichever limit comes first; with neither, after one epoch. Both count from
+  /// the start of the run, not of the call or the attempt.
+  std::optional<Count> epochs{};
+  std::optional<Count> steps{};
+  /// Whether each epoch has an order of its own, fixed by the run's seed.
+  bool shuffle = true;
+  /// Whether an epoch leaves out the samples that do not fill a last batch.
+  bool drop_last = false;
+};
+
+/// This rank's part of one global batch, which may be empty. Its spans last until the next batch of
+/// its stream, and no other stream disturbs them. Any thread may read it.
+class Batch {
+ public:
+  /// Both count from 0, over the whole stream.
+  [[nodiscard]] std::int64_t epoch() const { return epoch_; }
+  [[nodiscard]] std::int64_t step() const { return step_; }
+  [[nodiscard]] bool ends_epoch() const { return ends_epoch_; }
+
+  /// The samples on this rank, and on all ranks. An epoch's last batch may be short.
+  [[nodiscard]] std::int64_t size() const { return std::ssize(indices()); }
+  [[nodiscard]] std::int64_t global_size() const { return global_size_; }
+
+  /// Where this rank's samples are in the dataset.
+  [[nodiscard]] std::span<const std::int64_t> indices() const;
+
+  /// This rank's samples of a column, end to end in the order of `indices`. Throws Refusal, listing
+  /// the columns, if there is none of that name or its elements are not `T`.
+  template <Element T>
+  [[nodiscard]] std::span<const T> column(std::string_view name) const {
+    const std::span<const std::byte> bytes = column_bytes(name, element_type_of<T>);
+    return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
+  }
+
+ private:
+  friend class detail::Cursor;
+
+  Batch() = default;
+  [[nodiscard]] std::span<const std::byte> column_bytes(std::string_view name,
+                                                        ElementType type) const;
+
+  std::shared_ptr<detail::Samples> samples_;
+  std::int64_t epoch_ = 0;
+  std::int64_t step_ = 0;
+  std::int64_t global_size_ = 0;
+  bool ends_epoch_ = false;
+};
+
+/// A single-pass range of batches, for one thread. A batch is handed out when its iterator is
+/// dereferenced or moved past it; a later `begin` starts at the first that was not.
+class BatchStream {
+ public:
+  class Iterator {
+   public:
+    using value_type = Batch;
+    using difference_type = std::ptrdiff_t;
+
+    const Batch& operator*() const;
+    const Batch* operator->() const { return &**this; }
+    Iterator& operator++();
+    void operator++(int) { ++*this; }
+    bool operator==(std::default_sentinel_t end) const;
+
+   private:
+    friend class BatchStream;
+
+    explicit Iterator(detail::Cursor& cursor) : cursor_(&cursor) {}
+
+    detail::Cursor* cursor_;
+  };
+
+  [[nodiscard]] Iterator begin() const;
+  [[nodiscard]] static std::default_sentinel_t end() { return {}; }
+
+  [[nodiscard]] std::int64_t steps_per_epoch() const;
+
+ private:
+  friend class DatasetShard;
+
+  explicit BatchStream(std::shared_ptr<detail::Cursor> cursor) : cursor_(std::move(cursor)) {}
+
+  std::shared_ptr<detail::Cursor> cursor_;
+};
+
+/// One rank's view of a dataset. Nothing here communicates: all ranks get the same number of
+/// batches because they make the same calls. Ranks take consecutive parts of each global batch, in
+/// rank order, with no padding.
+class DatasetShard {
+ public:
+  DatasetShard(const DatasetShard&) = delete;
+  DatasetShard& operator=(const DatasetShard&) = delete;
+  ~DatasetShard() = default;
+
+  /// The training stream, over all epochs. It goes on from the shard's position, which every
+  /// checkpoint stores, and may have nothing left after a resume. Throws Refusal for bad options,
+  /// for options that change the order part-way, and for a repeated call that has nothing left.
+  [[nodiscard]] BatchStream batches(const BatchOptions& options);
+
+  /// One sweep in the dataset's own order, for evaluation. It leaves the position alone.
+  [[nodiscard]] BatchStream scan(Count global_size) const;
+
+  /// The number of samples in the whole dataset.
+  [[nodiscard]] std::int64_t dataset_size() const;
+
+  /// The extents of one sample of a column; none for a scalar. Throws Refusal for a wrong name.
+  [[nodiscard]] std::vector<std::int64_t> sample_shape(std::string_view column) const;
+
+ private:
+  friend class detail::Shard;
+
+  explicit DatasetShard(detail::Shard& shard) : shard_(&shard) {}
+
+  detail::Shard* shard_;
+};
+
+}  // namespace baton

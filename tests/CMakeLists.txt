@@ -15,3 +15,47 @@ foreach(folder core checkpoint session coordinator)
     set_tests_properties(${folder} PROPERTIES TIMEOUT 300)
   endif()
 endforeach()
+
+# Runs a GoogleTest program under real mpirun, as one test for each layout: a number of ranks, or
+# the ranks of each simulated host. Mapping by node makes a host's ranks non-consecutive.
+function(baton_add_mpi_test name target)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "TIMEOUT" "LAYOUTS")
+  foreach(layout IN LISTS arg_LAYOUTS)
+    string(REPLACE "," "+" test ${name}/${layout}-ranks)
+    add_test(NAME ${test} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/on-ranks ${layout}
+      --map-by node -- $<TARGET_FILE:${target}>)
+    # Two mpiruns that start together can race to create the same session folder.
+    set(session_folder ${CMAKE_CURRENT_BINARY_DIR}/mpirun/${test})
+    file(MAKE_DIRECTORY ${session_folder})
+    set_tests_properties(${test} PROPERTIES TIMEOUT ${arg_TIMEOUT} SKIP_RETURN_CODE 77
+      ENVIRONMENT OMPI_MCA_orte_tmpdir_base=${session_folder})
+  endforeach()
+endfunction()
+
+file(GLOB sources CONFIGURE_DEPENDS */mpi/*_test.cpp)
+file(GLOB mpi_main CONFIGURE_DEPENDS support/mpi_main.cpp)
+if(sources AND mpi_main)
+  add_executable(mpi_test ${mpi_main} ${sources})
+  target_link_libraries(mpi_test PRIVATE baton_test_support)
+  baton_add_mpi_test(mpi mpi_test LAYOUTS 1 2 3 4 3,1 TIMEOUT 300)
+endif()
+
+# Programs for the Python tests to start, kill and resume.
+file(GLOB sources CONFIGURE_DEPENDS programs/*.cpp)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE baton baton_private)
+endforeach()
+
+# The system's Python comes first, since that is the one that Debian's pytest and h5py serve.
+find_program(BATON_TEST_PYTHON python3 HINTS /usr/bin REQUIRED
+  DOC "A Python 3.11 or later that has pytest and h5py")
+file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.py)
+foreach(file IN LISTS files)
+  string(REGEX REPLACE "/test_(.*)\\.py$" "/\\1" test ${file})
+  add_test(NAME ${test} COMMAND ${BATON_TEST_PYTHON} -m pytest --skip-exit-code 77 ${file}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(${test} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77
+    ENVIRONMENT "TEST_BUILD_DIR=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
+endforeach()

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <baton/dataset_shard.hpp>
+
+#include <cstdint>
+#include <memory>
+
+#include "session/src/data/sample_order.hpp"
+
+namespace baton::detail {
+
+/// The state behind a BatchStream. A training stream counts its steps in the shard's position, and
+/// a scan counts its own.
+class Cursor {
+ public:
+  enum class Kind : std::uint8_t { training, scan };
+
+  /// The stream ends before step `end`. The shard must outlive this.
+  Cursor(Shard& shard, Kind kind, const SampleOrder& order, std::int64_t end)
+      : shard_(&shard), kind_(kind), order_(order), end_(end) {}
+
+  [[nodiscard]] std::int64_t steps_per_epoch() const { return order_.steps_per_epoch(); }
+
+  /// A loop begins, at the first batch that has not been handed out.
+  void start();
+  [[nodiscard]] bool at_end() const;
+  /// Hands the batch out, if this is the first look at it.
+  const Batch& current();
+  void advance();
+
+ private:
+  Shard* shard_;
+  Kind kind_;
+  SampleOrder order_;
+  std::int64_t end_;
+  std::int64_t scanned_ = 0;
+  Batch batch_;
+  bool is_handed_out_ = false;
+};
+
+}  // namespace baton::detail

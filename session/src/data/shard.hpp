@@ -1,0 +1,62 @@
+#pragma once
+
+#include <baton/dataset_shard.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "session/src/data/cursor.hpp"
+#include "session/src/data/sample_order.hpp"
+#include "session/src/data/table.hpp"
+
+namespace baton::detail {
+
+/// The state behind a DatasetShard: its table and its one position. Thread-safe.
+class Shard {
+ public:
+  /// The table has at least one sample.
+  Shard(NamedTable dataset, std::uint64_t seed, Place place);
+
+  [[nodiscard]] DatasetShard& handle() { return handle_; }
+  [[nodiscard]] const NamedTable& dataset() const { return *dataset_; }
+  [[nodiscard]] std::int64_t size() const { return dataset_->table->size(); }
+
+  /// Nothing until a batch has been handed out, in this attempt or an earlier one.
+  [[nodiscard]] std::optional<Position> position() const;
+  /// As `Shards::resume`.
+  void resume(const Metrics& record, const std::string& origin);
+
+  /// As `DatasetShard::batches` and `scan`.
+  std::shared_ptr<Cursor> batches(const BatchOptions& options);
+  std::shared_ptr<Cursor> scan(std::int64_t global_size);
+
+  /// A loop over a training stream begins. Calls to `batches` from now on are repeated ones.
+  void note_loop();
+  [[nodiscard]] std::int64_t next_step() const;
+  /// Returns the next step and moves past it. Throws Refusal if earlier ones had another order.
+  std::int64_t take_step(const SampleOrder& order);
+  /// This rank's samples of a step. The shard holds on to the latest of each kind, so that spans
+  /// outlive a loop that ends by `break`.
+  std::shared_ptr<Samples> fetch(Cursor::Kind kind, const SampleOrder& order, std::int64_t step);
+
+ private:
+  /// The caller holds the lock.
+  void check_continues(const SampleOrder& order) const;
+
+  std::shared_ptr<const NamedTable> dataset_;
+  std::uint64_t seed_;
+  Place place_;
+  DatasetShard handle_{*this};
+
+  mutable std::mutex mutex_;
+  Position position_;
+  std::optional<std::string> origin_;  ///< The checkpoint that the position is still at.
+  bool has_looped_ = false;
+  std::shared_ptr<Samples> latest_training_;
+  std::shared_ptr<Samples> latest_scan_;
+};
+
+}  // namespace baton::detail

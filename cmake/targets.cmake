@@ -11,6 +11,10 @@ set_target_properties(baton PROPERTIES
 add_library(baton_warnings INTERFACE)
 target_compile_options(baton_warnings INTERFACE -Wall -Wextra -Wpedantic -Wshadow
   $<$<BOOL:${BATON_WARNINGS_AS_ERRORS}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # g++ 12 reports an overlap that is not there inside its own operator+ for strings.
+  target_compile_options(baton_warnings INTERFACE -Wno-restrict)
+endif()
 
 # For code that includes private headers, which it names from the root: "core/src/log.hpp".
 add_library(baton_private INTERFACE)

@@ -123,6 +123,15 @@ TEST(Batches, AreNotUsedUpByLookingAhead) {
   EXPECT_THAT(steps, ElementsAre(0, 1, 2, 3));
 }
 
+TEST(Batches, CanBePulledFromAnIteratorThatOutlivesItsStream) {
+  const Rank rank{Dataset::range(4)};
+  auto next = rank->batches({.global_size = 2, .shuffle = false}).begin();
+  EXPECT_THAT(next->indices(), ElementsAre(0, 1));
+  EXPECT_THAT((++next)->indices(), ElementsAre(2, 3));
+  EXPECT_EQ(++next, BatchStream::end());
+  EXPECT_THROW(*next, Error);
+}
+
 TEST(Batches, LastAsLongAsTheirCopies) {
   const Rank rank{Dataset::range(4)};
   std::vector<Batch> kept;

@@ -77,7 +77,8 @@ class Batch {
 };
 
 /// A single-pass range of batches, for one thread. A batch is handed out when its iterator is
-/// dereferenced or moved past it; a later `begin` starts at the first that was not.
+/// dereferenced or moved past it; a later `begin` starts at the first that was not. An
+/// iterator may outlive its stream, but neither may outlive the shard.
 class BatchStream {
  public:
   class Iterator {
@@ -94,9 +95,9 @@ class BatchStream {
    private:
     friend class BatchStream;
 
-    explicit Iterator(detail::Cursor& cursor) : cursor_(&cursor) {}
+    explicit Iterator(std::shared_ptr<detail::Cursor> cursor) : cursor_(std::move(cursor)) {}
 
-    detail::Cursor* cursor_;
+    std::shared_ptr<detail::Cursor> cursor_;
   };
 
   [[nodiscard]] Iterator begin() const;

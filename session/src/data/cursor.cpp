@@ -51,7 +51,7 @@ bool BatchStream::Iterator::operator==(std::default_sentinel_t /*end*/) const {
 
 BatchStream::Iterator BatchStream::begin() const {
   cursor_->start();
-  return Iterator{*cursor_};
+  return Iterator{cursor_};
 }
 
 std::int64_t BatchStream::steps_per_epoch() const { return cursor_->steps_per_epoch(); }

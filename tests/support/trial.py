@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import Any, NoReturn
 
+import h5py
+
 
 def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not JSON")
@@ -57,3 +59,12 @@ def checkpoints(trial_dir: Path) -> dict[int, Path]:
         if (match := re.fullmatch(r"checkpoint_(\d+)", path.name))
     }
     return dict(sorted(found.items()))
+
+
+def read_state(checkpoint: Path) -> dict[str, Any]:
+    """Every entry of a checkpoint by name, as plain h5py reads it."""
+    with h5py.File(checkpoint / "state.h5", "r") as file:
+        state = file["state"]
+        names: list[str] = []
+        state.visit(names.append)
+        return {name: state[name][()] for name in names if isinstance(state[name], h5py.Dataset)}

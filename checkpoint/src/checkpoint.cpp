@@ -1,0 +1,85 @@
+#include <baton/checkpoint.hpp>
+
+#include <fmt/core.h>
+
+#include <string_view>
+
+#include "checkpoint/src/restore.hpp"
+#include "checkpoint/src/stored_checkpoint.hpp"
+#include "core/src/files.hpp"
+#include "core/src/patience.hpp"
+
+namespace baton {
+namespace {
+
+using detail::Path;
+
+/// Absolute, so that it outlasts a change of the working folder, and with no slash at its end.
+Path existing_folder(const Path& path, std::string_view action) {
+  const detail::FileType type = detail::file_system().status(path).type;
+  if (type != detail::FileType::directory) {
+    throw Refusal(fmt::format(
+        "cannot {} {}: {}", action, path.string(),
+        type == detail::FileType::missing ? "there is no such folder" : "it is not a folder"));
+  }
+  const Path full = std::filesystem::absolute(path);
+  return full.has_filename() ? full : full.parent_path();
+}
+
+}  // namespace
+
+Checkpoint Checkpoint::open(const Path& path) {
+  const Path folder = existing_folder(path, "open the checkpoint");
+  if (!detail::path_exists(folder / detail::kStateFile)) {
+    throw Refusal(
+        fmt::format("{} is no checkpoint: it has no {}. A run keeps its checkpoints in "
+                    "<trial>/checkpoints/checkpoint_<iteration>.",
+                    folder.string(), detail::kStateFile));
+  }
+  return detail::CheckpointAccess::wrap(std::make_shared<detail::StoredCheckpoint>(folder));
+}
+
+Checkpoint Checkpoint::from_directory(const Path& path) {
+  Checkpoint checkpoint;
+  checkpoint.path_ = existing_folder(path, "make a checkpoint from");
+  return checkpoint;
+}
+
+std::int64_t Checkpoint::iteration() const { return stored_ ? stored_->summary().iteration : 0; }
+Metrics Checkpoint::metrics() const { return stored_ ? stored_->summary().metrics : Metrics{}; }
+int Checkpoint::world_size() const { return stored_ ? stored_->summary().world_size : 0; }
+
+std::vector<Checkpoint::Entry> Checkpoint::entries() const {
+  std::vector<Entry> entries;
+  if (!stored_) return entries;
+  for (const detail::Piece& piece : stored_->index().pieces) {
+    if (entries.empty() || entries.back().name != piece.name) {
+      entries.push_back({piece.name, piece.type, piece.shape});
+    }
+  }
+  return entries;
+}
+
+void Checkpoint::restore(const State& state) const {
+  if (!stored_ || stored_->summary().has_files) {
+    throw Refusal(
+        fmt::format("cannot restore a State from {}: it holds the program's own files. "
+                    "Read them from as_directory().",
+                    path_.string()));
+  }
+  detail::restore(*stored_, state, detail::current_place());
+}
+
+Path Checkpoint::as_directory() const {
+  if (!stored_) return path_;
+  if (!stored_->summary().has_files) {
+    throw Refusal(
+        fmt::format("{} has no folder of files: it was made from a State. Read it with "
+                    "restore().",
+                    path_.string()));
+  }
+  if (!stored_->is_verified()) detail::run_patiently([this] { stored_->verify(); });
+  return path_ / detail::kFilesFolder;
+}
+
+}  // namespace baton

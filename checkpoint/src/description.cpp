@@ -1,0 +1,228 @@
+#include "checkpoint/src/description.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+#include <nlohmann/json.hpp>
+#include <tuple>
+
+#include "checkpoint/src/state.hpp"
+#include "checkpoint/src/verified_file.hpp"
+#include "core/src/checksum.hpp"
+#include "core/src/files.hpp"
+#include "core/src/json.hpp"
+#include "core/src/text.hpp"
+
+namespace baton::detail {
+namespace {
+
+constexpr std::string_view kMagic = "baton-checkpoint ";
+constexpr std::size_t kHexDigits = 16;
+
+/// The first line has this form in every version. It has a checksum of its own, so that a flipped
+/// bit is never taken for a newer version.
+std::string first_line(std::uint64_t version, std::uint64_t size, std::uint64_t rest_checksum) {
+  const std::string fields =
+      fmt::format("{}{:016x} {:016x} {:016x} ", kMagic, version, size, rest_checksum);
+  return fmt::format("{}{:016x}\n", fields, checksum(bytes_of(fields)));
+}
+constexpr std::size_t kFirstLineSize = kMagic.size() + (4 * (kHexDigits + 1));
+
+std::uint64_t hex_at(std::string_view text, std::size_t position) {
+  const std::string_view digits = text.substr(std::min(position, text.size()), kHexDigits);
+  std::uint64_t value = 0;
+  std::from_chars(digits.data(), digits.data() + digits.size(), value, 16);
+  return value;
+}
+
+std::string encode_summary(const Summary& summary) {
+  Json positions = Json::object();
+  for (const auto& [name, position] : summary.positions)
+    positions[name] = metrics_to_json(position);
+  return dump_json({{"iteration", summary.iteration},
+                    {"world_size", summary.world_size},
+                    {"attempt", summary.attempt},
+                    {"trial_id", summary.trial_id},
+                    {"has_files", summary.has_files},
+                    {"metrics", metrics_to_json(summary.metrics)},
+                    {"params", metrics_to_json(summary.params)},
+                    {"positions", positions}});
+}
+
+std::string encode_index(const Index& index) {
+  Json pieces = Json::array();
+  for (const Piece& piece : index.pieces) {
+    pieces.push_back(
+        Json::array({piece.name, to_string(piece.sharing), to_string(piece.type), piece.variant,
+                     piece.shape, piece.rank, piece.first, piece.count, piece.file, piece.offset}));
+  }
+  Json files = Json::array();
+  for (const FileRecord& file : index.files) {
+    std::string blocks;
+    for (const std::uint64_t block : file.blocks) blocks += fmt::format("{:016x}", block);
+    files.push_back({{"name", file.name},
+                     {"head_size", file.head_size},
+                     {"head_checksum", fmt::format("{:016x}", file.head_checksum)},
+                     {"body_size", file.body_size},
+                     {"blocks", blocks}});
+  }
+  return dump_json({{"pieces", pieces}, {"files", files}, {"folders", index.folders}});
+}
+
+// A checksum shows that the index is what was written, not that Baton wrote it. These checks keep
+// a forged one from reaching outside the checkpoint's folder or the program's memory.
+void require(bool holds, std::string_view what) {
+  if (!holds) throw Error(fmt::format("it has {}", what));
+}
+
+std::string decode_inner_path(const Json& json) {
+  auto name = json.get<std::string>();
+  const std::string framed = "/" + name + "/";
+  require(framed.find("//") == std::string::npos && framed.find("/../") == std::string::npos &&
+              framed.find('\0') == std::string::npos,
+          "a path that leads outside the checkpoint");
+  return name;
+}
+
+FileRecord decode_file(const Json& json) {
+  constexpr std::int64_t kLargest = std::int64_t{1} << 60;
+  FileRecord file{.name = decode_inner_path(json.at("name")),
+                  .head_size = json.at("head_size"),
+                  .head_checksum = hex_at(json.at("head_checksum").get<std::string>(), 0),
+                  .body_size = json.at("body_size")};
+  const auto blocks = json.at("blocks").get<std::string>();
+  for (std::size_t i = 0; i < blocks.size(); i += kHexDigits)
+    file.blocks.push_back(hex_at(blocks, i));
+  require(std::min(file.head_size, file.body_size) >= 0 &&
+              std::max(file.head_size, file.body_size) < kLargest &&
+              std::ssize(file.blocks) == blocks_in(file.body_size),
+          "a file whose checksums do not cover it");
+  return file;
+}
+
+Sharing decode_sharing(const std::string& name) {
+  for (const Sharing sharing : {Sharing::replicated, Sharing::sharded, Sharing::per_rank}) {
+    if (to_string(sharing) == name) return sharing;
+  }
+  throw Error("it has an entry of the unknown kind " + quote(name));
+}
+
+Piece decode_piece(const Json& json, const std::vector<FileRecord>& files) {
+  const auto type = element_type_named(json.at(2).get<std::string>());
+  require(type.has_value(), "an entry of an unknown type");
+  Piece piece{.name = json.at(0),
+              .sharing = decode_sharing(json.at(1)),
+              .type = type.value_or(ElementType{}),
+              .variant = json.at(3),
+              .shape = json.at(4).get<Extents>(),
+              .rank = json.at(5),
+              .first = json.at(6),
+              .count = json.at(7),
+              .file = json.at(8),
+              .offset = json.at(9)};
+  require(element_count(piece.shape) && element_count({piece.first}) &&
+              element_count({piece.count}) && piece.file >= 0 && piece.file < std::ssize(files) &&
+              piece.offset >= 0 &&
+              piece.offset <= files[static_cast<std::size_t>(piece.file)].body_size - piece.bytes(),
+          "an entry that lies outside its file");
+  return piece;
+}
+
+template <typename Decode>
+auto decode(const Path& file, const std::string& text, const Decode& from_json) {
+  try {
+    return from_json(parse_json(text));
+  } catch (const Json::exception& error) {
+    throw Damage(file, fmt::format("has a malformed description: {}", error.what()));
+  } catch (const Error& error) {
+    throw Damage(file, fmt::format("has a malformed description: {}", error.what()));
+  }
+}
+
+}  // namespace
+
+Damage::Damage(const Path& file, std::string_view problem)
+    : Refusal(fmt::format("{} {}", file.string(), problem)) {}
+
+std::string rank_label(int rank) { return fmt::format("rank-{:05}", rank); }
+std::string rank_file_name(int rank) { return rank_label(rank) + ".h5"; }
+
+bool comes_before(const Piece& a, const Piece& b) {
+  const auto key = [](const Piece& piece) {
+    return std::tuple{std::string_view{piece.name},
+                      piece.sharing == Sharing::per_rank ? piece.rank : 0, piece.first, piece.count,
+                      piece.rank};
+  };
+  return key(a) < key(b);
+}
+
+std::string encode_head(const Summary& summary, const Index& index) {
+  std::string rest = encode_summary(summary) + "\n" + encode_index(index) + "\n";
+  const auto size = std::bit_ceil(std::max<std::size_t>(kFirstLineSize + rest.size(), kPageSize));
+  rest.resize(size - kFirstLineSize);
+  return first_line(kCheckpointVersion, size, checksum(bytes_of(rest))) + rest;
+}
+
+Head::Head(Path file) : file_(std::move(file)) {
+  const auto handle = open_stored_file(file_);
+  const std::string line = read_stored_text(*handle, file_, 0, kFirstLineSize);
+  const auto field = [&](std::size_t i) {
+    return hex_at(line, kMagic.size() + (i * (kHexDigits + 1)));
+  };
+  if (line != first_line(field(0), field(1), field(2)) || field(1) < kFirstLineSize) {
+    throw Damage(file_, "does not start with the head that Baton writes");
+  }
+  if (field(0) > kCheckpointVersion) {
+    throw Refusal(
+        fmt::format("{} has format version {}, but Baton {} reads only up to version {}. "
+                    "Use a newer Baton.",
+                    file_.string(), field(0), BATON_VERSION, kCheckpointVersion));
+  }
+  if (field(1) > static_cast<std::uint64_t>(handle->size())) throw Damage(file_, "is cut short");
+
+  size_ = static_cast<std::int64_t>(field(1));
+  const std::string head = read_stored_text(*handle, file_, 0, size_);
+  const auto rest = std::string_view{head}.substr(kFirstLineSize);
+  if (checksum(bytes_of(rest)) != field(2)) throw Damage(file_, "has a damaged description");
+  checksum_ = checksum(bytes_of(head));
+  const std::size_t split = rest.find('\n');
+  summary_ = rest.substr(0, split);
+  index_ = rest.substr(split + 1, rest.find('\n', split + 1) - split - 1);
+}
+
+Summary Head::summary() const {
+  return decode(file_, summary_, [](const Json& json) {
+    Summary summary{.iteration = json.at("iteration"),
+                    .world_size = json.at("world_size"),
+                    .attempt = json.at("attempt"),
+                    .trial_id = json.at("trial_id"),
+                    .has_files = json.at("has_files"),
+                    .metrics = metrics_from_json(json.at("metrics")),
+                    .params = metrics_from_json(json.at("params"))};
+    for (const auto& [name, position] : json.at("positions").items()) {
+      summary.positions[name] = metrics_from_json(position);
+    }
+    return summary;
+  });
+}
+
+Index Head::index() const {
+  return decode(file_, index_, [this](const Json& json) {
+    Index index;
+    for (const Json& file : json.at("files")) index.files.push_back(decode_file(file));
+    require(!index.files.empty(), "no files");
+    // A head cannot hold its own size and checksum.
+    index.files[0].head_size = size_;
+    index.files[0].head_checksum = checksum_;
+    for (const Json& piece : json.at("pieces"))
+      index.pieces.push_back(decode_piece(piece, index.files));
+    require(std::ranges::is_sorted(index.pieces, comes_before), "entries out of order");
+    for (const Json& folder : json.at("folders"))
+      index.folders.push_back(decode_inner_path(folder));
+    return index;
+  });
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "core/src/file_system.hpp"
+
+namespace baton::detail {
+
+inline std::int64_t round_up(std::int64_t value, std::int64_t unit) {
+  return (value + unit - 1) / unit * unit;
+}
+
+/// Page-aligned memory that is kept for reuse, since touching fresh pages costs several times more
+/// than the copy that fills them.
+class PageBuffer {
+ public:
+  PageBuffer() = default;
+  PageBuffer(const PageBuffer&) = delete;
+  PageBuffer& operator=(const PageBuffer&) = delete;
+  ~PageBuffer() { release(); }
+
+  /// `size` bytes of unspecified contents, valid until the next call. Throws Error if there is not
+  /// enough memory.
+  std::span<std::byte> take(std::int64_t size);
+
+ private:
+  void release();
+
+  std::span<std::byte> mapping_;
+};
+
+/// Copies without reading the destination into the cache or pushing the program's data out of it.
+/// `to` must be 16-byte aligned.
+void copy_past_cache(ByteView from, std::byte* to);
+
+}  // namespace baton::detail

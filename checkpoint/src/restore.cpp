@@ -1,0 +1,237 @@
+#include "checkpoint/src/restore.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "checkpoint/src/page_buffer.hpp"
+#include "checkpoint/src/state.hpp"
+#include "checkpoint/src/verified_file.hpp"
+#include "core/src/log.hpp"
+#include "core/src/patience.hpp"
+#include "core/src/text.hpp"
+
+namespace baton::detail {
+namespace {
+
+/// Bytes of one of the checkpoint's files.
+struct Stretch {
+  std::int64_t file = 0;
+  std::int64_t offset = 0;
+  std::int64_t size = 0;
+};
+
+/// An entry that has been found to fit, and where its bytes are.
+struct Target {
+  const std::string* name = nullptr;
+  const Binding* binding = nullptr;
+  std::int64_t count = 0;
+  std::vector<Stretch> stretches{};
+  std::string text{};
+};
+
+/// Matches a State's entries with a checkpoint's. It reads no data and changes nothing.
+class Matcher {
+ public:
+  Matcher(const StoredCheckpoint& checkpoint, Place place)
+      : checkpoint_(checkpoint), place_(place) {}
+
+  /// Nothing for a random engine that this rank keeps.
+  [[nodiscard]] std::optional<Target> match(const std::string& name,
+                                            const StateEntry& entry) const {
+    if (entry.binding.is_read_only) refuse(name, "is const in this program");
+    std::span<const Piece> pieces = checkpoint_.pieces_of(name);
+    if (pieces.empty()) refuse(name, "is not there. It has: " + quote_list(stored_names()));
+    if ((pieces[0].sharing == Sharing::per_rank) != (entry.sharing == Sharing::per_rank)) {
+      refuse(name, fmt::format("is {} there, but {} in this program", to_string(pieces[0].sharing),
+                               to_string(entry.sharing)));
+    }
+    if (entry.sharing == Sharing::per_rank) {
+      if (keeps_own_engine(name, entry.binding, pieces[0])) return std::nullopt;
+      const auto own = std::ranges::find(pieces, place_.rank, &Piece::rank);
+      if (own == pieces.end()) refuse(name, fmt::format("was not saved by rank {}", place_.rank));
+      pieces = {own, 1};
+    }
+    const std::int64_t count = checked_count(name, entry, pieces[0]);
+    return Target{&name, &entry.binding, count, locate(pieces, entry.offset, count)};
+  }
+
+  [[noreturn]] void refuse(const std::string& name, std::string_view problem) const {
+    throw Refusal(fmt::format("cannot restore from {}: the entry {} {}",
+                              checkpoint_.folder().string(), quote(name), problem));
+  }
+
+ private:
+  [[nodiscard]] std::vector<std::string> stored_names() const {
+    std::vector<std::string> names;
+    for (const Piece& piece : checkpoint_.index().pieces) {
+      if (names.empty() || names.back() != piece.name) names.push_back(piece.name);
+    }
+    return names;
+  }
+
+  [[nodiscard]] bool keeps_own_engine(const std::string& name, const Binding& binding,
+                                      const Piece& stored) const {
+    const int saved_ranks = checkpoint_.summary().world_size;
+    if (saved_ranks == place_.world_size) return false;
+    if (binding.type != ElementType::random_engine || stored.type != binding.type) {
+      refuse(name, fmt::format("is per-rank state of {} ranks, and this job has {}. Run on {} "
+                               "ranks, leave it out of the State that is restored, or make it "
+                               "replicated or sharded.",
+                               saved_ranks, place_.world_size, saved_ranks));
+    }
+    return place_.rank >= saved_ranks;
+  }
+
+  /// The number of elements to read, once the type and the shape are found to fit.
+  [[nodiscard]] std::int64_t checked_count(const std::string& name, const StateEntry& entry,
+                                           const Piece& stored) const {
+    const Binding& binding = entry.binding;
+    const bool is_array = is_numeric(binding.type);
+    const bool grows =
+        binding.resize && count_of(binding) == 0 && entry.sharing != Sharing::sharded;
+    const std::int64_t stored_count = element_count(stored.shape).value_or(0);
+
+    Extents shape;
+    if (grows) shape = entry.shape.empty() ? stored.shape : entry.shape;
+    if (!grows && is_array) shape = shape_of(name, entry);
+    // A slice counts in elements, so it can be cut from an array of any shape.
+    const bool fits = shape == stored.shape ||
+                      (entry.sharing == Sharing::sharded && shape == Extents{stored_count});
+    if (binding.type != stored.type || !fits) {
+      refuse(name, fmt::format("is {} there, but {} in this program",
+                               describe(stored.type, stored.shape), describe(binding.type, shape)));
+    }
+    if (binding.variant != stored.variant) {
+      refuse(name, fmt::format("is another kind of {} there", to_string(stored.type)));
+    }
+    if (!is_array) return stored.count;
+    return grows ? stored_count : count_of(binding);
+  }
+
+  [[nodiscard]] std::vector<Stretch> locate(std::span<const Piece> pieces, std::int64_t first,
+                                            std::int64_t count) const {
+    std::vector<Stretch> stretches;
+    const std::int64_t end = first + count;
+    const std::int64_t size = size_of(pieces[0].type);
+    for (const Piece& piece : pieces) {
+      const std::int64_t taken = std::min(end, piece.first + piece.count) - first;
+      if (taken <= 0) continue;
+      if (piece.first > first || piece.type != pieces[0].type) break;
+      stretches.push_back(
+          {piece.file, piece.offset + ((first - piece.first) * size), taken * size});
+      first += taken;
+    }
+    if (first != end) refuse(pieces[0].name, fmt::format("has a gap at element {}", first));
+    return stretches;
+  }
+
+  const StoredCheckpoint& checkpoint_;
+  Place place_;
+};
+
+/// Keeps a few files open, since a sharded checkpoint may have thousands.
+class Reader {
+ public:
+  explicit Reader(const StoredCheckpoint& checkpoint) : checkpoint_(checkpoint) {}
+
+  void verify(const Target& target) {
+    for (const Stretch& part : target.stretches) file(part.file).verify(part.offset, part.size);
+  }
+
+  void read(const Target& target, std::span<std::byte> into) {
+    for (const Stretch& part : target.stretches) {
+      file(part.file).read(part.offset, into.first(static_cast<std::size_t>(part.size)));
+      into = into.subspan(static_cast<std::size_t>(part.size));
+    }
+  }
+
+ private:
+  VerifiedFile& file(std::int64_t number) {
+    constexpr std::size_t kMostOpen = 8;
+    if (open_.size() >= kMostOpen && !open_.contains(number)) open_.erase(std::prev(open_.end()));
+    const FileRecord& record = checkpoint_.index().files.at(static_cast<std::size_t>(number));
+    return open_.try_emplace(number, checkpoint_.folder(), record).first->second;
+  }
+
+  const StoredCheckpoint& checkpoint_;
+  std::map<std::int64_t, VerifiedFile> open_;
+};
+
+/// Everything that can be found wrong without changing the program's memory.
+void check_data(const StoredCheckpoint& checkpoint, const Matcher& matcher, Reader& reader,
+                std::vector<Target>& targets) {
+  run_patiently([&] {
+    for (Target& target : targets) {
+      if (target.binding->decode) {
+        target.text.resize(static_cast<std::size_t>(target.count));
+        reader.read(target, std::as_writable_bytes(std::span{target.text}));
+      } else if (!checkpoint.is_verified()) {
+        reader.verify(target);
+      }
+    }
+  });
+  run_excused([&] {
+    for (const Target& target : targets) {
+      if (target.binding->decode && !target.binding->accepts(target.text)) {
+        matcher.refuse(*target.name, "was saved from another type than the one in this program");
+      }
+    }
+  });
+}
+
+void fill(Reader& reader, const std::vector<Target>& targets) {
+  run_excused([&] {
+    for (const Target& target : targets) {
+      const Binding& binding = *target.binding;
+      if (binding.decode) binding.decode(target.text);
+      if (binding.resize) binding.resize(static_cast<std::size_t>(target.count));
+    }
+  });
+  run_patiently([&] {
+    for (const Target& target : targets) {
+      if (!target.binding->memory) continue;
+      const ByteView memory = target.binding->memory();  // Found to be writable.
+      reader.read(target, {const_cast<std::byte*>(memory.data()), memory.size()});
+    }
+  });
+  PageBuffer buffer;
+  for (const Target& target : targets) {
+    if (!target.binding->copy_in) continue;
+    const auto staged = buffer.take(target.count * size_of(target.binding->type));
+    run_patiently([&] { reader.read(target, staged); });
+    run_excused([&] { target.binding->copy_in(staged); });
+  }
+}
+
+}  // namespace
+
+void restore(const StoredCheckpoint& checkpoint, const State& state, Place place) {
+  run_patiently([&] { static_cast<void>(checkpoint.index()); });
+  const Matcher matcher{checkpoint, place};
+  std::vector<Target> targets;
+  std::vector<std::string> kept_engines;
+  for (const auto& [name, entry] : StateAccess::entries(state)) {
+    if (auto target = matcher.match(name, entry)) {
+      targets.push_back(std::move(*target));
+    } else {
+      kept_engines.push_back(name);
+    }
+  }
+
+  Reader reader{checkpoint};
+  check_data(checkpoint, matcher, reader, targets);
+  fill(reader, targets);
+
+  const int saved_ranks = checkpoint.summary().world_size;
+  if (!kept_engines.empty() && place.rank == saved_ranks) {
+    log(LogLevel::warning, "{} was written by {} ranks, so ranks from {} on keep their own {}",
+        checkpoint.folder().filename().string(), saved_ranks, saved_ranks,
+        quote_list(kept_engines));
+  }
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <baton/state.hpp>
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "checkpoint/src/page_buffer.hpp"
+#include "checkpoint/src/state_file.hpp"
+#include "core/src/place.hpp"
+
+namespace baton::detail {
+
+/// One rank's copy of its share of a State, in memory that is reused from save to save.
+class Snapshot {
+ public:
+  /// Replaces the last copy, which nobody may still be writing. With `share_replicated`, ranks
+  /// split large replicated arrays among them; otherwise those are rank 0's. Throws Refusal if an
+  /// entry does not fit its declaration, and whatever the user's callbacks throw.
+  void take(const State& state, Place place, bool share_replicated);
+
+  /// Goes into state.h5, through rank 0.
+  [[nodiscard]] const std::vector<Payload>& for_state_file() const { return for_state_file_; }
+  /// Goes into this rank's own file, which is not written if this is empty.
+  [[nodiscard]] const std::vector<Payload>& for_rank_file() const { return for_rank_file_; }
+
+ private:
+  PageBuffer buffer_;
+  std::deque<std::string> texts_;
+  std::vector<Payload> for_state_file_;
+  std::vector<Payload> for_rank_file_;
+};
+
+/// A line for each entry that all ranks must declare alike, with what they must agree on.
+std::vector<std::string> shared_declarations(const State& state);
+
+/// Throws Refusal unless the slices of each sharded entry tile it.
+void check_pieces(std::vector<const Piece*> pieces);
+
+}  // namespace baton::detail

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "checkpoint/src/description.hpp"
+#include "checkpoint/src/hdf5/layout.hpp"
+
+namespace baton::detail {
+
+/// A piece with its bytes, which someone else owns.
+struct Payload {
+  Piece piece{};
+  ByteView bytes{};
+};
+
+/// What goes into state.h5 or a rank's file.
+struct FileContents {
+  std::string name{};
+  Summary summary{};
+  std::vector<Payload> payloads{};
+  /// Pieces in ranks' files, which state.h5 presents as virtual datasets.
+  std::vector<Piece> elsewhere{};
+};
+
+/// Writes one kind of file again and again. HDF5 is called only when its layout has changed.
+/// For one thread at a time.
+class StateFileWriter {
+ public:
+  /// Does the part of `write` that may call HDF5, for when that must happen on another thread.
+  void prepare(const FileContents& contents);
+
+  /// Writes a new, empty file, and leaves it to be synced. `others` describes the checkpoint's
+  /// other files, as an index of their own, and becomes a part of this file's.
+  void write(File& file, const FileContents& contents, Index others = {});
+
+ private:
+  void use_layout_for(const std::vector<DatasetSpec>& datasets);
+
+  std::vector<DatasetSpec> datasets_;
+  Layout layout_;
+};
+
+/// Adds the files, folders and pieces of `more` to `index`, leaving the pieces out of order.
+void append_index(Index& index, Index more);
+
+}  // namespace baton::detail

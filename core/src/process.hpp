@@ -1,0 +1,42 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace baton::detail {
+
+std::string host_name();
+
+/// Equal for processes that can see each other's ids: one host, one boot, one pid namespace.
+std::string machine_id();
+
+/// The variable's value, unless it is unset or empty.
+std::optional<std::string> environment(const char* name);
+
+/// 32 random hexadecimal digits.
+std::string random_token();
+
+/// Seconds since 1970.
+double unix_time();
+
+struct ProcessFacts {
+  int parent = 0;
+  std::int64_t start_time = 0;  ///< Tells a process from a later one with the same id.
+  bool is_stopped = false;      ///< By SIGSTOP or a debugger.
+};
+
+/// Nothing if the process has ended, or is hidden from this user.
+std::optional<ProcessFacts> inspect_process(int pid);
+
+/// Whether the process that had this id and start time may still be running.
+bool may_be_alive(int pid, std::int64_t start_time);
+
+/// Runs a program from the PATH and returns its standard output. Nothing if it cannot start, fails,
+/// or takes longer than `timeout`.
+std::optional<std::string> output_of(const std::vector<std::string>& command,
+                                     std::chrono::milliseconds timeout);
+
+}  // namespace baton::detail

@@ -89,7 +89,9 @@ std::vector<Part> plan_parts(const State& state, Place place, bool share_replica
     send_large_state_to_rank_file(parts, Sharing::per_rank);
   }
   std::erase_if(parts, [&](const Part& part) {
-    if (part.in_rank_file) return part.piece.count == 0;
+    // Rank 0 always lists its slice, so that an array which no rank supplies is noticed.
+    const bool is_listed = part.piece.sharing == Sharing::sharded && place.rank == 0;
+    if (part.in_rank_file) return part.piece.count == 0 && !is_listed;
     return part.piece.sharing == Sharing::replicated && place.rank != 0;
   });
   return parts;
@@ -166,7 +168,11 @@ std::vector<std::string> shared_declarations(const State& state) {
   return lines;
 }
 
-void check_pieces(std::vector<const Piece*> pieces) {
+void check_slices(const FileContents& contents) {
+  std::vector<const Piece*> pieces;
+  for (const Payload& payload : contents.payloads) pieces.push_back(&payload.piece);
+  for (const Piece& piece : contents.elsewhere) pieces.push_back(&piece);
+  std::erase_if(pieces, [](const Piece* piece) { return piece->sharing != Sharing::sharded; });
   std::ranges::sort(pieces, [](const Piece* a, const Piece* b) { return comes_before(*a, *b); });
   const auto refuse = [](const Piece& piece, const std::string& problem) {
     throw Refusal(fmt::format("the slices of the sharded entry {} do not tile it: {}",
@@ -180,7 +186,6 @@ void check_pieces(std::vector<const Piece*> pieces) {
   int covered_by = 0;
   for (std::size_t i = 0; i < pieces.size(); ++i) {
     const Piece& piece = *pieces[i];
-    if (piece.sharing != Sharing::sharded) continue;
     if (piece.count > 0) {
       if (piece.first > covered) gap(piece, covered, piece.first);
       if (piece.first < covered) {

@@ -36,6 +36,6 @@ class Snapshot {
 std::vector<std::string> shared_declarations(const State& state);
 
 /// Throws Refusal unless the slices of each sharded entry tile it.
-void check_pieces(std::vector<const Piece*> pieces);
+void check_slices(const FileContents& contents);
 
 }  // namespace baton::detail

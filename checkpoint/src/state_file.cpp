@@ -76,6 +76,7 @@ Plan plan_for(const FileContents& contents) {
         {place(std::move(dataset)), holds_whole_arrays ? piece.first * size_of(piece.type) : 0});
   }
   for (const Piece& piece : contents.elsewhere) {
+    if (piece.count == 0) continue;
     const std::size_t dataset = place(dataset_for(piece));
     plan.datasets[dataset].sources.push_back(
         {rank_file_name(piece.rank), piece.first / row_size(piece), piece.count / row_size(piece)});

@@ -1,0 +1,242 @@
+#include "session/src/active_session.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "core/src/json.hpp"
+#include "core/src/reduction.hpp"
+#include "core/src/text.hpp"
+#include "session/src/channel/messages.hpp"
+#include "session/src/save/wire.hpp"
+
+namespace baton::detail {
+namespace {
+
+// From any rank.
+constexpr Flags kUserSignal = 1U << 0U;
+constexpr Flags kTerminateSignal = 1U << 1U;
+constexpr Flags kSaveFailed = 1U << 2U;
+constexpr Flags kTookCheckpoint = 1U << 3U;
+constexpr Flags kHasFiles = 1U << 4U;
+// From rank 0.
+constexpr Flags kWantsCheckpoint = 1U << 5U;
+constexpr Flags kStopIsPending = 1U << 6U;
+constexpr Flags kStopIsOverdue = 1U << 7U;
+
+constexpr Flags flag_if(bool holds, Flags flag) { return holds ? flag : 0; }
+constexpr bool has(Flags flags, Flags flag) { return (flags & flag) != 0; }
+
+/// Reduces the metrics on their way up, and brings rank 0's result back down.
+template <typename Record>
+class ReportCargo final : public Cargo {
+ public:
+  ReportCargo(const Metrics& own, int rank, const Record& record)
+      : metrics_(rank == 0 ? own : reduced_entries(own)), rank_(rank), record_(record) {}
+
+  void absorb(std::string_view body, int child) override {
+    merge_reduced(metrics_, rank_, unpack<Metrics>(body), child);
+  }
+  void write_up(std::string& out) override { pack(metrics_, out); }
+  void conclude(Flags flags) override {
+    metrics_ = resolve(std::move(metrics_));
+    record_(metrics_, flags);
+  }
+  void write_down(std::string& out) override { pack(metrics_, out); }
+  void read_down(std::string_view body) override { metrics_ = unpack<Metrics>(body); }
+
+  Metrics take() { return std::move(metrics_); }
+
+ private:
+  Metrics metrics_;
+  int rank_;
+  const Record& record_;
+};
+
+using Positions = std::map<std::string, Metrics>;
+
+bool check_same_positions(const std::vector<Positions>& all) {
+  for (std::size_t rank = 1; rank < all.size(); ++rank) {
+    const auto [ours, theirs] = std::ranges::mismatch(all[0], all[rank]);
+    if (ours == all[0].end() && theirs == all[rank].end()) continue;
+    throw Refusal(
+        fmt::format("ranks 0 and {} are at different places in the dataset {}, so a checkpoint "
+                    "would mix steps. "
+                    "Every rank must take every batch, even where its own part is empty.",
+                    rank, quote(ours != all[0].end() ? ours->first : theirs->first)));
+  }
+  return true;
+}
+
+}  // namespace
+
+Session::Session(Channel& channel, const RunContext& run, const Shards& shards,
+                 Controller* controller, const std::function<void(const Ending&)>& announce)
+    : channel_(channel),
+      run_(run),
+      shards_(shards),
+      controller_(controller),
+      announce_(announce),
+      iteration_(run.checkpoint ? run.checkpoint->iteration() : 0),
+      saver_(channel, run, controller) {
+  const auto own_flags = [this] {
+    const Signals signals = received_signals();
+    return flag_if(signals.user, kUserSignal) | flag_if(signals.terminate, kTerminateSignal) |
+           flag_if(saver_.has_failed_here(), kSaveFailed) |
+           flag_if(took_checkpoint_, kTookCheckpoint);
+  };
+  const auto decide = [this](Flags flags) {
+    const Verdict verdict =
+        controller_->decide({has(flags, kUserSignal), has(flags, kTerminateSignal)});
+    return flag_if(verdict.wants_checkpoint, kWantsCheckpoint) |
+           flag_if(verdict.stop_is_pending, kStopIsPending) |
+           flag_if(verdict.stop_is_overdue, kStopIsOverdue);
+  };
+  channel_.set_hooks({own_flags, decide, announce_});
+}
+
+Session::~Session() { channel_.set_hooks({.announce = announce_}); }
+
+std::optional<Ending> Session::run(const std::function<void()>& train) {
+  channel_.watchdog().set_iteration(iteration_ + 1);
+  try {
+    try {
+      channel_.meet(
+          {Call::Kind::start});  // A signal from the start-up is pending from the first step.
+      set_active_session(this);
+      leave();
+      train();
+      set_active_session(nullptr);
+      enter();
+      channel_.meet({Call::Kind::returned});
+    } catch (...) {
+      set_active_session(nullptr);
+      channel_.fail(own_failure(), false);
+    }
+  } catch (const Stop&) {
+    return close();
+  } catch (const Error&) {
+    return close();
+  }
+  return close();
+}
+
+std::optional<Ending> Session::close() {
+  std::optional<Ending> ending = channel_.reopen();
+  try {
+    saver_.settle(Call::Kind::finish);
+  } catch (const SaveFailure&) {
+    channel_.reopen();
+  }
+  saver_.drain();
+  if (!saver_.last_failure().empty() && (!ending || ending->kind == Ending::Kind::stopped)) {
+    ending = {Ending::Kind::failed, saver_.last_failure()};
+    if (channel_.is_root()) announce_(*ending);
+  }
+  return ending;
+}
+
+Ending Session::own_failure() const {
+  Ending ending = ending_for_current_exception();
+  if (ending.message != saver_.last_failure() || ending.message.empty()) {  // That names its rank.
+    ending.message = fmt::format("{}{}: {}", channel_.roster().name(channel_.place().rank),
+                                 channel_.watchdog().when(), ending.message);
+  }
+  return ending;
+}
+
+std::optional<Checkpoint> Session::take_checkpoint() {
+  took_checkpoint_ = true;
+  return run_.checkpoint;
+}
+
+void Session::enter() {
+  if (const auto& standing = channel_.standing()) standing->raise();
+  if (is_in_call_) throw Refusal("a collective call was made from a callback inside another");
+  is_in_call_ = true;
+  channel_.watchdog().enter(Watchdog::Phase::baton);
+}
+
+void Session::leave() {
+  is_in_call_ = false;
+  wants_checkpoint_ = has(channel_.last_flags(), kWantsCheckpoint);
+  channel_.watchdog().enter(Watchdog::Phase::program);
+}
+
+void Session::leave_by_exception() {
+  try {
+    try {
+      throw;
+    } catch (const SaveFailure&) {
+      stop_if_overdue();
+      throw;
+    } catch (...) {
+      channel_.fail(own_failure(), false);
+    }
+  } catch (...) {
+    leave();
+    if (const auto& standing = channel_.standing()) channel_.watchdog().expect_unwinding(*standing);
+    throw;
+  }
+}
+
+void Session::stop_if_overdue() {
+  if (has(channel_.last_flags(), kStopIsOverdue)) {
+    channel_.end({Ending::Kind::stopped, "no checkpoint came within the stop_timeout"});
+  }
+}
+
+Summary Session::summary_for(const Metrics& metrics, bool has_files) {
+  Positions positions = shards_.positions();
+  ask(channel_, {Call::Kind::save}, positions, check_same_positions);
+  return {iteration_,  channel_.place().world_size, run_.attempt, run_.trial_id, has_files, metrics,
+          run_.params, std::move(positions)};
+}
+
+Metrics Session::report(const Metrics& metrics, const State* state,
+                        const std::optional<Checkpoint>& files) {
+  const auto record = [&](const Metrics& reduced, Flags flags) {
+    const bool saves = state != nullptr || has(flags, kHasFiles);
+    if (saves && run_.checkpoint && !has(flags, kTookCheckpoint)) {
+      throw Refusal(fmt::format(
+          "this attempt resumes from {}, but reports a checkpoint without ever having called "
+          "session::get_checkpoint(), so fresh weights would displace trained ones. Restore the "
+          "checkpoint first, or start another trial.",
+          run_.checkpoint->path().filename().string()));
+    }
+    controller_->record(iteration_ + 1, reduced, saves);
+  };
+
+  Metrics reduced;
+  collective([&](Channel& channel) {
+    ReportCargo cargo{metrics, channel.place().rank, record};
+    const Flags flags =
+        channel.meet({state != nullptr ? Call::Kind::report_state : Call::Kind::report}, cargo,
+                     flag_if(files.has_value(), kHasFiles));
+    reduced = cargo.take();
+    channel.watchdog().set_iteration(++iteration_ + 1);
+
+    const bool saves = state != nullptr || has(flags, kHasFiles);
+    if (saves || has(flags, kSaveFailed)) saver_.settle(Call::Kind::save);
+    if (!saves) return;
+    if (state != nullptr) {
+      saver_.save(summary_for(reduced, false), *state);
+    } else {
+      saver_.save(summary_for(reduced, true), files);
+    }
+    if (has(channel.last_flags(), kStopIsPending)) {
+      saver_.settle(Call::Kind::save);
+      channel.end({Ending::Kind::stopped, {}});
+    }
+  });
+  return reduced;
+}
+
+void Session::wait_for_checkpoint() {
+  collective([this](Channel& channel) {
+    channel.meet({Call::Kind::wait_for_checkpoint});
+    saver_.settle(Call::Kind::wait_for_checkpoint);
+  });
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,76 @@
+#include "session/src/channel/call.hpp"
+
+#include <baton/error.hpp>
+
+#include <fmt/core.h>
+#include <sysexits.h>
+
+#include <array>
+
+#include "core/src/element.hpp"
+
+namespace baton::detail {
+
+std::string_view name_of(Call::Kind kind) {
+  constexpr std::array kNames{"the start of fit",
+                              "report",
+                              "report",
+                              "the save in report",
+                              "wait_for_checkpoint",
+                              "all_reduce",
+                              "broadcast",
+                              "all_gather",
+                              "barrier",
+                              "the end of train",
+                              "the end of fit"};
+  return kNames.at(static_cast<std::size_t>(kind));
+}
+
+std::string describe(const Call& call) {
+  constexpr std::array kOps{"sum", "min", "max"};
+  switch (call.kind) {
+    case Call::Kind::returned:
+      return "returned from train";
+    case Call::Kind::report_state:
+      return "called report with a State";
+    case Call::Kind::all_reduce:
+      return fmt::format("called all_reduce ({} of {} {})",
+                         kOps.at(static_cast<std::size_t>(call.op)), call.size / size_of(call.type),
+                         to_string(call.type));
+    case Call::Kind::broadcast:
+      return fmt::format("called broadcast ({} bytes from rank {})", call.size, call.root);
+    case Call::Kind::all_gather:
+      return fmt::format("called all_gather (elements of {} bytes)", call.size);
+    default:
+      return fmt::format("called {}", name_of(call.kind));
+  }
+}
+
+int Ending::exit_code() const {
+  constexpr std::array kCodes{1, 2, EX_TEMPFAIL};
+  return kCodes.at(static_cast<std::size_t>(kind));
+}
+
+void Ending::raise() const {
+  if (kind == Kind::stopped) throw Stop{};
+  if (kind == Kind::refused) throw Refusal(message);
+  throw Error(message);
+}
+
+Ending ending_for_current_exception() {
+  try {
+    throw;
+  } catch (const Refusal& refusal) {
+    return {Ending::Kind::refused, refusal.what()};
+  } catch (const std::exception& error) {
+    return {Ending::Kind::failed, error.what()};
+  } catch (const std::string& text) {
+    return {Ending::Kind::failed, text};
+  } catch (const char* text) {
+    return {Ending::Kind::failed, text};
+  } catch (...) {
+    return {Ending::Kind::failed, "an exception that is no std::exception"};
+  }
+}
+
+}  // namespace baton::detail

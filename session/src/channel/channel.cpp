@@ -1,0 +1,165 @@
+#include "session/src/channel/channel.hpp"
+
+#include <fmt/core.h>
+
+#include <ranges>
+#include <utility>
+
+#include "session/src/channel/links.hpp"
+#include "session/src/channel/messages.hpp"
+
+namespace baton::detail {
+
+/// An ending on its way to rank 0.
+struct Channel::Trouble {
+  Ending ending{};
+  /// A rank's own error says more than a mismatch of calls, which it may well have caused.
+  bool is_mismatch = false;
+
+  void serialize(auto& archive, unsigned /*version*/) {
+    fields(archive, ending.kind, ending.message, is_mismatch);
+  }
+};
+
+namespace {
+
+std::unique_ptr<Transport> connect() {
+  Transport::start_mpi();
+  return std::make_unique<Transport>();
+}
+
+}  // namespace
+
+Channel::Channel(const Timeouts& timeouts)
+    : watchdog_(timeouts),
+      transport_(connect()),
+      place_(transport_->place()),
+      links_(std::make_unique<Links>(*transport_, watchdog_, roster_)) {
+  watchdog_.enter(Watchdog::Phase::baton);
+  set_current_place(place_);
+  set_pulse(links_.get());
+  set_timeouts(timeouts);
+  roster_ = ask(*this, {Call::Kind::start}, Member::self(transport_->node_leader()), Roster::of);
+  watchdog_.set_roster(roster_);
+}
+
+Channel::~Channel() {
+  set_pulse(nullptr);
+  set_current_place({});
+}
+
+void Channel::set_timeouts(const Timeouts& timeouts) {
+  watchdog_.set_timeouts(timeouts);
+  links_->set_hang_timeout(timeouts.hang);
+}
+
+Flags Channel::meet(const Call& call, Cargo& cargo, Flags flags) {
+  if (standing_) standing_->raise();
+  links_->begin(call.kind, std::nullopt);
+  return hold_meeting(call, cargo, flags, std::nullopt);
+}
+
+Flags Channel::meet(const Call& call) {
+  Cargo nothing;
+  return meet(call, nothing);
+}
+
+void Channel::fail(const Ending& ending, bool at_hand) {
+  if (!standing_) {
+    watchdog_.enter(Watchdog::Phase::baton);
+    links_->begin(at_hand ? Call::Kind::start : Call::Kind::returned,
+                  at_hand ? std::nullopt : std::optional{ending});
+    Cargo nothing;
+    hold_meeting({}, nothing, 0, Trouble{ending});
+  }
+  standing_.value_or(ending).raise();
+}
+
+void Channel::end(const Ending& ending) {
+  standing_ = ending;
+  ending.raise();
+}
+
+std::optional<Ending> Channel::reopen() {
+  watchdog_.enter(Watchdog::Phase::baton);
+  return std::exchange(standing_, std::nullopt);
+}
+
+void Channel::run_blocking(const std::function<void(Transport&)>& calls) {
+  watchdog_.enter(Watchdog::Phase::mpi);
+  calls(*transport_);
+  watchdog_.enter(Watchdog::Phase::baton);
+}
+
+Flags Channel::gather_children(const Call& call, Cargo& cargo, std::optional<Trouble>& trouble) {
+  Flags flags = 0;
+  for (const int child : links_->tree().children) {
+    Header header;
+    const std::string_view body = links_->receive(child, header);
+    flags |= header.flags;
+    if (header.kind == Header::Kind::ending) {
+      auto theirs = unpack<Trouble>(body);
+      if (!trouble || (trouble->is_mismatch && !theirs.is_mismatch)) trouble = std::move(theirs);
+    } else if (trouble) {
+      continue;
+    } else if (header.call != call) {
+      trouble = {{Ending::Kind::failed,
+                  fmt::format("{} {}, but {} {}{}. All ranks must make the same collective calls.",
+                              roster_.name(child), describe(header.call), roster_.name(place_.rank),
+                              describe(call), watchdog_.when())},
+                 true};
+    } else {
+      try {
+        cargo.absorb(body, child);
+      } catch (...) {
+        trouble = {ending_for_current_exception()};
+      }
+    }
+  }
+  return flags;
+}
+
+Flags Channel::hold_meeting(const Call& call, Cargo& cargo, Flags flags,
+                            std::optional<Trouble> trouble) {
+  const Tree& tree = links_->tree();
+  watchdog_.set_call(call.kind);
+  flags |= gather_children(call, cargo, trouble);
+  if (hooks_.own_flags) flags |= hooks_.own_flags();
+
+  try {
+    if (!trouble && is_root()) {
+      cargo.conclude(flags);
+      if (hooks_.decide) flags |= hooks_.decide(flags);
+      if (!tree.children.empty()) cargo.write_down(links_->draft());
+    } else if (!trouble) {
+      cargo.write_up(links_->draft());
+    }
+  } catch (...) {
+    trouble = {ending_for_current_exception()};
+  }
+  Header header{.call = call, .flags = flags};
+  if (trouble) {
+    header.kind = Header::Kind::ending;
+    pack(*trouble, links_->draft());
+  }
+
+  std::string_view verdict;
+  if (!is_root()) {
+    links_->send(tree.parent, header);
+    verdict = links_->receive(tree.parent, header);
+    if (!tree.children.empty()) links_->draft().append(verdict);
+  }
+  // The largest subtree first.
+  for (const int child : tree.children | std::views::reverse) links_->send(child, header);
+
+  if (header.kind == Header::Kind::ending) {
+    const Ending ending = trouble && is_root() ? trouble->ending : unpack<Trouble>(verdict).ending;
+    if (is_root() && hooks_.announce) hooks_.announce(ending);
+    end(ending);
+  }
+  if (!is_root()) cargo.read_down(verdict);
+  last_flags_ = header.flags;
+  return last_flags_;
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/src/patience.hpp"
+#include "session/src/channel/call.hpp"
+#include "session/src/channel/transport.hpp"
+#include "session/src/channel/tree.hpp"
+#include "session/src/channel/watchdog.hpp"
+
+namespace baton::detail {
+
+struct alignas(16) Header {
+  enum class Kind : std::uint8_t { message, ending, beat, excuse };
+
+  Call call{};
+  std::int64_t body_size = 0;
+  std::uint32_t flags = 0;
+  Kind kind = Kind::message;
+};
+
+/// Messages between neighbours in the tree, with no wait that can last for ever. A rank that waits,
+/// for a neighbour or for its disk, keeps telling its neighbours that it is alive. So only the rank
+/// that has really gone silent is ever blamed, however far away it is.
+class Links final : public Pulse {
+ public:
+  enum Tag : std::uint8_t { kMessageTag, kBodyTag, kBulkTag, kAlarmTag, kHeardTag };
+
+  Links(Transport& transport, Watchdog& watchdog, const Roster& roster);
+
+  [[nodiscard]] const Tree& tree() const { return tree_; }
+  void set_hang_timeout(Seconds timeout) { hang_timeout_ = timeout; }
+
+  /// Starts a meeting. With `urgent`, the job is aborted for that reason unless the meeting ends
+  /// within a moment.
+  void begin(Call::Kind call, std::optional<Ending> urgent);
+
+  /// The body of the next message, to be appended to. It has room for the header at its front.
+  std::string& draft();
+  /// Sends the draft, which stays as it is: to the parent, or to each child from the last down.
+  void send(int to, Header header);
+  /// The body is valid until the next call, and aligned for any element.
+  std::string_view receive(int from, Header& header);
+
+  void beat() override;
+  void excuse() override;
+
+ private:
+  void await(MPI_Request request, int peer);
+  void check_on(int peer, Seconds waited);
+  void tell_neighbours(const Header& header);
+  void answer_alarms();
+  [[noreturn]] void give_up(const Ending& ending);
+
+  Transport& transport_;
+  Watchdog& watchdog_;
+  const Roster& roster_;
+  Tree tree_;
+  Seconds hang_timeout_{};
+
+  std::string outbox_;
+  std::string inbox_;
+
+  Call::Kind call_{};
+  std::optional<Ending> urgent_;
+  Seconds urgent_for_{};
+  bool awaits_verdict_ = false;
+  std::optional<int> answered_down_to_;  ///< While the verdict goes to the children.
+  bool peer_is_excused_ = false;
+
+  std::chrono::steady_clock::time_point last_beat_;
+  std::optional<Watchdog::Phase> phase_before_excuse_;
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,190 @@
+#include "session/src/channel/transport.hpp"
+
+#include <baton/error.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <numeric>
+
+#include "core/src/element.hpp"
+#include "core/src/process.hpp"
+#include "session/src/signals.hpp"
+
+namespace baton::detail {
+namespace {
+
+int count_of(std::size_t size) { return static_cast<int>(size); }
+
+template <typename Visit>
+void in_messages(std::span<std::byte> bytes, const Visit& visit) {
+  while (!bytes.empty()) {
+    const auto part = bytes.first(std::min(bytes.size(), Transport::kLongestMessage));
+    visit(part);
+    bytes = bytes.subspan(part.size());
+  }
+}
+
+MPI_Datatype mpi_type(ElementType type) {
+  if (type == ElementType::float32) return MPI_FLOAT;
+  if (type == ElementType::float64) return MPI_DOUBLE;
+  if (type == ElementType::long_double) return MPI_LONG_DOUBLE;
+  const std::array integers{MPI_INT8_T,  MPI_INT16_T,  MPI_INT32_T,  MPI_INT64_T,
+                            MPI_UINT8_T, MPI_UINT16_T, MPI_UINT32_T, MPI_UINT64_T};
+  return integers.at(static_cast<std::size_t>(type));
+}
+
+MPI_Op mpi_op(Op op) {
+  const std::array ops{MPI_SUM, MPI_MIN, MPI_MAX};
+  return ops.at(static_cast<std::size_t>(op));
+}
+
+int elements_in(std::span<std::byte> values, ElementType type) {
+  return static_cast<int>(std::ssize(values) / size_of(type));
+}
+
+bool has_launcher() {
+  return std::ranges::any_of(
+      std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK", "SLURM_STEP_ID"},
+      [](const char* name) { return environment(name).has_value(); });
+}
+
+void finalize_mpi() {
+  // A scheduler's second signal must not replace the exit code of a run that has already stopped.
+  ignore_stop_signals();
+  int finalized = 0;
+  MPI_Finalized(&finalized);
+  if (finalized == 0) MPI_Finalize();
+}
+
+}  // namespace
+
+void Transport::start_mpi() {
+  int initialized = 0;
+  int finalized = 0;
+  MPI_Initialized(&initialized);
+  MPI_Finalized(&finalized);
+  if (finalized != 0) throw Refusal("baton::fit needs MPI, which the program has finalized");
+  if (initialized != 0) return;
+
+  // On its own, Open MPI would start a daemon, for which it wants ssh, and probe for networks.
+  std::vector<const char*> borrowed;
+  for (const auto& [name, value] :
+       {std::pair{"OMPI_MCA_ess_singleton_isolated", "1"}, {"OMPI_MCA_pml", "ob1"}}) {
+    if (has_launcher() || environment(name)) continue;
+    ::setenv(name, value, 1);
+    borrowed.push_back(name);
+  }
+  int provided = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
+  for (const char* name : borrowed) ::unsetenv(name);
+  if (std::atexit(finalize_mpi) != 0) throw Error("cannot arrange to finalize MPI at exit");
+}
+
+Transport::Transport() {
+  MPI_Comm_dup(MPI_COMM_WORLD, &own_);
+  MPI_Comm_set_errhandler(own_, MPI_ERRORS_ARE_FATAL);
+  MPI_Comm_dup(MPI_COMM_WORLD, &for_user_);
+  MPI_Comm_rank(own_, &place_.rank);
+  MPI_Comm_size(own_, &place_.world_size);
+
+  MPI_Comm node = MPI_COMM_NULL;
+  MPI_Comm_split_type(own_, MPI_COMM_TYPE_SHARED, place_.rank, MPI_INFO_NULL, &node);
+  node_leader_ = place_.rank;
+  MPI_Bcast(&node_leader_, 1, MPI_INT, 0, node);
+  MPI_Comm_free(&node);
+}
+
+Transport::~Transport() {
+  MPI_Comm_free(&for_user_);
+  MPI_Comm_free(&own_);
+}
+
+MPI_Request Transport::start_send(int to, int tag, ByteView bytes) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Isend(bytes.data(), count_of(bytes.size()), MPI_BYTE, to, tag, own_, &request);
+  return request;
+}
+
+MPI_Request Transport::start_receive(int from, int tag, std::span<std::byte> into) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Irecv(into.data(), count_of(into.size()), MPI_BYTE, from, tag, own_, &request);
+  return request;
+}
+
+bool Transport::is_done(MPI_Request& request) {
+  int done = 0;
+  MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+  return done != 0;
+}
+
+void Transport::send_and_forget(int to, int tag, ByteView bytes) {
+  MPI_Request request = start_send(to, tag, bytes);
+  // The first message to another host leaves only once MPI has had a few turns to connect.
+  for (int turn = 0; turn < 32 && !is_done(request); ++turn) {
+  }
+  if (request != MPI_REQUEST_NULL) MPI_Request_free(&request);
+}
+
+int Transport::poll(int tag, std::string& message) {
+  int found = 0;
+  MPI_Status status{};
+  MPI_Iprobe(MPI_ANY_SOURCE, tag, own_, &found, &status);
+  if (found == 0) return -1;
+  int size = 0;
+  MPI_Get_count(&status, MPI_BYTE, &size);
+  message.resize(static_cast<std::size_t>(size));
+  MPI_Recv(message.data(), size, MPI_BYTE, status.MPI_SOURCE, tag, own_, MPI_STATUS_IGNORE);
+  return status.MPI_SOURCE;
+}
+
+void Transport::transfer(int from, int to, int tag, std::span<std::byte> bytes) {
+  in_messages(bytes, [&](std::span<std::byte> part) {
+    if (place_.rank == from) MPI_Send(part.data(), count_of(part.size()), MPI_BYTE, to, tag, own_);
+    if (place_.rank == to) {
+      MPI_Recv(part.data(), count_of(part.size()), MPI_BYTE, from, tag, own_, MPI_STATUS_IGNORE);
+    }
+  });
+}
+
+void Transport::broadcast(std::span<std::byte> bytes, int root) {
+  in_messages(bytes, [&](std::span<std::byte> part) {
+    MPI_Bcast(part.data(), count_of(part.size()), MPI_BYTE, root, own_);
+  });
+}
+
+void Transport::all_reduce(std::span<std::byte> values, ElementType type, Op op) {
+  in_messages(values, [&](std::span<std::byte> part) {
+    MPI_Allreduce(MPI_IN_PLACE, part.data(), elements_in(part, type), mpi_type(type), mpi_op(op),
+                  own_);
+  });
+}
+
+void Transport::all_gather(ByteView own, std::byte* all, const std::vector<std::int64_t>& sizes) {
+  if (std::reduce(sizes.begin(), sizes.end()) <= std::int64_t{kLongestMessage}) {
+    const std::vector<int> counts(sizes.begin(), sizes.end());
+    std::vector<int> offsets(counts.size());
+    std::exclusive_scan(counts.begin(), counts.end(), offsets.begin(), 0);
+    MPI_Allgatherv(own.data(), count_of(own.size()), MPI_BYTE, all, counts.data(), offsets.data(),
+                   MPI_BYTE, own_);
+    return;
+  }
+  for (int rank = 0; const std::int64_t size : sizes) {
+    if (rank == place_.rank) std::ranges::copy(own, all);
+    broadcast({all, static_cast<std::size_t>(size)}, rank++);
+    all += size;
+  }
+}
+
+void Transport::reduce_into(std::span<std::byte> values, ByteView other, ElementType type, Op op) {
+  if (values.empty()) return;
+  MPI_Reduce_local(other.data(), values.data(), elements_in(values, type), mpi_type(type),
+                   mpi_op(op));
+}
+
+void Transport::abort(int exit_code) {
+  MPI_Abort(own_, exit_code);
+  std::_Exit(exit_code);
+}
+
+}  // namespace baton::detail

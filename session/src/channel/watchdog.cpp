@@ -1,0 +1,149 @@
+#include "session/src/channel/watchdog.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <future>
+#include <thread>
+#include <utility>
+
+#include "core/src/log.hpp"
+#include "core/src/place.hpp"
+#include "core/src/process.hpp"
+#include "session/src/signals.hpp"
+
+namespace baton::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// How long `train` may take to unwind from a failure, which has 5 s in all to end the job.
+constexpr Seconds kFailureGrace = 3s;
+/// How long past `stop_timeout` the program has to reach a collective call and stop in good order.
+constexpr Seconds kStopGrace = 5s;
+
+}  // namespace
+
+Seconds Stopwatch::lap() {
+  const auto now = std::chrono::steady_clock::now();
+  return std::min<Seconds>(now - std::exchange(last_, now), 500ms);
+}
+
+Watchdog::Watchdog(const Timeouts& timeouts)
+    : timeouts_(timeouts), launcher_(::getppid()), ticker_(50ms, [this] { tick(); }) {}
+
+std::string Watchdog::when() const {
+  const std::int64_t iteration = iteration_.load(std::memory_order_relaxed);
+  return iteration == 0 ? "" : fmt::format(" (iteration {})", iteration);
+}
+
+void Watchdog::set_timeouts(const Timeouts& timeouts) {
+  const std::scoped_lock lock{mutex_};
+  timeouts_ = timeouts;
+}
+
+void Watchdog::set_roster(const Roster& roster) {
+  const std::scoped_lock lock{mutex_};
+  roster_ = roster;
+}
+
+void Watchdog::set_recorder(Recorder recorder) {
+  const std::scoped_lock lock{mutex_};
+  recorder_ = std::move(recorder);
+}
+
+void Watchdog::expect_unwinding(const Ending& ending) {
+  const std::scoped_lock lock{mutex_};
+  standing_ = ending;
+  enter(Phase::unwinding);
+}
+
+void Watchdog::last_words(const Ending& ending, int exit_code) {
+  if (exit_code_.exchange(exit_code) != 0) return;
+  std::unique_lock lock{mutex_};
+  std::packaged_task<bool()> record{
+      [ending, recorder = recorder_] { return !recorder || recorder(ending); }};
+  lock.unlock();
+
+  // The storage may be what is stuck, so it gets a moment and no more.
+  std::future<bool> is_first = record.get_future();
+  std::thread{std::move(record)}.detach();
+  if (is_first.wait_for(1s) != std::future_status::ready || is_first.get()) {
+    log_message(ending.kind == Ending::Kind::stopped ? LogLevel::warning : LogLevel::error,
+                ending.message);
+  }
+  if (::ftrylockfile(stdout) == 0) {
+    static_cast<void>(std::fflush(stdout));
+    ::funlockfile(stdout);
+  }
+}
+
+void Watchdog::tick() {
+  const Seconds lap = stopwatch_.lap();
+  if (const int code = exit_code_; code != 0) {
+    since_last_words_ += lap;
+    if (since_last_words_ > 2s) std::_Exit(code);  // MPI_Abort itself can hang.
+    return;
+  }
+  const std::uint64_t progress = progress_.load(std::memory_order_relaxed);
+  idle_ = std::exchange(seen_progress_, progress) == progress ? idle_ + lap : 0s;
+  if (received_signals().terminate) since_terminate_ += lap;
+
+  if (const auto ending = diagnose()) {
+    last_words(*ending, ending->exit_code());
+    std::_Exit(ending->exit_code());
+  }
+}
+
+std::optional<Ending> Watchdog::diagnose() const {
+  const std::scoped_lock lock{mutex_};
+  const Place place = current_place();
+  // Ranks outlive a killed mpirun, and would keep the trial from the job that replaces them.
+  if (::getppid() != launcher_ && (place.world_size > 1 || environment("OMPI_COMM_WORLD_SIZE"))) {
+    return Ending{Ending::Kind::failed,
+                  fmt::format("the launcher of {} has died{}", roster_.name(place.rank), when())};
+  }
+  if (idle_ == 0s) return std::nullopt;
+
+  const std::string self = roster_.name(place.rank);
+  if (phase() == Phase::mpi) return diagnose_mpi_call(self);
+  if (phase() == Phase::unwinding) {
+    const bool is_stop = standing_.kind == Ending::Kind::stopped;
+    if (idle_ < (is_stop ? timeouts_.stop + kStopGrace : kFailureGrace)) return std::nullopt;
+    return Ending{standing_.kind, fmt::format("{} did not leave train after the run had {}", self,
+                                              is_stop ? "stopped" : "failed")};
+  }
+  if (phase() != Phase::program) return std::nullopt;
+
+  if (timeouts_.step > 0s && idle_ > timeouts_.step) {
+    const auto stopped = roster_.find_stopped_rank();
+    return Ending{Ending::Kind::failed,
+                  fmt::format("{} made no collective call within the step_timeout of {:g} s after "
+                              "{}{}",
+                              stopped ? roster_.name(*stopped) : self, timeouts_.step.count(),
+                              name_of(call_), when())};
+  }
+  if (since_terminate_ > timeouts_.stop + kStopGrace && idle_ > kStopGrace) {
+    return Ending{Ending::Kind::stopped,
+                  fmt::format("stopped without a checkpoint: {} made no collective call within the "
+                              "stop_timeout of {:g} s{}",
+                              self, timeouts_.stop.count(), when())};
+  }
+  return std::nullopt;
+}
+
+std::optional<Ending> Watchdog::diagnose_mpi_call(const std::string& self) const {
+  if (timeouts_.hang == 0s || idle_ < timeouts_.hang) return std::nullopt;
+  // MPI does not say whom it waits for. A host that can see the cause speaks first.
+  const auto stopped = roster_.find_stopped_rank();
+  if (!stopped && idle_ < timeouts_.hang + 1s) return std::nullopt;
+  return Ending{Ending::Kind::failed,
+                fmt::format("{} did not finish {}{} within the hang_timeout of {:g} s",
+                            stopped ? roster_.name(*stopped) : "a rank that " + self + " waits for",
+                            name_of(call_), when(), timeouts_.hang.count())};
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,251 @@
+#include "session/src/save/directory.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+
+#include "checkpoint/src/stored_checkpoint.hpp"
+#include "core/src/files.hpp"
+#include "core/src/text.hpp"
+#include "session/src/channel/messages.hpp"
+#include "session/src/save/relay.hpp"
+#include "session/src/save/wire.hpp"
+
+namespace baton::detail {
+namespace {
+
+constexpr Call kCall{Call::Kind::save};
+
+struct Item {
+  std::string name{};  ///< From the reported folder.
+  bool is_folder = false;
+  bool is_movable = false;  ///< Not reached through a symbolic link, so it is the folder's own.
+
+  void serialize(auto& archive, unsigned /*version*/) { fields(archive, name, is_folder); }
+};
+
+[[noreturn]] void refuse(const Path& folder, std::string_view problem) {
+  throw Refusal(fmt::format("cannot make a checkpoint from {}: {}", folder.string(), problem));
+}
+
+void list_items(const Path& root, const Path& inner, bool is_movable, std::vector<Item>& items) {
+  constexpr std::ptrdiff_t kDeepest = 32;
+  if (std::distance(inner.begin(), inner.end()) > kDeepest) {
+    refuse(root, fmt::format("its folders nest more than {} deep, or a link loops", kDeepest));
+  }
+  for (const std::string& entry : file_system().list(root / inner)) {
+    const std::string name = (inner / entry).string();
+    const FileStatus status = file_system().status(root / name);
+    if (!is_utf8(name)) refuse(root, fmt::format("the name {} is not UTF-8", quote(name)));
+    if (status.type != FileType::regular && status.type != FileType::directory) {
+      refuse(root, fmt::format("{} is neither a file nor a folder", quote(name)));
+    }
+    items.push_back({name, status.type == FileType::directory, is_movable});
+    if (items.back().is_folder) list_items(root, name, is_movable && !status.is_symlink, items);
+  }
+}
+
+bool is_checkpoint(const Path& folder) {
+  try {
+    return Head{folder / kStateFile}.summary().iteration > 0;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// Parents come before what is in them.
+std::vector<Item> list_source(const Checkpoint& source, const Path& trial_dir) {
+  if (CheckpointAccess::stored(source) != nullptr) {
+    refuse(source.path(), "report takes only a Checkpoint::from_directory, or a State");
+  }
+  const Path real = std::filesystem::weakly_canonical(source.path());
+  const Path trial = std::filesystem::weakly_canonical(trial_dir);
+  if (std::ranges::mismatch(real, trial).in1 == real.end()) {
+    refuse(source.path(), "the run itself is inside it. Put the files in a folder of their own.");
+  }
+  // The files of a checkpoint that is reported again are copied, and stay where they are.
+  bool is_in_checkpoint = false;
+  for (Path up = real; up.has_relative_path(); up = up.parent_path()) {
+    is_in_checkpoint = is_in_checkpoint || is_checkpoint(up);
+  }
+  std::vector<Item> items;
+  list_items(source.path(), {}, !is_in_checkpoint, items);
+  return items;
+}
+
+/// Stands in for a file that another rank has already supplied, and checks the bytes against it.
+class Duplicate final : public File {
+ public:
+  Duplicate(const Path& first, std::string complaint)
+      : first_(file_system().open(first, OpenMode::read)), complaint_(std::move(complaint)) {}
+
+  void write(std::int64_t offset, std::span<const ByteView> pieces) override {
+    for (const ByteView piece : pieces) {
+      if (read_text(*first_, offset, std::ssize(piece)) != text_of(piece))
+        throw Refusal(complaint_);
+      end_ = offset += std::ssize(piece);
+    }
+  }
+  void close() override {
+    if (end_ != first_->size()) throw Refusal(complaint_);
+  }
+  void sync() override {}
+  void resize(std::int64_t size) override { end_ = size; }
+  std::int64_t size() override { return end_; }
+  std::int64_t read(std::int64_t offset, std::span<std::byte> into) override {
+    return first_->read(offset, into);
+  }
+
+ private:
+  std::unique_ptr<File> first_;
+  std::string complaint_;
+  std::int64_t end_ = 0;
+};
+
+/// One rank's part in the merge. The lowest rank that has a name supplies it, and the others
+/// compare.
+class Merge {
+ public:
+  Merge(Channel& channel, const RunContext& run, Path target, Path source, std::vector<Item> items)
+      : channel_(channel),
+        run_(run),
+        target_(std::move(target)),
+        source_(std::move(source)),
+        items_(std::move(items)) {}
+
+  std::string run() {
+    suppliers_ =
+        ask(channel_, kCall, items_, [this](const auto& all) { return make_folders(all); });
+    const auto remote = ranks_where(channel_, kCall, !run_.sees_storage && !items_.empty());
+    for (const bool supplies : {true, false}) {
+      if (run_.sees_storage) attempt([&] { run_patiently([&] { place_directly(supplies); }); });
+      for (const int rank : remote) attempt([&] { place_by_relay(rank, supplies); });
+      if (std::string failure = ask(channel_, kCall, failure_, first_text); !failure.empty()) {
+        return failure;
+      }
+    }
+    run_patiently([this] { remove_sources(); });
+    return {};
+  }
+
+ private:
+  void attempt(const std::function<void()>& step) {
+    try {
+      step();
+    } catch (const IoError& error) {
+      if (failure_.empty()) failure_ = error.what();
+    }
+  }
+
+  std::map<std::string, int> make_folders(const std::vector<std::vector<Item>>& all) {
+    std::map<std::string, int> suppliers;
+    std::map<std::string, bool> is_folder;
+    for (int rank = 0; const auto& items : all) {
+      for (const Item& item : items) {
+        const int first = suppliers.try_emplace(item.name, rank).first->second;
+        if (is_folder.try_emplace(item.name, item.is_folder).first->second != item.is_folder) {
+          throw Refusal(conflict(item.name, first, rank));
+        }
+      }
+      ++rank;
+    }
+    attempt([&] {
+      run_patiently([&] {
+        file_system().make_directory(target_.parent_path());
+        file_system().make_directory(target_);
+        for (const auto& [name, folder] : is_folder) {
+          if (folder) file_system().make_directory(target_ / name);
+        }
+      });
+    });
+    return suppliers;
+  }
+
+  static std::string conflict(const std::string& name, int first, int second) {
+    return fmt::format(
+        "ranks {} and {} both reported {}, with different bytes. Give each rank's "
+        "files names of their own, or report them from one rank.",
+        first, second, quote(name));
+  }
+
+  [[nodiscard]] bool is_due(const Item& item, bool supplies) const {
+    return !item.is_folder && (suppliers_.at(item.name) == channel_.place().rank) == supplies;
+  }
+
+  [[nodiscard]] std::unique_ptr<File> create(const std::string& name, int rank) const {
+    const int supplier = suppliers_.at(name);
+    if (supplier == rank) return file_system().open(target_ / name, OpenMode::create);
+    return std::make_unique<Duplicate>(target_ / name, conflict(name, supplier, rank));
+  }
+
+  /// A link costs no copy. It will not do for a file that can be changed under another name.
+  [[nodiscard]] bool try_link(const Item& item) const {
+    const FileStatus status = file_system().status(source_ / item.name);
+    if (!item.is_movable || status.is_symlink || status.has_other_names) return false;
+    try {
+      file_system().link(source_ / item.name, target_ / item.name);
+    } catch (const IoError&) {
+      return false;
+    }
+    return true;
+  }
+
+  void place_directly(bool supplies) const {
+    // Rank 0 syncs every file later, but that does not reach what another host has cached.
+    const bool syncs =
+        channel_.roster().node_of[static_cast<std::size_t>(channel_.place().rank)] != 0;
+    for (const Item& item : items_) {
+      if (!is_due(item, supplies)) continue;
+      if (!supplies || !try_link(item)) {
+        send_copy(source_ / item.name, *create(item.name, channel_.place().rank), syncs);
+      } else if (syncs) {
+        file_system().open(target_ / item.name, OpenMode::read)->sync();
+      }
+    }
+  }
+
+  void place_by_relay(int rank, bool supplies) {
+    const auto send = [&](const CreateFile& create_remote) {
+      attempt([&] {
+        for (const Item& item : items_) {
+          if (is_due(item, supplies))
+            send_copy(source_ / item.name, *create_remote(item.name), false);
+        }
+      });
+    };
+    relay(channel_, kCall, rank, {0}, send,
+          [&](const std::string& name) { return create(name, rank); });
+  }
+
+  void remove_sources() const {
+    for (const Item& item : items_ | std::views::reverse) {
+      try {
+        if (item.is_movable) file_system().remove(source_ / item.name);
+      } catch (const IoError&) {
+        continue;  // A read-only source, or a folder that another rank is still emptying.
+      }
+    }
+  }
+
+  Channel& channel_;
+  const RunContext& run_;
+  Path target_;
+  Path source_;
+  std::vector<Item> items_;
+  std::map<std::string, int> suppliers_;
+  std::string failure_;
+};
+
+}  // namespace
+
+std::string move_directories(Channel& channel, const RunContext& run, const Path& staging,
+                             const std::optional<Checkpoint>& own) {
+  std::vector<Item> items;
+  if (own) run_patiently([&] { items = list_source(*own, run.trial_dir); });
+  return Merge{channel, run, staging / kFilesFolder, own ? own->path() : Path{}, std::move(items)}
+      .run();
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <baton/checkpoint.hpp>
+
+#include <optional>
+#include <string>
+
+#include "session/src/channel/channel.hpp"
+#include "session/src/run_context.hpp"
+
+namespace baton::detail {
+
+/// Collective. Merges the ranks' folders into `staging`/files, and then removes their files.
+///
+/// If the storage fails, every rank returns the same message and the folders stay as they were.
+/// They also stay if it throws Refusal: for one name with different bytes, or a folder that cannot
+/// be a checkpoint.
+std::string move_directories(Channel& channel, const RunContext& run, const Path& staging,
+                             const std::optional<Checkpoint>& own);
+
+}  // namespace baton::detail

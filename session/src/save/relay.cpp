@@ -1,0 +1,138 @@
+#include "session/src/save/relay.hpp"
+
+#include <algorithm>
+#include <exception>
+
+#include "checkpoint/src/body_writer.hpp"
+#include "core/src/files.hpp"
+#include "session/src/channel/links.hpp"
+#include "session/src/channel/messages.hpp"
+
+namespace baton::detail {
+namespace {
+
+struct Step {
+  enum class Kind : std::uint8_t { done, create, write, resize, sync, close };
+
+  Kind kind = Kind::done;
+  std::string name{};
+  std::int64_t offset = 0;
+  std::int64_t size = 0;
+
+  void serialize(auto& archive, unsigned /*version*/) { fields(archive, kind, name, offset, size); }
+};
+
+/// Each step is a meeting of all ranks, so those that only look on stay in touch however slow the
+/// storage is.
+class Relay {
+ public:
+  Relay(Channel& channel, const Call& call, int from, const std::vector<int>& to)
+      : channel_(channel), call_(call), from_(from), to_(to) {}
+
+  std::vector<std::byte>& buffer() { return buffer_; }
+
+  /// Returns the sender's step on every rank, with the bytes of a write in `buffer`.
+  Step pass(const Step& own) {
+    Step step = ask(channel_, call_, own, [this](const std::vector<Step>& all) {
+      return all[static_cast<std::size_t>(from_)];
+    });
+    if (step.kind != Step::Kind::write) return step;
+    const int rank = channel_.place().rank;
+    if (to_.size() == 1 && rank != from_ && rank != to_[0]) return step;
+
+    buffer_.resize(static_cast<std::size_t>(step.size));
+    channel_.run_blocking([this](Transport& transport) {
+      if (to_.size() == 1) {
+        transport.transfer(from_, to_[0], Links::kBulkTag, buffer_);
+      } else {
+        transport.broadcast(buffer_, from_);
+      }
+    });
+    return step;
+  }
+
+ private:
+  Channel& channel_;
+  Call call_;
+  int from_;
+  const std::vector<int>& to_;
+  std::vector<std::byte> buffer_;
+};
+
+class RelayedFile final : public File {
+ public:
+  RelayedFile(Relay& relay, const std::string& name) : relay_(relay) {
+    relay_.pass({Step::Kind::create, name});
+  }
+
+  void write(std::int64_t offset, std::span<const ByteView> pieces) override {
+    std::vector<std::byte>& buffer = relay_.buffer();
+    buffer.clear();
+    for (const ByteView piece : pieces) buffer.insert(buffer.end(), piece.begin(), piece.end());
+    relay_.pass({.kind = Step::Kind::write, .offset = offset, .size = std::ssize(buffer)});
+  }
+  void resize(std::int64_t size) override {
+    relay_.pass({.kind = Step::Kind::resize, .size = size});
+  }
+  void sync() override { relay_.pass({Step::Kind::sync}); }
+  void close() override { relay_.pass({Step::Kind::close}); }
+
+  std::int64_t read(std::int64_t /*offset*/, std::span<std::byte> /*into*/) override {
+    return size();
+  }
+  std::int64_t size() override { throw Error("a relayed file can only be written"); }
+
+ private:
+  Relay& relay_;
+};
+
+void carry_out(const Step& step, ByteView bytes, std::unique_ptr<File>& file,
+               const CreateFile& create) {
+  if (step.kind == Step::Kind::create) file = create(step.name);
+  if (step.kind == Step::Kind::write) write_at(*file, step.offset, bytes);
+  if (step.kind == Step::Kind::resize) file->resize(step.size);
+  if (step.kind == Step::Kind::sync) file->sync();
+  if (step.kind == Step::Kind::close) file->close();
+}
+
+}  // namespace
+
+void relay(Channel& channel, const Call& call, int from, const std::vector<int>& to,
+           const std::function<void(const CreateFile&)>& send, const CreateFile& receive) {
+  Relay route{channel, call, from, to};
+  if (channel.place().rank == from) {
+    send([&](const std::string& name) { return std::make_unique<RelayedFile>(route, name); });
+    route.pass({});
+    return;
+  }
+  const bool receives = std::ranges::count(to, channel.place().rank) != 0;
+  std::unique_ptr<File> file;
+  std::exception_ptr failure;
+  for (Step step = route.pass({}); step.kind != Step::Kind::done; step = route.pass({})) {
+    if (!receives || failure) continue;
+    try {
+      run_patiently([&] { carry_out(step, route.buffer(), file, receive); });
+    } catch (const Error&) {
+      failure = std::current_exception();
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+void send_copy(const Path& source, File& copy, bool sync) {
+  std::unique_ptr<File> file;
+  std::int64_t size = 0;
+  run_patiently([&] {
+    file = file_system().open(source, OpenMode::read);
+    size = file->size();
+  });
+  for (std::int64_t offset = 0; offset < size; offset += kWindowSize) {
+    std::string piece;
+    run_patiently([&] { piece = read_text(*file, offset, std::min(kWindowSize, size - offset)); });
+    write_at(copy, offset, bytes_of(piece));
+  }
+  if (sync) copy.sync();
+  copy.close();
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <boost/serialization/map.hpp>
+
+#include "checkpoint/src/description.hpp"
+#include "session/src/wire.hpp"
+
+namespace baton::detail {
+
+void serialize(auto& archive, Piece& piece, unsigned /*version*/) {
+  fields(archive, piece.name, piece.sharing, piece.type, piece.variant, piece.shape, piece.rank,
+         piece.first, piece.count);
+}
+
+void serialize(auto& archive, Summary& summary, unsigned /*version*/) {
+  fields(archive, summary.iteration, summary.world_size, summary.attempt, summary.trial_id,
+         summary.has_files, summary.metrics, summary.params, summary.positions);
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,198 @@
+// The functions of baton::session, and what they do outside a session.
+
+#include <baton/mpi.hpp>
+#include <baton/session.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <mutex>
+#include <set>
+
+#include "core/src/log.hpp"
+#include "core/src/reduction.hpp"
+#include "session/src/active_session.hpp"
+#include "session/src/channel/transport.hpp"
+#include "session/src/collectives.hpp"
+
+namespace baton {
+namespace {
+
+using detail::Channel;
+using detail::Session;
+
+std::mutex active_mutex;
+Session* active = nullptr;
+thread_local Session* active_on_this_thread = nullptr;
+
+/// Needs `active_mutex`.
+void warn_once(std::string_view function, std::string_view fallback) {
+  static auto& warned = *new std::set<std::string_view>;  // Static destructors may still call.
+  if (!warned.insert(function).second) return;
+  detail::log(detail::LogLevel::warning,
+              "baton::session::{}() was called outside baton::fit, so it {}", function, fallback);
+}
+
+/// `read(session)`, or outside a session a warning and `fallback`.
+template <typename Value, typename Read>
+Value get(std::string_view function, std::string_view warning, Value fallback, const Read& read) {
+  const std::scoped_lock lock{active_mutex};
+  if (active != nullptr) return read(*active);
+  warn_once(function, warning);
+  return fallback;
+}
+
+/// Null outside a session.
+Session* for_collective(std::string_view function, std::string_view warning) {
+  if (active_on_this_thread != nullptr) return active_on_this_thread;
+  const std::scoped_lock lock{active_mutex};
+  if (active != nullptr) {
+    throw Error(
+        fmt::format("baton::session::{}() is collective, and belongs to the thread that "
+                    "runs train",
+                    function));
+  }
+  warn_once(function, warning);
+  return nullptr;
+}
+
+const TrialResources::Node& own_node(const Session& session) {
+  return session.channel().roster().node(session.channel().place().rank);
+}
+
+Metrics report_any(const Metrics& metrics, const State* state,
+                   const std::optional<Checkpoint>& files) {
+  Session* session = for_collective("report", "returns its own values and stores nothing");
+  return session != nullptr ? session->report(metrics, state, files) : detail::resolve(metrics);
+}
+
+constexpr std::string_view kReturnsEmpty = "returns an empty string";
+constexpr std::string_view kAsOneRank = "returns its own values, as on one rank";
+
+}  // namespace
+
+void detail::set_active_session(Session* session) {
+  const std::scoped_lock lock{active_mutex};
+  active = active_on_this_thread = session;
+}
+
+void detail::all_reduce(std::span<std::byte> values, ElementType type, Op op) {
+  if (Session* session = for_collective("all_reduce", kAsOneRank)) {
+    session->collective([&](Channel& channel) { all_reduce(channel, values, type, op); });
+  }
+}
+
+void detail::broadcast(std::span<std::byte> values, int root) {
+  if (Session* session = for_collective("broadcast", kAsOneRank)) {
+    session->collective([&](Channel& channel) { broadcast(channel, values, root); });
+  }
+}
+
+void detail::all_gather(std::span<const std::byte> values, std::size_t element_size,
+                        const std::function<std::byte*(std::size_t)>& allocate) {
+  if (Session* session = for_collective("all_gather", kAsOneRank)) {
+    session->collective(
+        [&](Channel& channel) { all_gather(channel, values, element_size, allocate); });
+  } else {
+    std::ranges::copy(values, allocate(values.size()));
+  }
+}
+
+namespace session {
+
+int get_world_size() {
+  return get("get_world_size", "returns 1", 1,
+             [](const Session& now) { return now.channel().place().world_size; });
+}
+
+int get_world_rank() {
+  return get("get_world_rank", "returns 0", 0,
+             [](const Session& now) { return now.channel().place().rank; });
+}
+
+int get_local_rank() {
+  return get("get_local_rank", "returns 0", 0, [](const Session& now) {
+    const std::vector<int>& ranks = own_node(now).ranks;
+    return static_cast<int>(std::ranges::find(ranks, now.channel().place().rank) - ranks.begin());
+  });
+}
+
+int get_local_world_size() {
+  return get("get_local_world_size", "returns 0", 0,
+             [](const Session& now) { return static_cast<int>(own_node(now).ranks.size()); });
+}
+
+int get_node_rank() {
+  return get("get_node_rank", "returns 0", 0, [](const Session& now) {
+    return now.channel().roster().node_of[static_cast<std::size_t>(now.channel().place().rank)];
+  });
+}
+
+std::string get_experiment_name() {
+  return get("get_experiment_name", kReturnsEmpty, std::string{},
+             [](const Session& now) { return now.context().experiment; });
+}
+
+std::string get_trial_name() {
+  return get("get_trial_name", kReturnsEmpty, std::string{},
+             [](const Session& now) { return now.context().trial; });
+}
+
+std::string get_trial_id() {
+  return get("get_trial_id", kReturnsEmpty, std::string{},
+             [](const Session& now) { return now.context().trial_id; });
+}
+
+std::filesystem::path get_trial_dir() {
+  return get("get_trial_dir", "returns an empty path", std::filesystem::path{},
+             [](const Session& now) { return now.context().trial_dir; });
+}
+
+TrialResources get_trial_resources() {
+  return get("get_trial_resources", "returns an empty list of nodes", TrialResources{},
+             [](const Session& now) { return now.channel().roster().resources; });
+}
+
+std::optional<Checkpoint> get_checkpoint() {
+  return get("get_checkpoint", "returns none", std::optional<Checkpoint>{},
+             [](Session& now) { return now.take_checkpoint(); });
+}
+
+DatasetShard* get_dataset_shard(std::string_view name) {
+  return get<DatasetShard*>("get_dataset_shard", "returns null", nullptr,
+                            [name](const Session& now) { return now.shards().find(name); });
+}
+
+bool should_checkpoint() {
+  return get("should_checkpoint", "returns false", false,
+             [](const Session& now) { return now.should_checkpoint(); });
+}
+
+MPI_Comm get_communicator() {
+  return get<MPI_Comm>("get_communicator", "returns MPI_COMM_SELF", MPI_COMM_SELF,
+                       [](const Session& now) { return now.channel().transport().for_user(); });
+}
+
+Metrics report(const Metrics& metrics) { return report_any(metrics, nullptr, std::nullopt); }
+
+Metrics report(const Metrics& metrics, const State& state) {
+  return report_any(metrics, &state, std::nullopt);
+}
+
+Metrics report(const Metrics& metrics, const std::optional<Checkpoint>& checkpoint) {
+  return report_any(metrics, nullptr, checkpoint);
+}
+
+void wait_for_checkpoint() {
+  if (Session* now = for_collective("wait_for_checkpoint", "returns at once"))
+    now->wait_for_checkpoint();
+}
+
+void barrier() {
+  if (Session* now = for_collective("barrier", "returns at once")) {
+    now->collective([](Channel& channel) { channel.meet({detail::Call::Kind::barrier}); });
+  }
+}
+
+}  // namespace session
+}  // namespace baton

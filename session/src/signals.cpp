@@ -1,0 +1,47 @@
+#include "session/src/signals.hpp"
+
+#include <atomic>
+
+namespace baton::detail {
+namespace {
+
+constexpr std::array kStopSignals{SIGUSR1, SIGTERM, SIGINT};
+
+std::atomic<bool> got_user{false};
+std::atomic<bool> got_terminate{false};
+
+void note_signal(int number) { (number == SIGUSR1 ? got_user : got_terminate).store(true); }
+
+struct sigaction action_for(void (*handler)(int)) {
+  struct sigaction action{};
+  action.sa_handler = handler;
+  action.sa_flags = SA_RESTART;
+  sigemptyset(&action.sa_mask);
+  return action;
+}
+
+}  // namespace
+
+Signals received_signals() { return {got_user.load(), got_terminate.load()}; }
+
+SignalCatcher::SignalCatcher() {
+  got_user = false;
+  got_terminate = false;
+  const struct sigaction action = action_for(note_signal);
+  for (std::size_t i = 0; i < kStopSignals.size(); ++i) {
+    ::sigaction(kStopSignals[i], &action, &previous_[i]);
+  }
+}
+
+SignalCatcher::~SignalCatcher() {
+  for (std::size_t i = 0; i < kStopSignals.size(); ++i) {
+    ::sigaction(kStopSignals[i], &previous_[i], nullptr);
+  }
+}
+
+void ignore_stop_signals() {
+  const struct sigaction action = action_for(SIG_IGN);
+  for (const int number : kStopSignals) ::sigaction(number, &action, nullptr);
+}
+
+}  // namespace baton::detail

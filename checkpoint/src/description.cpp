@@ -176,9 +176,7 @@ Head::Head(Path file) : file_(std::move(file)) {
   }
   if (field(0) > kCheckpointVersion) {
     throw Refusal(
-        fmt::format("{} has format version {}, but Baton {} reads only up to version {}. "
-                    "Use a newer Baton.",
-                    file_.string(), field(0), BATON_VERSION, kCheckpointVersion));
+        newer_format(file_.string(), static_cast<std::int64_t>(field(0)), kCheckpointVersion));
   }
   if (field(1) > static_cast<std::uint64_t>(handle->size())) throw Damage(file_, "is cut short");
 

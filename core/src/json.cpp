@@ -106,6 +106,19 @@ Metrics metrics_from_json(const Json& object) {
   return metrics;
 }
 
+Metrics stored_metrics(const Metrics& metrics) {
+  return metrics_from_json(metrics_to_json(metrics));
+}
+
+std::int64_t whole_number_at(const Json& object, const char* key, std::int64_t most) {
+  const auto member = object.find(key);
+  if (member == object.end() || !member->is_number_unsigned() ||
+      member->get<std::uint64_t>() > static_cast<std::uint64_t>(most)) {
+    throw Error(fmt::format("{} is not a whole number from 0 to {}", quote(key), most));
+  }
+  return member->get<std::int64_t>();
+}
+
 Json parse_json(std::string_view text) {
   // The parser would take a NUL for the end of its input, and pass over what follows.
   if (text.find('\0') != std::string_view::npos) throw Error("JSON holds a NUL byte");

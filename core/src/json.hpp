@@ -26,6 +26,13 @@ Json metrics_to_json(const Metrics& metrics);
 /// Throws Error unless `object` is flat and holds only numbers, booleans and strings.
 Metrics metrics_from_json(const Json& object);
 
+/// What `metrics` read back as, once they are stored.
+Metrics stored_metrics(const Metrics& metrics);
+
+/// Throws Error unless the member is a whole number from 0 to `most`.
+std::int64_t whole_number_at(const Json& object, const char* key,
+                             std::int64_t most = std::int64_t{1} << 62);
+
 /// Throws Error if `text` is not JSON or nests more than 32 deep.
 Json parse_json(std::string_view text);
 /// Bytes that are not UTF-8, as a path may hold, become U+FFFD.

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <ctime>
 
 namespace baton::detail {
 namespace {
@@ -81,6 +83,20 @@ std::string quote_list(const std::vector<std::string>& names) {
   }
   if (names.size() > kMostShown) out += fmt::format(" and {} more", names.size() - kMostShown);
   return out;
+}
+
+std::string newer_format(std::string_view file, std::int64_t version, int newest_known) {
+  return fmt::format(
+      "{} has format version {}, but Baton {} reads only up to version {}. Use a newer Baton.",
+      file, version, BATON_VERSION, newest_known);
+}
+
+std::string utc_time(double seconds) {
+  const auto whole = static_cast<std::time_t>(std::clamp(seconds, 0.0, 1e11));
+  std::tm parts{};
+  ::gmtime_r(&whole, &parts);
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%F %T UTC", &parts)};
 }
 
 }  // namespace baton::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,5 +17,11 @@ std::string quote(std::string_view text);
 
 /// `"a", "b", "c"` for a message: "none" if there are none, and cut short if there are many.
 std::string quote_list(const std::vector<std::string>& names);
+
+/// The refusal of a file whose format is newer than this Baton's.
+std::string newer_format(std::string_view file, std::int64_t version, int newest_known);
+
+/// "2026-01-02 03:04:05 UTC", from seconds since 1970.
+std::string utc_time(double seconds);
 
 }  // namespace baton::detail

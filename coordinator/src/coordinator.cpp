@@ -1,0 +1,43 @@
+#include "coordinator/src/coordinator.hpp"
+
+#include <algorithm>
+
+#include "coordinator/src/scheduler.hpp"
+
+namespace baton::detail {
+namespace {
+
+StopPolicy::Options policy_options(const RunConfig& config, Seconds now) {
+  std::optional<Seconds> limit = config.time_limit;
+  if (const auto left = scheduler_time_left())
+    limit = std::min(limit.value_or(Seconds::max()), now + *left);
+  return {limit, config.stop_timeout, config.checkpoints.interval,
+          config.checkpoints.mean_time_between_failures};
+}
+
+}  // namespace
+
+Coordinator::Coordinator(Trial& trial, const RunConfig& config, Clock::time_point began)
+    : trial_(trial), began_(began), policy_(policy_options(config, now()), now()) {}
+
+Verdict Coordinator::decide(Signals signals) {
+  if (const Seconds write = last_write_; write > Seconds{}) policy_.note_write(write);
+  return policy_.decide(now(), signals);
+}
+
+void Coordinator::record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint) {
+  policy_.note_report(now());
+  trial_.record(iteration, metrics, has_checkpoint);
+}
+
+void Coordinator::note_save(Seconds stall) {
+  write_began_ = now();
+  policy_.note_save(now(), stall);
+}
+
+void Coordinator::commit(const Path& staging, std::int64_t iteration) {
+  trial_.commit(staging, iteration);
+  last_write_ = now() - write_began_.load();
+}
+
+}  // namespace baton::detail

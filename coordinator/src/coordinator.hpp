@@ -1,0 +1,43 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include "coordinator/src/stop_policy.hpp"
+#include "coordinator/src/trial/trial.hpp"
+#include "session/src/controller.hpp"
+
+namespace baton::detail {
+
+/// Rank 0's logic while `train` runs: it hands the session's events to the trial and the stop
+/// policy.
+class Coordinator final : public Controller {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  /// `began` is when `fit` was called. It may ask the scheduler for the time limit.
+  Coordinator(Trial& trial, const RunConfig& config, Clock::time_point began);
+
+  Verdict decide(Signals signals) override;
+  void record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint) override;
+  void note_save(Seconds stall) override;
+  void commit(const Path& staging, std::int64_t iteration) override;
+  void prune() override { trial_.prune(); }
+  void discard_failed_save() override { trial_.clear_leftovers(); }
+
+  [[nodiscard]] std::string stop_reason() const { return std::string{policy_.reason()}; }
+
+ private:
+  [[nodiscard]] Seconds now() const { return Clock::now() - began_; }
+
+  Trial& trial_;
+  Clock::time_point began_;
+  StopPolicy policy_;
+  // These pass between the training thread and the writer.
+  std::atomic<Seconds> write_began_{};
+  std::atomic<Seconds> last_write_{};
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,36 @@
+#include <baton/error.hpp>
+#include <baton/fit.hpp>
+
+#include <atomic>
+#include <memory>
+
+#include "coordinator/src/job.hpp"
+#include "session/src/signals.hpp"
+
+namespace baton {
+namespace {
+
+/// A process has one session at a time.
+class OnlyFit {
+ public:
+  OnlyFit() {
+    if (is_running_.exchange(true)) throw Refusal("baton::fit was called while it was running");
+  }
+  OnlyFit(const OnlyFit&) = delete;
+  OnlyFit& operator=(const OnlyFit&) = delete;
+  ~OnlyFit() { is_running_ = false; }
+
+ private:
+  static inline std::atomic<bool> is_running_ = false;
+};
+
+}  // namespace
+
+Result fit(const RunConfig& config, const std::function<void()>& train) {
+  const OnlyFit only;
+  // Before MPI starts, which is slow: a signal in that time would otherwise kill the rank.
+  const detail::SignalCatcher signals;
+  return detail::Job{config}.run(train);
+}
+
+}  // namespace baton

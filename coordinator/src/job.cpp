@@ -1,0 +1,243 @@
+#include "coordinator/src/job.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "coordinator/src/result_wire.hpp"
+#include "core/src/files.hpp"
+#include "core/src/text.hpp"
+#include "session/src/active_session.hpp"
+#include "session/src/channel/messages.hpp"
+#include "session/src/save/wire.hpp"
+
+namespace baton::detail {
+namespace {
+
+constexpr Call kCall{Call::Kind::start};
+
+/// The settings that every rank needs.
+struct CommonSettings {
+  std::string experiment{};
+  std::string trial{};
+  std::string trial_dir{};
+  std::uint64_t seed = 0;
+  double hang_timeout = 0;
+  double step_timeout = 0;
+  double stop_timeout = 0;
+  LogLevel log_level{};
+
+  void serialize(auto& archive, unsigned /*version*/) {
+    fields(archive, experiment, trial, trial_dir, seed, hang_timeout, step_timeout, stop_timeout,
+           log_level);
+  }
+};
+
+/// Starting MPI can take longer than a short hang_timeout without anything being wrong.
+Timeouts start_up_timeouts(const RunConfig& config) {
+  const bool has_limit = config.hang_timeout > Seconds{};
+  return {.hang = has_limit ? std::max(config.hang_timeout, Seconds{30}) : Seconds{}};
+}
+
+Status status_of(const Ending& ending) {
+  constexpr std::array kStatuses{Status::failed, Status::refused, Status::preempted};
+  return kStatuses.at(static_cast<std::size_t>(ending.kind));
+}
+
+using Sizes = std::map<std::string, std::int64_t>;
+
+bool check_same_datasets(const Roster& roster, const std::vector<Sizes>& all) {
+  const auto describe = [](const Sizes& sizes, Sizes::const_iterator at) {
+    return at == sizes.end() ? "no more"
+                             : fmt::format("{} with {} samples", quote(at->first), at->second);
+  };
+  for (int rank = 0; const Sizes& sizes : all) {
+    if (sizes != all[0]) {
+      const auto [ours, theirs] = std::ranges::mismatch(all[0], sizes);
+      throw Refusal(fmt::format("ranks read different datasets: {} has {}, but {} has {}",
+                                roster.name(0), describe(all[0], ours), roster.name(rank),
+                                describe(sizes, theirs)));
+    }
+    ++rank;
+  }
+  return true;
+}
+
+bool can_write(const Path& file) {
+  try {
+    file_system().open(file, OpenMode::update);
+    return true;
+  } catch (const IoError&) {
+    return false;
+  }
+}
+
+/// Runs a step that touches the trial. An error that comes of the path itself is a bad setting.
+template <typename Step>
+auto refusing_bad_paths(const Step& step) {
+  return [&step] {
+    try {
+      return step();
+    } catch (const IoError& error) {
+      constexpr std::array kOfThePath{EACCES,  EPERM,  EROFS, ENOENT,
+                                      ENOTDIR, EISDIR, ELOOP, ENAMETOOLONG};
+      if (std::ranges::count(kOfThePath, error.code()) == 0) throw;
+      throw Refusal(
+          fmt::format("{}. Choose a storage folder that this user can write.", error.what()));
+    }
+  };
+}
+
+}  // namespace
+
+Job::Job(const RunConfig& config) : config_(config), channel_(start_up_timeouts(config)) {
+  channel_.set_hooks({.announce = [this](const Ending& ending) { announce(ending); }});
+}
+
+Result Job::run(const std::function<void()>& train) {
+  std::optional<Ending> ending = set_up();
+  if (!ending) {
+    Session session{channel_, context_, *shards_, coordinator_.get(),
+                    [this](const Ending& end) { announce(end); }};
+    ending = session.run(train);
+  }
+  channel_.watchdog().set_recorder({});
+  run_patiently([this] { readable_.reset(); });
+  // Every rank is done with its files before any can leave, which would end the others.
+  return share_result(channel_, [&] { return conclude(ending); });
+}
+
+std::optional<Ending> Job::set_up() {
+  try {
+    try {
+      agree_on_settings();
+      open_datasets();
+      open_trial();
+      find_start();
+      begin_attempt();
+    } catch (...) {
+      channel_.fail(set_up_failure(), true);
+    }
+  } catch (const Error&) {
+    return channel_.reopen();
+  }
+  return std::nullopt;
+}
+
+Ending Job::set_up_failure() const {
+  Ending ending = ending_for_current_exception();
+  // Only the lowest rank's is shown, so any other than rank 0 has met something that rank 0 did
+  // not.
+  if (!channel_.is_root()) {
+    ending.message =
+        fmt::format("{}: {}", channel_.roster().name(channel_.place().rank), ending.message);
+  }
+  return ending;
+}
+
+void Job::agree_on_settings() {
+  const CommonSettings common = from_root(channel_, kCall, [this] {
+    settings_ = resolve_settings(config_);
+    const RunConfig& config = settings_.config;
+    return CommonSettings{config.experiment,           config.trial,
+                          settings_.trial_dir(),       config.seed,
+                          config.hang_timeout.count(), config.step_timeout.count(),
+                          config.stop_timeout.count(), settings_.log_level};
+  });
+  context_ = {.experiment = common.experiment,
+              .trial = common.trial,
+              .trial_dir = common.trial_dir,
+              .params = settings_.config.params};
+  seed_ = common.seed;
+  set_log_level(common.log_level);
+  channel_.set_timeouts(
+      {Seconds{common.hang_timeout}, Seconds{common.step_timeout}, Seconds{common.stop_timeout}});
+}
+
+void Job::open_datasets() {
+  run_patiently(
+      [this] { shards_ = std::make_unique<Shards>(config_.datasets, seed_, channel_.place()); });
+  ask(channel_, kCall, shards_->sizes(), [this](const std::vector<Sizes>& all) {
+    return check_same_datasets(channel_.roster(), all);
+  });
+}
+
+void Job::open_trial() {
+  const std::string proof = from_root(channel_, kCall, refusing_bad_paths([this] {
+                                        trial_ = std::make_unique<Trial>(settings_);
+                                        return trial_->proof_of_access().string();
+                                      }));
+  context_.sees_storage = channel_.is_root();
+  if (!channel_.is_root()) run_patiently([&] { context_.sees_storage = can_write(proof); });
+  context_.all_see_storage = ranks_where(channel_, kCall, !context_.sees_storage).empty();
+}
+
+void Job::find_start() {
+  std::vector<Path> candidates;
+  if (trial_) run_patiently([&] { candidates = trial_->candidates(); });
+  const Resumption resumption = find_good_checkpoint(channel_, candidates, context_.sees_storage);
+
+  std::optional<Summary> start;
+  if (resumption.checkpoint) start = resumption.checkpoint->summary();
+  context_.trial_id = from_root(channel_, kCall, [&] {
+    trial_->choose(start, resumption.damage);
+    return trial_->id();
+  });
+  if (start) shards_->resume(start->positions, resumption.checkpoint->folder().string());
+
+  readable_ = std::make_unique<ReadableCheckpoint>(channel_, resumption,
+                                                   context_.trial_id + context_.trial_dir.string());
+  context_.checkpoint = readable_->get();
+}
+
+void Job::begin_attempt() {
+  context_.attempt =
+      from_root(channel_, kCall, refusing_bad_paths([this] {
+                  std::vector<std::string> hosts;
+                  for (const auto& node : channel_.roster().resources.nodes)
+                    hosts.push_back(node.host);
+                  trial_->begin(channel_.place().world_size, std::move(hosts));
+                  coordinator_ = std::make_unique<Coordinator>(*trial_, settings_.config, began_);
+                  return trial_->attempt();
+                }));
+  if (!context_.sees_storage) return;
+  if (!channel_.is_root()) set_log_file(log_file_for(context_.trial_dir, channel_.place().rank));
+  channel_.watchdog().set_recorder(
+      [folder = context_.trial_dir, attempt = context_.attempt](const Ending& ending) {
+        return leave_last_words(folder, attempt, status_of(ending), ending.message);
+      });
+}
+
+void Job::announce(const Ending& ending) {
+  // The words are left now, in case a rank that does not unwind has the job aborted.
+  if (!coordinator_ ||
+      leave_last_words(context_.trial_dir, context_.attempt, status_of(ending), ending.message)) {
+    log_message(LogLevel::error, ending.message);
+  }
+}
+
+Result Job::conclude(const std::optional<Ending>& ending) {
+  const Status status = ending ? status_of(*ending) : Status::finished;
+  std::string reason = ending ? ending->message : "";
+  Result result{.status = status, .error = reason, .trial_dir = context_.trial_dir};
+  if (coordinator_) {
+    if (status == Status::preempted) {
+      reason = fmt::format("stopped by {}{}{}", coordinator_->stop_reason(),
+                           reason.empty() ? "" : "; ", reason);
+    }
+    result = trial_->end(status, reason);
+  }
+  if (result.status == Status::preempted) {
+    log(LogLevel::info, "{}. Run it again to go on from {}.", reason,
+        result.latest_checkpoint ? result.latest_checkpoint->path().filename().string()
+                                 : "the start");
+  }
+  set_log_file({});
+  coordinator_.reset();
+  trial_.reset();
+  return result;
+}
+
+}  // namespace baton::detail

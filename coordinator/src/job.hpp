@@ -1,0 +1,57 @@
+#pragma once
+
+#include <baton/result.hpp>
+#include <baton/run_config.hpp>
+
+#include <functional>
+#include <optional>
+
+#include "coordinator/src/coordinator.hpp"
+#include "coordinator/src/resume.hpp"
+#include "coordinator/src/settings.hpp"
+#include "coordinator/src/trial/trial.hpp"
+#include "session/src/channel/channel.hpp"
+#include "session/src/data/shards.hpp"
+#include "session/src/run_context.hpp"
+
+namespace baton::detail {
+
+/// One call of `fit` on one rank. All ranks take the same steps in the same order, and whatever can
+/// refuse the run comes before the first step that changes the trial.
+class Job {
+ public:
+  /// Collective.
+  explicit Job(const RunConfig& config);
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+  ~Job() { set_log_file({}); }
+
+  /// Collective.
+  Result run(const std::function<void()>& train);
+
+ private:
+  std::optional<Ending> set_up();
+  void agree_on_settings();
+  void open_datasets();
+  void open_trial();
+  void find_start();
+  void begin_attempt();
+  [[nodiscard]] Ending set_up_failure() const;
+  void announce(const Ending& ending);
+  Result conclude(const std::optional<Ending>& ending);
+
+  const RunConfig& config_;
+  Coordinator::Clock::time_point began_ = Coordinator::Clock::now();
+  Channel channel_;
+  RunContext context_;
+  std::uint64_t seed_ = 0;
+  std::unique_ptr<Shards> shards_;
+  std::unique_ptr<ReadableCheckpoint> readable_;
+
+  // On rank 0 only.
+  Settings settings_;
+  std::unique_ptr<Trial> trial_;
+  std::unique_ptr<Coordinator> coordinator_;
+};
+
+}  // namespace baton::detail

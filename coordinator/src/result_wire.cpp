@@ -1,0 +1,61 @@
+#include "coordinator/src/result_wire.hpp"
+
+#include "checkpoint/src/stored_checkpoint.hpp"
+#include "session/src/channel/messages.hpp"
+#include "session/src/save/wire.hpp"
+
+namespace baton::detail {
+namespace {
+
+struct CheckpointMessage {
+  std::string folder{};
+  Summary summary{};
+
+  void serialize(auto& archive, unsigned /*version*/) { fields(archive, folder, summary); }
+};
+
+struct ResultMessage {
+  Status status{};
+  std::string error{};
+  Metrics metrics{};
+  std::string trial_dir{};
+  std::vector<CheckpointMessage> best_then_latest{};
+
+  void serialize(auto& archive, unsigned /*version*/) {
+    fields(archive, status, error, metrics, trial_dir, best_then_latest);
+  }
+};
+
+ResultMessage to_message(Result result) {
+  ResultMessage message{result.status, result.error, result.metrics, result.trial_dir};
+  if (result.latest_checkpoint) result.best_checkpoints.push_back(*result.latest_checkpoint);
+  for (const Checkpoint& checkpoint : result.best_checkpoints) {
+    message.best_then_latest.push_back(
+        {checkpoint.path(), CheckpointAccess::stored(checkpoint)->summary()});
+  }
+  return message;
+}
+
+Result from_message(const ResultMessage& message) {
+  Result result{.status = message.status,
+                .error = message.error,
+                .metrics = message.metrics,
+                .trial_dir = message.trial_dir};
+  for (const auto& [folder, summary] : message.best_then_latest) {
+    result.best_checkpoints.push_back(
+        CheckpointAccess::wrap(std::make_shared<StoredCheckpoint>(folder, summary)));
+  }
+  if (result.best_checkpoints.empty()) return result;
+  result.latest_checkpoint = result.best_checkpoints.back();
+  result.best_checkpoints.pop_back();
+  result.best_checkpoint = result.best_checkpoints.front();
+  return result;
+}
+
+}  // namespace
+
+Result share_result(Channel& channel, const std::function<Result()>& make) {
+  return from_message(from_root(channel, {Call::Kind::finish}, [&] { return to_message(make()); }));
+}
+
+}  // namespace baton::detail

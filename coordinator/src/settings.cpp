@@ -1,0 +1,88 @@
+#include "coordinator/src/settings.hpp"
+
+#include <baton/error.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cmath>
+
+#include "coordinator/src/scheduler.hpp"
+#include "core/src/process.hpp"
+#include "core/src/reduction.hpp"
+#include "core/src/text.hpp"
+
+namespace baton::detail {
+namespace {
+
+void check_name(std::string_view setting, const std::string& name) {
+  constexpr std::size_t kLongest = 255;
+  const auto refuse = [&](std::string_view problem) {
+    throw Refusal(fmt::format("the {} name {} {}. It becomes the name of one folder.", setting,
+                              quote(name.substr(0, kLongest)), problem));
+  };
+  if (name.find('/') != std::string::npos) refuse(R"(contains "/")");
+  if (name.find("..") != std::string::npos) refuse(R"(contains "..")");
+  if (name == ".") refuse("is not allowed");
+  if (name.size() > kLongest) refuse(fmt::format("is longer than {} bytes", kLongest));
+  if (!is_utf8(name)) refuse("is not UTF-8");
+  if (std::ranges::any_of(name, [](unsigned char c) { return c < ' ' || c == 0x7F; })) {
+    refuse("contains a control character");
+  }
+}
+
+void check_duration(std::string_view setting, Seconds value) {
+  if (std::isnan(value.count()) || value.count() < 0) {
+    throw Refusal(fmt::format("{} is {} s, but must not be negative", setting, value.count()));
+  }
+}
+
+void check(const RunConfig& config) {
+  check_name("experiment", config.experiment);
+  check_name("trial", config.trial);
+  if (config.storage.native().find('\0') != std::string::npos) {
+    throw Refusal("the storage path contains a NUL byte");
+  }
+  if (const auto keep = config.checkpoints.keep; keep && *keep < 1) {
+    throw Refusal(
+        fmt::format("checkpoints.keep is {}, but must be at least 1. Leave it unset to "
+                    "keep every checkpoint.",
+                    std::int64_t{*keep}));
+  }
+  check_duration("checkpoints.interval", config.checkpoints.interval);
+  check_duration("checkpoints.mean_time_between_failures",
+                 config.checkpoints.mean_time_between_failures);
+  check_duration("time_limit", config.time_limit.value_or(Seconds{}));
+  check_duration("stop_timeout", config.stop_timeout);
+  check_duration("hang_timeout", config.hang_timeout);
+  check_duration("step_timeout", config.step_timeout);
+}
+
+LogLevel log_level_from_environment() {
+  const std::vector<std::string> names{"debug", "info", "warning", "error", "off"};
+  const std::string name = environment("BATON_LOG_LEVEL").value_or("info");
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) {
+    throw Refusal(fmt::format("BATON_LOG_LEVEL is {}, but must be one of {}", quote(name),
+                              quote_list(names)));
+  }
+  return static_cast<LogLevel>(found - names.begin());
+}
+
+}  // namespace
+
+Settings resolve_settings(const RunConfig& config) {
+  Settings settings{config, log_level_from_environment()};
+  RunConfig& resolved = settings.config;
+  if (resolved.experiment.empty()) resolved.experiment = program_invocation_short_name;
+  if (resolved.trial.empty()) resolved.trial = scheduler_array_index().value_or("main");
+  if (resolved.storage.empty())
+    throw Refusal(R"(the storage path is empty. Use "." for the working folder.)");
+  resolved.storage = std::filesystem::absolute(resolved.storage);
+  resolved.params = resolve(resolved.params);
+  check(resolved);
+  return settings;
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <baton/run_config.hpp>
+
+#include "core/src/log.hpp"
+
+namespace baton::detail {
+
+/// A RunConfig with nothing left to look up. Rank 0 works it out for all.
+struct Settings {
+  RunConfig config{};  ///< With both names set, and an absolute storage path.
+  LogLevel log_level = LogLevel::info;
+
+  [[nodiscard]] std::filesystem::path trial_dir() const {
+    return config.storage / config.experiment / config.trial;
+  }
+};
+
+/// Throws Refusal, naming the setting, for one that is not valid.
+Settings resolve_settings(const RunConfig& config);
+
+}  // namespace baton::detail

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <baton/checkpoint_config.hpp>
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "session/src/controller.hpp"
+
+namespace baton::detail {
+
+/// Daly's estimate of the time between checkpoints that loses the least.
+Seconds optimal_interval(Seconds cost, Seconds mean_time_between_failures);
+
+/// Decides when to save and when to stop. It reads no clock: times are given, from the start of
+/// `fit`.
+class StopPolicy {
+ public:
+  struct Options {
+    std::optional<Seconds> time_limit{};
+    Seconds stop_timeout{};
+    Seconds interval{};
+    Seconds mean_time_between_failures{};
+  };
+
+  /// `now` is when `train` starts.
+  StopPolicy(const Options& options, Seconds now);
+
+  void note_report(Seconds now);
+  /// A save was handed to the writer at `now`, after holding up the loop for `stall`.
+  void note_save(Seconds now, Seconds stall);
+  /// How long the writer took over a save.
+  void note_write(Seconds duration);
+
+  Verdict decide(Seconds now, Signals signals);
+
+  /// What made a stop pending, as in "stopped by ...". Empty if nothing has.
+  [[nodiscard]] std::string_view reason() const { return reason_; }
+
+ private:
+  [[nodiscard]] bool is_near_limit(Seconds now) const;
+  [[nodiscard]] bool is_save_due(Seconds now) const;
+
+  Options options_;
+  Seconds last_report_;
+  Seconds last_save_;
+  std::int64_t reports_ = 0;
+  Seconds longest_step_{};
+  std::optional<Seconds> usual_stall_;
+  Seconds longest_stall_{};
+  std::optional<Seconds> last_write_;
+  Seconds longest_write_{};
+  std::optional<Seconds> terminated_at_;
+  std::string_view reason_;
+};
+
+}  // namespace baton::detail

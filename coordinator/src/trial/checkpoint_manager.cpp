@@ -1,0 +1,99 @@
+#include "coordinator/src/trial/checkpoint_manager.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "core/src/json.hpp"
+#include "core/src/log.hpp"
+#include "core/src/text.hpp"
+
+namespace baton::detail {
+namespace {
+
+bool is_number(const Metrics::Value& value) {
+  return std::holds_alternative<double>(value) || std::holds_alternative<std::int64_t>(value);
+}
+
+double score_in(const Metrics& metrics, const std::string& key) {
+  const bool has_score = metrics.contains(key) && is_number(metrics.at(key));
+  return has_score ? metrics.number(key) : std::numeric_limits<double>::quiet_NaN();
+}
+
+}  // namespace
+
+CheckpointManager::CheckpointManager(CheckpointStore store, CheckpointConfig config)
+    : store_(std::move(store)), config_(std::move(config)), may_warn_(!config_.metric.empty()) {}
+
+void CheckpointManager::note_report(const Metrics& metrics, bool has_checkpoint) {
+  if (config_.metric.empty()) return;
+  const bool has_metric = metrics.contains(config_.metric);
+  if (has_checkpoint && has_metric && !is_number(metrics.at(config_.metric))) {
+    throw Refusal(fmt::format("checkpoints are ranked by {}, but its value {} is not a number",
+                              quote(config_.metric), to_json_text(metrics.at(config_.metric))));
+  }
+  constexpr std::size_t kMostKeys = 1000;
+  const std::scoped_lock lock{mutex_};
+  may_warn_ = may_warn_ && !has_metric;
+  if (!may_warn_ || reported_keys_.size() >= kMostKeys) return;
+  for (const auto& entry : metrics) reported_keys_.insert(entry.key);
+}
+
+std::vector<Candidate> CheckpointManager::candidates() {
+  const auto folders = store_.list();
+  std::erase_if(known_, [&](const auto& entry) { return !folders.contains(entry.first); });
+  std::vector<Candidate> found;
+  for (const auto& [iteration, folder] : folders) {
+    try {
+      if (!known_.contains(iteration)) {
+        auto checkpoint = std::make_shared<StoredCheckpoint>(folder);
+        if (checkpoint->summary().iteration != iteration) continue;
+        known_[iteration] = std::move(checkpoint);
+      }
+      found.push_back({iteration, score_in(known_[iteration]->summary().metrics, config_.metric)});
+    } catch (const Error& error) {
+      log(LogLevel::debug, "not ranking {}: {}", folder.string(), error.what());
+    }
+  }
+  return found;
+}
+
+void CheckpointManager::warn_of_unknown_metric() {
+  const std::scoped_lock lock{mutex_};
+  const auto has_metric = [this](const auto& entry) {
+    return entry.second->summary().metrics.contains(config_.metric);
+  };
+  if (!std::exchange(may_warn_, false) || std::ranges::any_of(known_, has_metric)) return;
+  log(LogLevel::warning,
+      "checkpoints are ranked by {}, which no report has had so far, so the latest "
+      "are kept. The keys are: {}",
+      quote(config_.metric), quote_list({reported_keys_.begin(), reported_keys_.end()}));
+}
+
+void CheckpointManager::prune() {
+  if (!config_.keep) return;
+  const std::vector<Candidate> all = candidates();
+  const Iterations kept = kept_by(keep_rules(config_), all);
+  if (kept.size() < all.size()) warn_of_unknown_metric();
+  for (const Candidate& candidate : all) {
+    if (kept.contains(candidate.iteration)) continue;
+    store_.prune(known_.at(candidate.iteration)->folder());
+    log(LogLevel::debug, "pruned {}", checkpoint_name(candidate.iteration));
+  }
+}
+
+void CheckpointManager::describe(Result& result) {
+  const std::vector<Candidate> all = candidates();
+  result.best_checkpoints.clear();
+  for (const std::int64_t iteration : rank_candidates(all, config_.order)) {
+    if (config_.keep && std::ssize(result.best_checkpoints) >= *config_.keep) break;
+    result.best_checkpoints.push_back(CheckpointAccess::wrap(known_.at(iteration)));
+  }
+  if (all.empty()) return;
+  result.best_checkpoint = result.best_checkpoints.front();
+  result.latest_checkpoint = CheckpointAccess::wrap(known_.at(all.back().iteration));
+}
+
+}  // namespace baton::detail

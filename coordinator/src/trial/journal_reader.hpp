@@ -1,0 +1,34 @@
+#pragma once
+
+#include <baton/metrics.hpp>
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string_view>
+
+#include "core/src/file_system.hpp"
+
+namespace baton::detail {
+
+inline constexpr std::string_view kJournalFile = "metrics.jsonl";
+
+struct JournalLine {
+  std::int64_t iteration = 0;
+  double time = 0;
+  int attempt = 0;
+  Metrics metrics{};
+};
+
+/// Nothing if the text is torn or is no journal line.
+std::optional<JournalLine> parse_journal_line(std::string_view text);
+
+/// Calls `visit(offset, text)` for each line from the last to the first, until it returns false.
+/// The text ends with its newline, if it has one. Only as much of the file is read as is visited.
+void read_lines_backwards(File& file,
+                          const std::function<bool(std::int64_t, std::string_view)>& visit);
+
+/// The last whole line of a trial's journal. Safe while a job is writing it.
+std::optional<JournalLine> last_journal_line(const Path& trial_dir);
+
+}  // namespace baton::detail

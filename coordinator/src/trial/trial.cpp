@@ -1,0 +1,256 @@
+#include "coordinator/src/trial/trial.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "coordinator/src/scheduler.hpp"
+#include "coordinator/src/trial/journal_reader.hpp"
+#include "coordinator/src/trial/params.hpp"
+#include "core/src/files.hpp"
+#include "core/src/log.hpp"
+#include "core/src/patience.hpp"
+#include "core/src/process.hpp"
+
+namespace baton::detail {
+namespace {
+
+const Path& created(const Path& folder) {
+  make_directories(folder);
+  return folder;
+}
+
+Metrics describe_settings(const RunConfig& config) {
+  const CheckpointConfig& checkpoints = config.checkpoints;
+  Metrics settings{
+      {"checkpoints/metric", checkpoints.metric},
+      {"checkpoints/order", checkpoints.order == Order::min ? "min" : "max"},
+      {"checkpoints/interval", checkpoints.interval.count()},
+      {"checkpoints/mean_time_between_failures", checkpoints.mean_time_between_failures.count()},
+      {"seed", std::to_string(config.seed)},  // As text, since JSON readers round large numbers.
+      {"stop_timeout", config.stop_timeout.count()},
+      {"hang_timeout", config.hang_timeout.count()},
+      {"step_timeout", config.step_timeout.count()}};
+  if (checkpoints.keep) settings.set("checkpoints/keep", std::int64_t{*checkpoints.keep});
+  if (config.time_limit) settings.set("time_limit", config.time_limit->count());
+  if (!config.resume_from.path.empty())
+    settings.set("resume_from", config.resume_from.path.string());
+  return settings;
+}
+
+void warn_on_failure(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    log(LogLevel::warning, "{}. Old files stay for now.", error.what());
+  }
+}
+
+}  // namespace
+
+Path log_file_for(const Path& trial_dir, int rank) {
+  return trial_dir / "logs" / (rank_label(rank) + ".log");
+}
+
+Trial::Trial(Settings settings)
+    : settings_(std::move(settings)),
+      folder_(settings_.trial_dir()),
+      lease_(created(folder_)),
+      store_(folder_),
+      manager_(store_, settings_.config.checkpoints),
+      record_(read_run_record(folder_).value_or(RunRecord{})),
+      has_own_checkpoints_(!store_.list().empty()) {}
+
+std::vector<Path> Trial::candidates() const {
+  std::vector<Path> paths;
+  const auto own = store_.list();
+  for (const auto& [iteration, path] : own | std::views::reverse) paths.push_back(path);
+  if (!paths.empty()) return paths;
+
+  if (const auto damaged = store_.list_damaged(); !damaged.empty()) {
+    throw Refusal(
+        fmt::format("cannot resume {}: it has only damaged checkpoints, such as {}. To "
+                    "start over, move them out of its checkpoints folder.",
+                    folder_.string(), damaged.back()));
+  }
+  if (const Path& other = settings_.config.resume_from.path; !other.empty()) {
+    try {
+      paths.push_back(Checkpoint::open(other).path());
+    } catch (const Refusal& refusal) {
+      throw Refusal(fmt::format("resume_from: {}", refusal.what()));
+    }
+  }
+  return paths;
+}
+
+void Trial::choose(const std::optional<Summary>& start, const std::vector<std::string>& damage) {
+  constexpr std::size_t kMostNamed = 3;
+  if (!start && !damage.empty()) {
+    throw Refusal(fmt::format(
+        "cannot resume {}: no checkpoint is good. {}{}. Nothing was changed. Put back a good copy, "
+        "or "
+        "start another trial.",
+        folder_.string(),
+        fmt::join(std::span{damage}.first(std::min(damage.size(), kMostNamed)), "; "),
+        damage.size() > kMostNamed ? fmt::format("; and {} more", damage.size() - kMostNamed)
+                                   : ""));
+  }
+  if (start && has_own_checkpoints_) check_params(*start);
+  const std::vector<Path> tried = damage.empty() ? std::vector<Path>{} : candidates();
+  for (std::size_t i = 0; i < damage.size(); ++i) damaged_.emplace_back(tried.at(i), damage[i]);
+  attempt_.start_iteration = attempt_.end_iteration = start ? start->iteration : 0;
+  identify(has_own_checkpoints_ ? start : std::nullopt);
+}
+
+void Trial::check_params(const Summary& start) const {
+  const RunConfig& config = settings_.config;
+  const auto changes = changed_params(start.params, config.params, config.may_change);
+  if (changes.empty()) return;
+  throw Refusal(
+      fmt::format("cannot resume {}: its params have changed since {}: {}. Restore them, "
+                  "list their keys in may_change, or start another trial.",
+                  folder_.string(), checkpoint_name(start.iteration), fmt::join(changes, "; ")));
+}
+
+void Trial::identify(const std::optional<Summary>& start) {
+  // The checkpoint and the journal stand in for a run.json that is damaged or out of date.
+  if (record_.id.empty()) record_.id = start ? start->trial_id : random_token();
+  const auto line = last_journal_line(folder_);
+  attempt_.number = 1 + std::max({record_.attempts.empty() ? 0 : record_.attempts.back().number,
+                                  start ? start->attempt : 0, line ? line->attempt : 0});
+}
+
+void Trial::begin(int world_size, std::vector<std::string> hosts) {
+  attempt_.started = unix_time();
+  attempt_.world_size = world_size;
+  attempt_.hosts = std::move(hosts);
+  attempt_.job = scheduler_job_id().value_or("");
+
+  // What a crash has left goes first, since it may be what fills the disk.
+  lease_.check();
+  clear_leftovers();
+  make_directories(folder_ / "logs");
+  make_directories(store_.folder());
+  // The job that named the checkpoint may have died before it made that name durable.
+  file_system().sync_directory(store_.folder());
+
+  const bool is_untouched = record_.is_finished() && damaged_.empty();
+  if (!is_untouched) set_log_file(log_file_for(folder_, 0));
+  for (const auto& [path, damage] : damaged_) {
+    const Path aside = store_.set_aside(path, "damaged");
+    log(LogLevel::warning, "{}. The checkpoint is set aside as {}.", damage,
+        aside.filename().string());
+  }
+  journal_.emplace(folder_);
+  // An earlier start with this number may have left some, without ever being recorded.
+  forget_last_words(folder_, attempt_.number);
+
+  if (has_own_checkpoints_) {
+    log(LogLevel::info, "resuming {} from {}", folder_.string(),
+        checkpoint_name(attempt_.start_iteration));
+  } else if (attempt_.start_iteration > 0) {
+    log(LogLevel::info, "starting {} from {}", folder_.string(),
+        settings_.config.resume_from.path.string());
+  } else if (attempt_.number > 1) {
+    log(LogLevel::warning, "{} has no checkpoint, so it starts over", folder_.string());
+  }
+  if (!is_untouched) record_attempt();
+}
+
+void Trial::record_attempt() {
+  set_log_file(log_file_for(folder_, 0));
+  const Path path = folder_ / kRunFile;
+  if (record_.attempts.empty() && path_exists(path)) {
+    const Path aside = unused_name(folder_ / "logs" / "damaged_run.json");
+    file_system().rename(path, aside);
+    log(LogLevel::warning, "{} was damaged and has been rebuilt; the old one is {}", kRunFile,
+        aside.string());
+  }
+  if (!record_.attempts.empty() && record_.attempts.back().status == Status::running) {
+    complete_dead_attempt(folder_, record_.attempts.back());
+  }
+  record_.experiment = settings_.config.experiment;
+  record_.trial = settings_.config.trial;
+  record_.settings = describe_settings(settings_.config);
+  record_.params = settings_.config.params;
+  record_.attempts.push_back(attempt_);
+  is_recorded_ = true;
+  replace_file(path, encode_run_record(record_));
+}
+
+void Trial::record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint) {
+  manager_.note_report(metrics, has_checkpoint);
+  lease_.check_cheaply();
+  if (!last_report_) {
+    run_patiently([this] {
+      if (!is_recorded_) record_attempt();
+      journal_.value().roll_back(has_own_checkpoints_ ? attempt_.start_iteration : 0);
+    });
+  }
+  journal_.value().append(iteration, attempt_.number, metrics);
+  last_report_ = metrics;
+  attempt_.end_iteration = iteration;
+}
+
+void Trial::commit(const Path& staging, std::int64_t iteration) {
+  journal_.value().sync();
+  lease_.check();
+  store_.publish(staging, iteration);
+  log(LogLevel::debug, "saved {}", checkpoint_name(iteration));
+}
+
+void Trial::prune() {
+  warn_on_failure([this] {
+    lease_.check();
+    manager_.prune();
+  });
+}
+
+void Trial::clear_leftovers() {
+  warn_on_failure([this] {
+    lease_.check();
+    store_.clear_leftovers();
+  });
+}
+
+void Trial::record_end(Status status, const std::string& reason) {
+  attempt_.status = status;
+  attempt_.reason = reason;
+  attempt_.ended = unix_time();
+  record_.attempts.back() = attempt_;
+  lease_.check();
+  replace_file(folder_ / kRunFile, encode_run_record(record_));
+}
+
+Result Trial::end(Status status, const std::string& reason) {
+  const bool is_error = status == Status::failed || status == Status::refused;
+  Result result{.status = status, .error = is_error ? reason : "", .trial_dir = folder_};
+  const auto attempt_to = [&](const std::function<void()>& step) {
+    try {
+      step();
+    } catch (const Error& error) {
+      if (result.status == Status::failed || result.status == Status::refused) return;
+      result.status = Status::failed;
+      result.error = error.what();
+      log_message(LogLevel::error, result.error);
+    }
+  };
+  if (is_recorded_) {
+    if (!is_error && !last_report_) prune();  // The last job may have died before it could.
+    attempt_to([this] {
+      lease_.check();
+      journal_.value().sync();
+    });
+    attempt_to([&] { record_end(result.status, result.error.empty() ? reason : result.error); });
+  }
+  attempt_to([&] {
+    manager_.describe(result);
+    result.metrics =
+        last_report_ ? *last_report_ : last_journal_line(folder_).value_or(JournalLine{}).metrics;
+  });
+  return result;
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "checkpoint/src/description.hpp"
+#include "checkpoint/src/store.hpp"
+#include "coordinator/src/settings.hpp"
+#include "coordinator/src/trial/checkpoint_manager.hpp"
+#include "coordinator/src/trial/journal.hpp"
+#include "coordinator/src/trial/lease.hpp"
+#include "coordinator/src/trial/run_record.hpp"
+
+namespace baton::detail {
+
+/// A trial's folder in the hands of its one writer, for one attempt. It needs no MPI. The calls
+/// come in the order in which they are declared; the three for saves may come from the writer
+/// thread.
+class Trial {
+ public:
+  /// Creates the folder or takes it over, and changes nothing else. Throws Refusal if it cannot be
+  /// written, is in use, or has a newer format.
+  explicit Trial(Settings settings);
+
+  [[nodiscard]] const Path& folder() const { return folder_; }
+  [[nodiscard]] const Path& proof_of_access() const { return lease_.file(); }
+
+  /// The checkpoints to try, newest first: its own, or if it has none, `resume_from`.
+  [[nodiscard]] std::vector<Path> candidates() const;
+
+  /// Settles where the attempt starts: from the first candidate that verified, after those that did
+  /// not, whose faults are `damage`. Throws Refusal, with nothing changed, if none is good or the
+  /// params have changed.
+  void choose(const std::optional<Summary>& start, const std::vector<std::string>& damage);
+
+  [[nodiscard]] const std::string& id() const { return record_.id; }
+  [[nodiscard]] int attempt() const { return attempt_.number; }
+
+  /// Repairs what a crash has left, and records the attempt. For a finished trial, the record
+  /// waits for the first report.
+  void begin(int world_size, std::vector<std::string> hosts);
+
+  /// The first rolls the journal back to the start, and may wait for the disk.
+  void record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint);
+
+  /// Gives a complete, synced folder its name, after the journal up to it is durable.
+  void commit(const Path& staging, std::int64_t iteration);
+  /// These two only warn of a failure, which costs nothing but space.
+  void prune();
+  void clear_leftovers();
+
+  /// Records how the attempt ended. `reason` is its error, or what stopped it. A failure to do so
+  /// fails the result.
+  Result end(Status status, const std::string& reason);
+
+ private:
+  void check_params(const Summary& start) const;
+  void identify(const std::optional<Summary>& start);
+  void record_attempt();
+  void record_end(Status status, const std::string& reason);
+
+  Settings settings_;
+  Path folder_;
+  Lease lease_;
+  CheckpointStore store_;
+  CheckpointManager manager_;
+  RunRecord record_;
+  bool has_own_checkpoints_;
+
+  std::vector<std::pair<Path, std::string>> damaged_;
+  Attempt attempt_;
+  bool is_recorded_ = false;
+  std::optional<Journal> journal_;
+  std::optional<Metrics> last_report_;
+};
+
+/// Where a rank that sees the storage logs.
+Path log_file_for(const Path& trial_dir, int rank);
+
+}  // namespace baton::detail

@@ -1,0 +1,194 @@
+// A small training job for the tests of whole processes. Its arguments are key=value:
+//
+//   storage trial steps keep interval mtbf time_limit stop_timeout hang_timeout step_timeout
+//   lr=X            a param; may_change=1 lets it change
+//   resume_from=P   another run's checkpoint
+//   save_every=N    0 saves only when asked; never_save=1 not even then
+//   elements=N      of the replicated weights, and of the sharded moments (1000)
+//   per_rank=0      leaves out the state that ties a run to its number of ranks
+//   step_ms=N       how long a step takes
+//   swallow=1       wraps each step in catch (...)
+//   catch_saves=1   catches a failed save and goes on
+//   at=N rank=R do=WHAT   misbehaves before report N, on one rank or (rank=-1) on all; see `act`
+//
+// Each rank ends by printing its Result.
+
+#include <baton/baton.hpp>
+
+#include <fmt/core.h>
+
+#include <chrono>
+#include <csignal>
+#include <cstdint>
+#include <cstdio>
+#include <map>
+#include <random>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace {
+
+namespace session = baton::session;
+using baton::Seconds;
+
+class Options {
+ public:
+  explicit Options(std::span<char*> words) {
+    for (const std::string word : words) {
+      values_[word.substr(0, word.find('='))] = word.substr(word.find('=') + 1);
+    }
+  }
+
+  [[nodiscard]] bool has(const std::string& key) const { return values_.contains(key); }
+  [[nodiscard]] std::string text(const std::string& key) const {
+    return has(key) ? values_.at(key) : "";
+  }
+  [[nodiscard]] double real(const std::string& key, double fallback = 0) const {
+    return has(key) ? std::stod(text(key)) : fallback;
+  }
+  [[nodiscard]] std::int64_t whole(const std::string& key, std::int64_t fallback = 0) const {
+    return has(key) ? std::stoll(text(key)) : fallback;
+  }
+
+ private:
+  std::map<std::string, std::string> values_;
+};
+
+/// Whole numbers, so that the weights come out the same on any number of ranks. Each step folds in
+/// its samples, so a step that is lost, repeated or out of order changes the end state.
+class Model {
+ public:
+  explicit Model(const Options& options)
+      : weights_(static_cast<std::size_t>(options.whole("elements", 1000))),
+        noise_(static_cast<unsigned>(session::get_world_rank())) {
+    const auto cut = [&](int rank) {
+      return std::ssize(weights_) * rank / session::get_world_size();
+    };
+    offset_ = cut(session::get_world_rank());
+    moments_.resize(static_cast<std::size_t>(cut(session::get_world_rank() + 1) - offset_));
+    state.replicated("model/weights", weights_);
+    state.sharded("moments", moments_, {.offset = offset_, .total = weights_.size()});
+    if (options.whole("per_rank", 1) != 0)
+      state.per_rank("noise", noise_).per_rank("drawn", drawn_);
+  }
+
+  double step(const baton::Batch& batch) {
+    std::vector<std::uint64_t> gradient{0};
+    for (const std::int64_t index : batch.indices())
+      gradient[0] += static_cast<std::uint64_t>(index * index);
+    session::all_reduce(gradient, baton::Op::sum);
+    for (std::size_t i = 0; i < weights_.size(); ++i)
+      weights_[i] = (weights_[i] * 31) + gradient[0] + i;
+    for (std::size_t i = 0; i < moments_.size(); ++i) {
+      moments_[i] = (moments_[i] * 7) + weights_[static_cast<std::size_t>(offset_) + i];
+    }
+    drawn_ += noise_();
+    return static_cast<double>(weights_[0] % 1000);
+  }
+
+  baton::State state;
+
+ private:
+  std::vector<std::uint64_t> weights_;
+  std::vector<std::uint64_t> moments_;
+  std::int64_t offset_ = 0;
+  std::mt19937 noise_;
+  std::uint64_t drawn_ = 0;
+};
+
+enum class Then : std::uint8_t { report, skip_report, leave };
+
+Then act(const std::string& what) {
+  const std::map<std::string, int> signals{{"SIGKILL", SIGKILL},
+                                           {"SIGSTOP", SIGSTOP},
+                                           {"SIGUSR1", SIGUSR1},
+                                           {"SIGTERM", SIGTERM},
+                                           {"SIGINT", SIGINT}};
+  if (what == "throw") throw std::runtime_error("the loss exploded");
+  if (what == "return") return Then::leave;
+  if (what == "skip") return Then::skip_report;
+  if (what == "barrier") {
+    session::barrier();
+  } else if (what == "sleep") {
+    std::this_thread::sleep_for(std::chrono::hours{1});
+  } else if (what == "durable_then_SIGKILL") {
+    session::wait_for_checkpoint();
+    static_cast<void>(std::raise(SIGKILL));
+  } else {
+    static_cast<void>(std::raise(signals.at(what)));
+  }
+  return Then::report;
+}
+
+/// Returns whether to go on.
+bool run_step(const Options& options, Model& model, const baton::Batch& batch) {
+  const std::int64_t iteration = batch.step() + 1;
+  const double score = model.step(batch);
+  std::this_thread::sleep_for(std::chrono::milliseconds{options.whole("step_ms")});
+
+  const std::int64_t actor = options.whole("rank");
+  if (iteration == options.whole("at") && (actor < 0 || actor == session::get_world_rank())) {
+    if (const Then then = act(options.text("do")); then != Then::report) return then != Then::leave;
+  }
+  const baton::Metrics metrics{{"score", score},
+                               {"samples", baton::sum(static_cast<double>(batch.size()))}};
+  const std::int64_t every = options.whole("save_every", 5);
+  const bool is_due = (every > 0 && iteration % every == 0) || session::should_checkpoint();
+  if (is_due && !options.has("never_save")) {
+    session::report(metrics, model.state);
+  } else {
+    session::report(metrics);
+  }
+  return true;
+}
+
+void train(const Options& options) {
+  Model model{options};
+  if (const auto checkpoint = session::get_checkpoint()) checkpoint->restore(model.state);
+
+  baton::DatasetShard* shard = session::get_dataset_shard();
+  for (const baton::Batch& batch :
+       shard->batches({.global_size = 8, .steps = options.whole("steps", 20)})) {
+    try {
+      if (!run_step(options, model, batch)) return;
+    } catch (const baton::Error& error) {
+      if (!options.has("catch_saves") && !options.has("swallow")) throw;
+      if (session::get_world_rank() == 0 && options.has("catch_saves"))
+        fmt::print("caught: {}\n", error.what());
+    } catch (...) {
+      if (!options.has("swallow")) throw;
+    }
+  }
+}
+
+baton::RunConfig configure(const Options& options) {
+  baton::RunConfig config{
+      .storage = options.text("storage"), .experiment = "test", .trial = options.text("trial")};
+  config.checkpoints = {.interval = Seconds{options.real("interval")},
+                        .mean_time_between_failures = Seconds{options.real("mtbf")}};
+  if (options.has("keep")) config.checkpoints.keep = options.whole("keep");
+  config.checkpoints.metric = options.text("metric");
+  config.datasets["train"] = baton::Dataset::range(50);
+  config.params = {{"lr", options.real("lr", 0.1)}};
+  if (options.has("may_change")) config.may_change = {"lr"};
+  config.resume_from = options.text("resume_from");
+  if (options.has("time_limit")) config.time_limit = Seconds{options.real("time_limit")};
+  config.stop_timeout = Seconds{options.real("stop_timeout", config.stop_timeout.count())};
+  config.hang_timeout = Seconds{options.real("hang_timeout", config.hang_timeout.count())};
+  config.step_timeout = Seconds{options.real("step_timeout")};
+  return config;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const Options options{std::span{argv, static_cast<std::size_t>(argc)}.subspan(1)};
+  const baton::Result result = baton::fit(configure(options), [&] { train(options); });
+  fmt::print("result {} latest {}\n", to_string(result.status),
+             result.latest_checkpoint ? result.latest_checkpoint->iteration() : 0);
+  static_cast<void>(std::fflush(stdout));
+  return result.exit_code();
+}

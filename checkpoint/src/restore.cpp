@@ -42,7 +42,10 @@ class Matcher {
   /// Nothing for a random engine that this rank keeps.
   [[nodiscard]] std::optional<Target> match(const std::string& name,
                                             const StateEntry& entry) const {
-    if (entry.binding.is_read_only) refuse(name, "is const in this program");
+    if (entry.binding.is_read_only) {
+      refuse(name,
+             "cannot be written in this program: it is const, or an external with no copy_in");
+    }
     std::span<const Piece> pieces = checkpoint_.pieces_of(name);
     if (pieces.empty()) refuse(name, "is not there. It has: " + quote_list(stored_names()));
     if ((pieces[0].sharing == Sharing::per_rank) != (entry.sharing == Sharing::per_rank)) {

@@ -78,6 +78,12 @@ std::vector<Part> plan_parts(const State& state, Place place, bool share_replica
     const Binding& binding = entry.binding;
     Piece piece{name, entry.sharing, binding.type, binding.variant, {}, place.rank, entry.offset};
     if (is_numeric(binding.type)) {
+      if (!binding.memory && !binding.copy_out) {
+        throw Refusal(
+            fmt::format("cannot save the state entry {}: its baton::external has no "
+                        "copy_out",
+                        quote(name)));
+      }
       piece.shape = shape_of(name, entry);
       piece.count = count_of(binding);
     }

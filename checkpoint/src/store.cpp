@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <ranges>
+#include <set>
 
 #include "checkpoint/src/description.hpp"
 #include "core/src/files.hpp"
@@ -24,18 +25,28 @@ void remove_listed_files(const Path& checkpoint) {
   } catch (const Refusal&) {
     return;  // Without an index nothing is known to be Baton's.
   }
+  // What the user has put in the place of a file or a folder stays, and so does all behind a link.
+  std::set<Path> own_folders{Path{}};
+  const auto is_own = [&](const Path& inner, FileType type) {
+    if (!own_folders.contains(inner.parent_path())) return false;
+    const FileStatus status = file_system().status(checkpoint / inner);
+    return status.type == type && !status.is_symlink;
+  };
+  for (const std::string& inner : index.folders) {
+    if (is_own(inner, FileType::directory)) own_folders.insert(inner);
+  }
   for (const FileRecord& file : index.files | std::views::drop(1)) {
-    file_system().remove(checkpoint / file.name);
+    if (is_own(file.name, FileType::regular)) file_system().remove(checkpoint / file.name);
   }
-  for (const std::string& inner : index.folders | std::views::reverse) {
-    if (list_if_present(checkpoint / inner).empty()) file_system().remove(checkpoint / inner);
-  }
-  if (index.files.size() > 1) {
-    for (const std::string& inner : index.folders) {
-      if (path_exists(checkpoint / inner)) file_system().sync_directory(checkpoint / inner);
+  for (const Path& inner : own_folders | std::views::reverse) {
+    if (inner.empty()) continue;
+    if (file_system().list(checkpoint / inner).empty()) {
+      file_system().remove(checkpoint / inner);
+    } else {
+      file_system().sync_directory(checkpoint / inner);
     }
-    file_system().sync_directory(checkpoint);
   }
+  if (index.files.size() > 1 || !index.folders.empty()) file_system().sync_directory(checkpoint);
   file_system().remove(checkpoint / kStateFile);
 }
 
@@ -77,11 +88,11 @@ void CheckpointStore::publish(const Path& staging, std::int64_t iteration) const
 }
 
 void CheckpointStore::prune(const Path& checkpoint) const {
-  // The name goes first, and durably: a crash must not leave it on a folder that is half gone.
   if (file_system().status(checkpoint).is_symlink) {
     file_system().remove(checkpoint);  // The user has moved it elsewhere, where it stays.
     return;
   }
+  // The name goes first, and durably: a crash must not leave it on a folder that is half gone.
   finish_pruning(set_aside(checkpoint, kPruning.substr(0, kPruning.size() - 1)));
 }
 

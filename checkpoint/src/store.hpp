@@ -37,8 +37,7 @@ class CheckpointStore {
   /// Deletes a checkpoint. Files in it that Baton did not write stay, in `leftover_<name>`.
   void prune(const Path& checkpoint) const;
   /// Renames it to `<label>_<name>`, durably, and returns that path.
-  Path set_aside(const Path& checkpoint,
-                 std::string_view label) const;  // NOLINT(modernize-use-nodiscard)
+  [[nodiscard]] Path set_aside(const Path& checkpoint, std::string_view label) const;
 
   /// Removes what unfinished saves and prunings have left. No save may be in flight.
   void clear_leftovers() const;

@@ -17,6 +17,13 @@ auto place_of(Entries& entries, std::string_view key) {
   return std::ranges::lower_bound(entries, key, std::less<>{}, &Metrics::Entry::key);
 }
 
+void check_key(std::string_view key) {
+  if (key.empty()) throw Error("a metric's key is empty");
+  if (!detail::is_utf8(key)) {
+    throw Error(fmt::format("the metric key {} is not UTF-8", detail::quote(key)));
+  }
+}
+
 }  // namespace
 
 Reduced mean(double value, double weight) {
@@ -38,10 +45,7 @@ Metrics::Metrics(std::initializer_list<Item> items) {
 }
 
 void Metrics::set(std::string key, Value value) {
-  if (key.empty()) throw Error("a metric's key is empty");
-  if (!detail::is_utf8(key)) {
-    throw Error(fmt::format("the metric key {} is not UTF-8", detail::quote(key)));
-  }
+  check_key(key);
   const bool is_last = entries_.empty() || entries_.back().key < key;
   const auto place = is_last ? entries_.end() : place_of(entries_, key);
   if (place != entries_.end() && place->key == key) {
@@ -52,6 +56,7 @@ void Metrics::set(std::string key, Value value) {
 }
 
 void Metrics::set(const std::string& prefix, const Metrics& nested) {
+  check_key(prefix);
   // A copy, since `nested` may be this object.
   for (auto& [key, value] : std::vector{nested.entries_}) {
     set(fmt::format("{}/{}", prefix, key), std::move(value));

@@ -26,7 +26,8 @@ struct Slice {
 
 /// `count` elements that only callbacks can reach, such as a GPU's memory. `copy_out` fills the
 /// span that it is given, and `copy_in` takes the values in its own. Both run on the thread that
-/// reports or restores, and must be done with the span when they return.
+/// reports or restores, and must be done with the span when they return. A State that is only saved
+/// needs no `copy_in`, and one that is only restored no `copy_out`.
 template <Element T>
 detail::External<T> external(
     Count count, std::type_identity_t<std::function<void(std::span<T>)>> copy_out,

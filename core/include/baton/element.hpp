@@ -50,20 +50,26 @@ enum class ElementType : std::uint8_t {
 /// The enumerator's own name.
 std::string_view to_string(ElementType type);
 
-/// A type that arrays can hold.
+namespace detail {
+template <typename T, typename... Choices>
+inline constexpr bool is_one_of = (std::is_same_v<std::remove_cv_t<T>, Choices> || ...);
+}  // namespace detail
+
+/// A type that arrays can hold: a standard arithmetic type, Float16 or BFloat16. A compiler's own
+/// types, such as __int128, have no ElementType.
 template <typename T>
-concept Element =
-    std::is_arithmetic_v<T> || std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
+concept Element = (std::is_integral_v<T> && sizeof(T) <= sizeof(std::int64_t)) ||
+                  detail::is_one_of<T, float, double, long double, Float16, BFloat16>;
 
 /// Integers go by size and sign, so `long` and `long long` are one type.
 template <Element T>
 inline constexpr ElementType element_type_of = [] {
-  if (std::is_same_v<T, bool>) return ElementType::boolean;
-  if (std::is_same_v<T, Float16>) return ElementType::float16;
-  if (std::is_same_v<T, BFloat16>) return ElementType::bfloat16;
-  if (std::is_same_v<T, float>) return ElementType::float32;
-  if (std::is_same_v<T, double>) return ElementType::float64;
-  if (std::is_same_v<T, long double>) return ElementType::long_double;
+  if (detail::is_one_of<T, bool>) return ElementType::boolean;
+  if (detail::is_one_of<T, Float16>) return ElementType::float16;
+  if (detail::is_one_of<T, BFloat16>) return ElementType::bfloat16;
+  if (detail::is_one_of<T, float>) return ElementType::float32;
+  if (detail::is_one_of<T, double>) return ElementType::float64;
+  if (detail::is_one_of<T, long double>) return ElementType::long_double;
   const ElementType narrowest = std::is_signed_v<T> ? ElementType::int8 : ElementType::uint8;
   return static_cast<ElementType>(static_cast<int>(narrowest) + std::countr_zero(sizeof(T)));
 }();

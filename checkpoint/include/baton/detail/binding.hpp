@@ -115,17 +115,19 @@ Binding bind_container(Container& values) {
 
 template <typename T>
 Binding bind_external(const External<T>& values) {
-  return {.type = element_type_of<T>,
-          .is_read_only = !values.copy_in,
-          .count = [count = values.count] { return count; },
-          .copy_out =
-              [copy = values.copy_out](std::span<std::byte> to) {
-                copy({reinterpret_cast<T*>(to.data()), to.size() / sizeof(T)});
-              },
-          .copy_in =
-              [copy = values.copy_in](std::span<const std::byte> from) {
-                copy({reinterpret_cast<const T*>(from.data()), from.size() / sizeof(T)});
-              }};
+  Binding binding{.type = element_type_of<T>, .is_read_only = !values.copy_in};
+  binding.count = [count = values.count] { return count; };
+  if (values.copy_out) {
+    binding.copy_out = [copy = values.copy_out](std::span<std::byte> to) {
+      copy({reinterpret_cast<T*>(to.data()), to.size() / sizeof(T)});
+    };
+  }
+  if (values.copy_in) {
+    binding.copy_in = [copy = values.copy_in](std::span<const std::byte> from) {
+      copy({reinterpret_cast<const T*>(from.data()), from.size() / sizeof(T)});
+    };
+  }
+  return binding;
 }
 
 template <typename Flags>
@@ -158,25 +160,25 @@ Binding bind_string(Text& text) {
 /// Through the stream operators, whose text the standard requires to restore the same sequence.
 template <typename Random>
 Binding bind_random(Random& random, ElementType type, std::string variant) {
-  using Plain = std::remove_const_t<Random>;
-  const auto write = [](const Plain& value) {
-    std::ostringstream out;
-    out.imbue(std::locale::classic());
-    out << value;
-    return out.str();
-  };
   Binding binding{.type = type, .is_read_only = std::is_const_v<Random>};
   binding.variant = std::move(variant);
-  binding.encode = [&random, write] { return write(random); };
+  binding.encode = [&random] {
+    std::ostringstream out;
+    out.imbue(std::locale::classic());
+    out << random;
+    return out.str();
+  };
   if constexpr (!std::is_const_v<Random>) {
-    const auto read = [](const std::string& text, Plain& value) {
+    // A text fits if it is all used. It need not be written back the same: a discrete or piecewise
+    // distribution normalizes its weights again as it reads them.
+    const auto read = [](const std::string& text, Random& value) {
       std::istringstream in{text};
       in.imbue(std::locale::classic());
-      return static_cast<bool>(in >> value);
+      return (in >> value) && (in >> std::ws).eof();
     };
-    binding.accepts = [&random, read, write](const std::string& text) {
-      Plain trial = random;
-      return read(text, trial) && write(trial) == text;
+    binding.accepts = [&random, read](const std::string& text) {
+      Random trial = random;
+      return read(text, trial);
     };
     binding.decode = [&random, read](const std::string& text) { read(text, random); };
   }

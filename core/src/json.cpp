@@ -21,7 +21,7 @@ void append_real(std::string& out, double value) {
     out += value > 0 ? "\"Infinity\"" : "\"-Infinity\"";
   } else {
     std::array<char, 32> buffer{};
-    const auto end = std::to_chars(buffer.data(), buffer.data() + buffer.size(), value).ptr;
+    auto* const end = std::to_chars(buffer.data(), buffer.data() + buffer.size(), value).ptr;
     const std::string_view digits{buffer.data(), end};
     out += digits;
     if (digits.find_first_of(".e") == std::string_view::npos) out += ".0";

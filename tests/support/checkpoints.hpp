@@ -1,0 +1,113 @@
+#pragma once
+
+#include <baton/checkpoint.hpp>
+#include <baton/state.hpp>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "checkpoint/src/snapshot.hpp"
+#include "checkpoint/src/staging.hpp"
+#include "checkpoint/src/store.hpp"
+#include "core/src/files.hpp"
+#include "core/src/place.hpp"
+
+namespace baton::testing {
+
+/// Writes a trial's checkpoints by the steps that a session takes, but on one thread and without
+/// MPI. Like a session, it reuses its buffers and layouts from save to save.
+class CheckpointWriter {
+ public:
+  explicit CheckpointWriter(const detail::Path& trial_dir) : store_(trial_dir) {
+    detail::make_directories(store_.folder());
+  }
+
+  [[nodiscard]] const detail::CheckpointStore& store() const { return store_; }
+
+  /// Saves the next iteration, as a job of one rank.
+  Checkpoint save(const State& state, const Metrics& metrics = {}) {
+    return save(std::vector{state}, metrics);
+  }
+
+  /// Saves the next iteration, as a job with a rank for each state.
+  Checkpoint save(const std::vector<State>& states, const Metrics& metrics = {}) {
+    const int world_size = static_cast<int>(states.size());
+    detail::FileContents contents = begin(world_size, metrics);
+    for (int rank = 0; rank < world_size; ++rank) {
+      detail::Snapshot& snapshot = ranks_[rank].snapshot;
+      snapshot.take(states[static_cast<std::size_t>(rank)], {rank, world_size}, true);
+      for (const auto& payload : snapshot.for_state_file()) contents.payloads.push_back(payload);
+      for (const auto& payload : snapshot.for_rank_file()) {
+        contents.elsewhere.push_back(payload.piece);
+      }
+    }
+    detail::check_slices(contents);
+    for (int rank = 0; rank < world_size; ++rank) write_rank_file(rank, contents.summary);
+    return commit(contents);
+  }
+
+  /// Saves the next iteration from a folder of files, which it moves.
+  Checkpoint save_directory(const detail::Path& folder, const Metrics& metrics = {}) {
+    detail::FileContents contents = begin(1, metrics);
+    contents.summary.has_files = true;
+    detail::file_system().make_directory(staging());
+    detail::file_system().rename(folder, staging() / detail::kFilesFolder);
+    return commit(contents);
+  }
+
+ private:
+  struct Rank {
+    detail::Snapshot snapshot;
+    detail::StateFileWriter writer;
+  };
+
+  [[nodiscard]] detail::Path staging() const { return store_.staging_path(iteration_, 1); }
+
+  detail::FileContents begin(int world_size, const Metrics& metrics) {
+    return {.name = std::string{detail::kStateFile},
+            .summary = {.iteration = ++iteration_,
+                        .world_size = world_size,
+                        .attempt = 1,
+                        .trial_id = "test",
+                        .metrics = metrics}};
+  }
+
+  void write_rank_file(int rank, const detail::Summary& summary) {
+    Rank& own = ranks_[rank];
+    const detail::FileContents contents{detail::rank_file_name(rank), summary,
+                                        own.snapshot.for_rank_file()};
+    if (contents.payloads.empty()) return;
+    detail::stage_rank_file(staging(), rank,
+                            [&](detail::File& file) { own.writer.write(file, contents); });
+  }
+
+  Checkpoint commit(const detail::FileContents& contents) {
+    detail::complete_staging(staging(), writer_, contents, std::atomic<bool>{false});
+    store_.publish(staging(), iteration_);
+    return Checkpoint::open(store_.folder() / detail::checkpoint_name(iteration_));
+  }
+
+  detail::CheckpointStore store_;
+  std::map<int, Rank> ranks_;
+  detail::StateFileWriter writer_;
+  std::int64_t iteration_ = 0;
+};
+
+/// Restores as one rank of a job would.
+inline void restore_at(detail::Place place, const Checkpoint& checkpoint, const State& state) {
+  const detail::Place before = detail::current_place();
+  detail::set_current_place(place);
+  try {
+    checkpoint.restore(state);
+  } catch (...) {
+    detail::set_current_place(before);
+    throw;
+  }
+  detail::set_current_place(before);
+}
+
+}  // namespace baton::testing

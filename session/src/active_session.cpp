@@ -159,6 +159,8 @@ void Session::enter() {
 
 void Session::leave() {
   is_in_call_ = false;
+  // Only now, so that an error in a report's save names that report's iteration.
+  channel_.watchdog().set_iteration(iteration_ + 1);
   wants_checkpoint_ = has(channel_.last_flags(), kWantsCheckpoint);
   channel_.watchdog().enter(Watchdog::Phase::program);
 }
@@ -214,7 +216,7 @@ Metrics Session::report(const Metrics& metrics, const State* state,
         channel.meet({state != nullptr ? Call::Kind::report_state : Call::Kind::report}, cargo,
                      flag_if(files.has_value(), kHasFiles));
     reduced = cargo.take();
-    channel.watchdog().set_iteration(++iteration_ + 1);
+    ++iteration_;
 
     const bool saves = state != nullptr || has(flags, kHasFiles);
     if (saves || has(flags, kSaveFailed)) saver_.settle(Call::Kind::save);

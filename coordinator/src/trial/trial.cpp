@@ -238,6 +238,7 @@ Result Trial::end(Status status, const std::string& reason) {
     }
   };
   if (is_recorded_) {
+    if (is_error) clear_leftovers();          // A save that was refused part-way.
     if (!is_error && !last_report_) prune();  // The last job may have died before it could.
     attempt_to([this] {
       lease_.check();

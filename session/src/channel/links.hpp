@@ -28,7 +28,11 @@ struct alignas(16) Header {
 /// that has really gone silent is ever blamed, however far away it is.
 class Links final : public Pulse {
  public:
-  enum Tag : std::uint8_t { kMessageTag, kBodyTag, kBulkTag, kAlarmTag, kHeardTag };
+  static constexpr int kMessageTag = 0;
+  static constexpr int kBodyTag = 1;
+  static constexpr int kBulkTag = 2;
+  static constexpr int kAlarmTag = 3;
+  static constexpr int kHeardTag = 4;
 
   Links(Transport& transport, Watchdog& watchdog, const Roster& roster);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <functional>
 #include <numeric>
 
 #include "core/src/element.hpp"
@@ -34,7 +35,28 @@ MPI_Datatype mpi_type(ElementType type) {
   return integers.at(static_cast<std::size_t>(type));
 }
 
-MPI_Op mpi_op(Op op) {
+template <typename Unsigned>
+void add_wrapping(void* from, void* into, int* count, MPI_Datatype* /*type*/) {
+  const std::span sums{static_cast<Unsigned*>(into), static_cast<std::size_t>(*count)};
+  std::transform(sums.begin(), sums.end(), static_cast<const Unsigned*>(from), sums.begin(),
+                 std::plus<Unsigned>{});
+}
+
+/// Open MPI 4.1's own sum of 8- and 16-bit integers saturates where it uses AVX and wraps around
+/// elsewhere, so an overflow would depend on the processor and on the element's place.
+template <typename Unsigned>
+MPI_Op wrapping_sum() {
+  static MPI_Op op = [] {
+    MPI_Op made = MPI_OP_NULL;
+    MPI_Op_create(add_wrapping<Unsigned>, /*commute=*/1, &made);
+    return made;
+  }();
+  return op;
+}
+
+MPI_Op mpi_op(Op op, ElementType type) {
+  if (op == Op::sum && size_of(type) == 1) return wrapping_sum<std::uint8_t>();
+  if (op == Op::sum && size_of(type) == 2) return wrapping_sum<std::uint16_t>();
   const std::array ops{MPI_SUM, MPI_MIN, MPI_MAX};
   return ops.at(static_cast<std::size_t>(op));
 }
@@ -155,8 +177,8 @@ void Transport::broadcast(std::span<std::byte> bytes, int root) {
 
 void Transport::all_reduce(std::span<std::byte> values, ElementType type, Op op) {
   in_messages(values, [&](std::span<std::byte> part) {
-    MPI_Allreduce(MPI_IN_PLACE, part.data(), elements_in(part, type), mpi_type(type), mpi_op(op),
-                  own_);
+    MPI_Allreduce(MPI_IN_PLACE, part.data(), elements_in(part, type), mpi_type(type),
+                  mpi_op(op, type), own_);
   });
 }
 
@@ -179,7 +201,7 @@ void Transport::all_gather(ByteView own, std::byte* all, const std::vector<std::
 void Transport::reduce_into(std::span<std::byte> values, ByteView other, ElementType type, Op op) {
   if (values.empty()) return;
   MPI_Reduce_local(other.data(), values.data(), elements_in(values, type), mpi_type(type),
-                   mpi_op(op));
+                   mpi_op(op, type));
 }
 
 void Transport::abort(int exit_code) {

@@ -6,6 +6,7 @@
 #include <map>
 #include <ranges>
 
+#include "checkpoint/src/store.hpp"
 #include "checkpoint/src/stored_checkpoint.hpp"
 #include "core/src/files.hpp"
 #include "core/src/text.hpp"
@@ -61,8 +62,11 @@ std::vector<Item> list_source(const Checkpoint& source, const Path& trial_dir) {
     refuse(source.path(), "report takes only a Checkpoint::from_directory, or a State");
   }
   const Path real = std::filesystem::weakly_canonical(source.path());
-  const Path trial = std::filesystem::weakly_canonical(trial_dir);
-  if (std::ranges::mismatch(real, trial).in1 == real.end()) {
+  const auto holds = [&](const Path& folder) {
+    const Path inner = std::filesystem::weakly_canonical(folder);
+    return std::ranges::mismatch(real, inner).in1 == real.end();
+  };
+  if (holds(trial_dir) || holds(CheckpointStore{trial_dir}.folder())) {
     refuse(source.path(), "the run itself is inside it. Put the files in a folder of their own.");
   }
   // The files of a checkpoint that is reported again are copied, and stay where they are.

@@ -5,7 +5,10 @@
 //   resume_from=P   another run's checkpoint
 //   save_every=N    0 saves only when asked; never_save=1 not even then
 //   elements=N      of the replicated weights, and of the sharded moments (1000)
-//   per_rank=0      leaves out the state that ties a run to its number of ranks
+//   per_rank=0      leaves out the state that ties a run to its number of ranks; per_rank=engine
+//                  keeps the random engine
+//   then_steps=N   calls fit again, with steps=N
+//   files=P        reports folders under P in place of a State; see `train_with_files`
 //   step_ms=N       how long a step takes
 //   swallow=1       wraps each step in catch (...)
 //   catch_saves=1   catches a failed save and goes on
@@ -21,6 +24,8 @@
 #include <csignal>
 #include <cstdint>
 #include <cstdio>
+#include <filesystem>
+#include <fstream>
 #include <map>
 #include <random>
 #include <span>
@@ -71,8 +76,9 @@ class Model {
     moments_.resize(static_cast<std::size_t>(cut(session::get_world_rank() + 1) - offset_));
     state.replicated("model/weights", weights_);
     state.sharded("moments", moments_, {.offset = offset_, .total = weights_.size()});
-    if (options.whole("per_rank", 1) != 0)
-      state.per_rank("noise", noise_).per_rank("drawn", drawn_);
+    const std::string per_rank = options.text("per_rank");
+    if (per_rank != "0") state.per_rank("noise", noise_);
+    if (per_rank != "0" && per_rank != "engine") state.per_rank("drawn", drawn_);
   }
 
   double step(const baton::Batch& batch) {
@@ -145,13 +151,30 @@ bool run_step(const Options& options, Model& model, const baton::Batch& batch) {
   return true;
 }
 
-void train(const Options& options) {
+/// Each step adds the rank's number to a file of its own, and reports that with one that all have.
+void train_with_files(const std::filesystem::path& root, std::int64_t steps) {
+  const std::string rank = std::to_string(session::get_world_rank());
+  const std::filesystem::path folder = root / rank;
+  std::string text;
+  if (const auto checkpoint = session::get_checkpoint()) {
+    std::ifstream{checkpoint->as_directory() / "ranks" / rank} >> text;
+  }
+  for (const baton::Batch& batch :
+       session::get_dataset_shard()->batches({.global_size = 8, .steps = steps})) {
+    text += rank;
+    std::filesystem::create_directories(folder / "ranks");
+    std::ofstream{folder / "ranks" / rank} << text;
+    std::ofstream{folder / "common"} << "alike";
+    session::report({{"step", batch.step()}}, baton::Checkpoint::from_directory(folder));
+  }
+}
+
+void train(const Options& options, std::int64_t steps) {
   Model model{options};
   if (const auto checkpoint = session::get_checkpoint()) checkpoint->restore(model.state);
 
   baton::DatasetShard* shard = session::get_dataset_shard();
-  for (const baton::Batch& batch :
-       shard->batches({.global_size = 8, .steps = options.whole("steps", 20)})) {
+  for (const baton::Batch& batch : shard->batches({.global_size = 8, .steps = steps})) {
     try {
       if (!run_step(options, model, batch)) return;
     } catch (const baton::Error& error) {
@@ -182,11 +205,24 @@ baton::RunConfig configure(const Options& options) {
   return config;
 }
 
+baton::Result fit(const Options& options, std::int64_t steps) {
+  return baton::fit(configure(options), [&] {
+    if (options.has("files")) {
+      train_with_files(options.text("files"), steps);
+    } else {
+      train(options, steps);
+    }
+  });
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   const Options options{std::span{argv, static_cast<std::size_t>(argc)}.subspan(1)};
-  const baton::Result result = baton::fit(configure(options), [&] { train(options); });
+  baton::Result result = fit(options, options.whole("steps", 20));
+  if (result.exit_code() == 0 && options.has("then_steps")) {
+    result = fit(options, options.whole("then_steps"));
+  }
   fmt::print("result {} latest {}\n", to_string(result.status),
              result.latest_checkpoint ? result.latest_checkpoint->iteration() : 0);
   static_cast<void>(std::fflush(stdout));

@@ -14,14 +14,14 @@ namespace {
 class OnlyFit {
  public:
   OnlyFit() {
-    if (is_running_.exchange(true)) throw Refusal("baton::fit was called while it was running");
+    if (is_running.exchange(true)) throw Refusal("baton::fit was called while it was running");
   }
   OnlyFit(const OnlyFit&) = delete;
   OnlyFit& operator=(const OnlyFit&) = delete;
-  ~OnlyFit() { is_running_ = false; }
+  ~OnlyFit() { is_running = false; }
 
  private:
-  static inline std::atomic<bool> is_running_ = false;
+  static inline std::atomic<bool> is_running = false;
 };
 
 }  // namespace

@@ -117,6 +117,17 @@ Resumption find_good_checkpoint(Channel& channel, const std::vector<Path>& candi
   }
 }
 
+struct ReadableCheckpoint::TemporaryFolder {
+  explicit TemporaryFolder(Path made) : path(std::move(made)) {}
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder() { remove_quietly(path); }
+
+  Path path;
+};
+
+ReadableCheckpoint::~ReadableCheckpoint() = default;
+
 ReadableCheckpoint::ReadableCheckpoint(Channel& channel, const Resumption& resumption,
                                        const std::string& identity) {
   if (!resumption.checkpoint) return;
@@ -140,12 +151,9 @@ ReadableCheckpoint::ReadableCheckpoint(Channel& channel, const Resumption& resum
   std::string folder;
   if (std::ranges::count(receivers, rank) != 0) {
     run_patiently([&] {
-      copy_.reset(new Path{make_copy_folder(identity + channel.roster().node(rank).host)},
-                  [](const Path* path) {
-                    remove_quietly(*path);
-                    delete path;
-                  });
-      folder = *copy_ / original.folder().filename();
+      copy_ = std::make_unique<TemporaryFolder>(
+          make_copy_folder(identity + channel.roster().node(rank).host));
+      folder = copy_->path / original.folder().filename();
       file_system().make_directory(folder);
       for (const std::string& inner : inner_folders)
         file_system().make_directory(Path{folder} / inner);

@@ -32,11 +32,14 @@ Resumption find_good_checkpoint(Channel& channel, const std::vector<Path>& candi
 class ReadableCheckpoint {
  public:
   ReadableCheckpoint(Channel& channel, const Resumption& resumption, const std::string& identity);
+  ~ReadableCheckpoint();
 
   [[nodiscard]] const std::optional<Checkpoint>& get() const { return checkpoint_; }
 
  private:
-  std::shared_ptr<const Path> copy_;
+  struct TemporaryFolder;
+
+  std::unique_ptr<TemporaryFolder> copy_;
   std::optional<Checkpoint> checkpoint_;
 };
 

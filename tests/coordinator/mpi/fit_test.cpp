@@ -15,6 +15,7 @@ using Numbers = std::vector<std::int64_t>;
 
 Numbers iterations_of(const std::vector<Checkpoint>& checkpoints) {
   Numbers iterations;
+  iterations.reserve(checkpoints.size());
   for (const Checkpoint& checkpoint : checkpoints) iterations.push_back(checkpoint.iteration());
   return iterations;
 }

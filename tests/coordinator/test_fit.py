@@ -85,7 +85,7 @@ def test_each_rank_logs_under_its_own_number(tmp_path):
 
 def test_the_session_holds_on_enough_ranks_for_a_deep_tree():
     suites = "--gtest_filter=Getters.Ranks*:Collectives.*:Reports.*:Scans.*:Saves.Small*"
-    outcome = run([program("mpi_test"), suites], ranks=8, timeout=240)
+    outcome = run([program("mpi_test"), suites, "--gtest_color=no"], ranks=8, timeout=240)
     assert outcome.code == 0
     assert "[       OK ] Collectives." in outcome.stdout
 

@@ -17,7 +17,7 @@
 namespace baton::detail {
 namespace {
 
-const Path& created(const Path& folder) {
+Path created(const Path& folder) {
   make_directories(folder);
   return folder;
 }

@@ -176,6 +176,7 @@ std::vector<std::string> shared_declarations(const State& state) {
 
 void check_slices(const FileContents& contents) {
   std::vector<const Piece*> pieces;
+  pieces.reserve(contents.payloads.size() + contents.elsewhere.size());
   for (const Payload& payload : contents.payloads) pieces.push_back(&payload.piece);
   for (const Piece& piece : contents.elsewhere) pieces.push_back(&piece);
   std::erase_if(pieces, [](const Piece* piece) { return piece->sharing != Sharing::sharded; });

@@ -149,6 +149,11 @@ class Job:
             return self.pid
         return self.wait_until(lambda: self._noted(self._folder / f"rank-{rank}")).pid
 
+    def is_stopped(self, rank: int) -> bool:
+        """Whether SIGSTOP holds that rank."""
+        stat = Path(f"/proc/{self.rank_pid(rank)}/stat").read_text(errors="replace")
+        return stat.rpartition(")")[2].split()[0] == "T"
+
     def signal(self, number: int) -> None:
         """Signals the first process."""
         self._process.send_signal(number)

@@ -1,0 +1,131 @@
+// Jobs whose ranks are stuck, or only seem to be.
+//
+//   stuck STORAGE SCENE
+
+#include <baton/baton.hpp>
+#include <baton/mpi.hpp>
+
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <memory>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <vector>
+
+#include "core/src/file_system.hpp"
+
+namespace {
+
+namespace session = baton::session;
+using namespace std::chrono_literals;
+using baton::detail::Path;
+
+constexpr auto kHangTimeout = 1s;
+constexpr auto kSlow = 2 * kHangTimeout;
+
+bool freezes_in_mpi = false;
+
+/// Once armed, it takes longer than the hang_timeout to open the next of the ranks' files.
+class SlowStorage final : public baton::detail::FileSystem {
+ public:
+  std::unique_ptr<baton::detail::File> open(const Path& path,
+                                            baton::detail::OpenMode mode) override {
+    if (path.filename().string().starts_with("rank-") && is_armed.exchange(false)) {
+      std::this_thread::sleep_for(kSlow);
+    }
+    return real_.open(path, mode);
+  }
+  baton::detail::FileStatus status(const Path& path) override { return real_.status(path); }
+  std::vector<std::string> list(const Path& directory) override { return real_.list(directory); }
+  bool make_directory(const Path& path) override { return real_.make_directory(path); }
+  void rename(const Path& from, const Path& to) override { real_.rename(from, to); }
+  void link(const Path& existing, const Path& name) override { real_.link(existing, name); }
+  void remove(const Path& path) override { real_.remove(path); }
+  void sync_directory(const Path& directory) override { real_.sync_directory(directory); }
+
+  std::atomic<bool> is_armed = false;
+
+ private:
+  FileSystem& real_ = baton::detail::posix_file_system();
+};
+
+void use_slow_storage(int slow_rank) {
+  SlowStorage storage;
+  const baton::detail::ScopedFileSystem scope{storage};
+  const bool is_slow = session::get_world_rank() == slow_rank;
+  std::vector<double> own(1 << 18, 1.0);
+  baton::State state;
+  state.per_rank("own", own);
+  state.replicated("device", baton::external<float>(
+                                 1, [](std::span<float> to) { to[0] = 1; },
+                                 [&](std::span<const float>) {
+                                   if (is_slow) std::this_thread::sleep_for(kSlow);
+                                 }));
+  storage.is_armed = is_slow;
+  session::report({}, state);
+  session::wait_for_checkpoint();
+
+  storage.is_armed = is_slow;
+  baton::Checkpoint::open(session::get_trial_dir() / "checkpoints/checkpoint_000002")
+      .restore(state);
+  session::barrier();
+}
+
+void compute() { std::this_thread::sleep_for(1h); }
+
+void throw_on(int rank) {
+  if (session::get_world_rank() == rank) throw std::runtime_error("out of memory");
+}
+
+void wait_in_mpi() {
+  int never = 0;
+  MPI_Recv(&never, 1, MPI_INT, MPI_ANY_SOURCE, 0, session::get_communicator(), MPI_STATUS_IGNORE);
+}
+
+void play(std::string_view scene) {
+  session::report({});
+  if (scene.starts_with("slow_storage_on_rank_")) {
+    use_slow_storage(scene.back() - '0');
+  } else if (scene == "freeze_inside_all_reduce") {
+    std::vector<float> values(100000);
+    freezes_in_mpi = session::get_world_rank() == 1;
+    session::all_reduce(values, baton::Op::sum);
+  } else if (scene == "deadlock_in_mpi") {
+    wait_in_mpi();
+  } else if (scene == "swallow_a_failure_and_sleep") {
+    throw_on(1);
+    try {
+      session::barrier();
+    } catch (const baton::Error&) {
+      compute();
+    }
+  } else {
+    throw_on(scene.starts_with("rank_0") ? 0 : 1);
+    if (scene == "throw_while_others_are_in_mpi") wait_in_mpi();
+    if (scene == "throw_while_one_computes" && session::get_world_rank() == 0) session::barrier();
+    compute();
+  }
+}
+
+}  // namespace
+
+// MPI's profiling interface is the one way to act between Baton's meeting and its blocking call.
+// NOLINTNEXTLINE(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
+extern "C" int MPI_Allreduce(const void* in, void* out, int count, MPI_Datatype type, MPI_Op op,
+                             MPI_Comm communicator) {
+  if (freezes_in_mpi) static_cast<void>(std::raise(SIGSTOP));
+  return PMPI_Allreduce(in, out, count, type, op, communicator);
+}
+
+int main(int argc, char** argv) {
+  if (argc != 3) return 2;
+  const std::string_view scene = argv[2];
+  baton::RunConfig config{.storage = argv[1]};
+  if (scene.starts_with("slow") || scene.starts_with("freeze")) config.hang_timeout = kHangTimeout;
+  if (scene.starts_with("deadlock")) config.step_timeout = 1s;
+  return baton::fit(config, [&] { play(scene); }).exit_code();
+}

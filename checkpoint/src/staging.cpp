@@ -27,8 +27,10 @@ Index await_rank_files(const Path& staging, const std::vector<Piece>& pieces,
 
   using Clock = std::chrono::steady_clock;
   const auto start = Clock::now();
-  while (!std::ranges::includes(file_system().list(staging), expected)) {
-    if (cancelled) throw Error("another rank could not write its part");
+  while (true) {
+    const bool is_last_look = cancelled;
+    if (std::ranges::includes(file_system().list(staging), expected)) break;
+    if (is_last_look) throw Error("another rank could not write its part");
     // The pause grows with the wait, to add little to a short one and spare the file server.
     std::this_thread::sleep_for(std::clamp<Clock::duration>((Clock::now() - start) / 32,
                                                             std::chrono::microseconds{200},

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <system_error>
+#include <thread>
 
 #include "core/src/checksum.hpp"
 #include "core/src/files.hpp"
@@ -13,12 +15,21 @@ namespace baton::detail {
 namespace {
 
 void read_exactly(File& file, const Path& path, std::int64_t offset, std::span<std::byte> into) {
-  try {
-    if (file.read(offset, into) != std::ssize(into)) throw Damage(path, "is cut short");
-  } catch (const IoError& error) {
-    // The last two are how file systems with checksums of their own report a bad block.
-    if (error.code() != EIO && error.code() != EBADMSG && error.code() != EUCLEAN) throw;
-    throw Damage(path, "cannot be read: " + std::generic_category().message(error.code()));
+  // A network file system also answers EIO while it reconnects, which must not cost a checkpoint.
+  constexpr int kTries = 4;
+  std::chrono::milliseconds pause{4};
+  for (int tries = 1;; ++tries, pause *= 8) {
+    try {
+      if (file.read(offset, into) != std::ssize(into)) throw Damage(path, "is cut short");
+      return;
+    } catch (const IoError& error) {
+      // The last two are how file systems with checksums of their own report a bad block.
+      if (error.code() != EIO && error.code() != EBADMSG && error.code() != EUCLEAN) throw;
+      if (tries == kTries) {
+        throw Damage(path, "cannot be read: " + std::generic_category().message(error.code()));
+      }
+    }
+    std::this_thread::sleep_for(pause);
   }
 }
 

@@ -11,8 +11,8 @@
 
 namespace baton::detail {
 
-// A file that is missing, short, or that the disk cannot return is Damage. Other failures, such as
-// a denied permission, say nothing about the checkpoint and stay IoError.
+// A file that is missing, short, or that the disk keeps failing to return is Damage. Other
+// failures, such as a denied permission, say nothing about the checkpoint and stay IoError.
 std::unique_ptr<File> open_stored_file(const Path& path);
 std::string read_stored_text(File& file, const Path& path, std::int64_t offset, std::int64_t size);
 

@@ -8,6 +8,15 @@ namespace {
 
 Path folder_of(const Path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
 
+void sync_name(const Path& path) {
+  try {
+    file_system().sync_directory(folder_of(path));
+  } catch (const IoError& error) {
+    // A folder that this user may only pass through cannot be opened, and so cannot be synced.
+    if (error.code() != EACCES && error.code() != EPERM && error.code() != EROFS) throw;
+  }
+}
+
 }  // namespace
 
 bool path_exists(const Path& path) { return file_system().status(path).type != FileType::missing; }
@@ -64,11 +73,13 @@ void replace_file(const Path& path, std::string_view contents) {
 }
 
 void make_directories(const Path& path) {
-  if (file_system().status(path).type == FileType::directory) return;
-  const Path parent = folder_of(path);
-  if (parent != path) make_directories(parent);
-  file_system().make_directory(path);
-  file_system().sync_directory(parent);
+  if (folder_of(path) == path) return;
+  if (file_system().status(path).type != FileType::directory) {
+    make_directories(folder_of(path));
+    file_system().make_directory(path);
+  }
+  // Also for the deepest one that was there: whoever made it may have died before this step.
+  sync_name(path);
 }
 
 std::vector<std::string> list_if_present(const Path& directory) {

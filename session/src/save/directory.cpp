@@ -49,6 +49,11 @@ void list_items(const Path& root, const Path& inner, bool is_movable, std::vecto
 }
 
 bool is_checkpoint(const Path& folder) {
+  // One of a run's own counts even while its description cannot be read.
+  if (folder.parent_path().filename() == "checkpoints" &&
+      iteration_named(folder.filename().string()) && path_exists(folder / kStateFile)) {
+    return true;
+  }
   try {
     return Head{folder / kStateFile}.summary().iteration > 0;
   } catch (const Error&) {

@@ -217,7 +217,10 @@ void Saver::settle(Call::Kind call) {
   last_failure_ = ask(channel_, {call}, own, [this](const std::vector<std::string>& all) {
     std::string failure = first_text(all);
     if (!failure.empty()) cancelled_ = true;
-    failure = first_text({failure, await_own_part()});
+    // A call can report an error and still have done its work, as a rename over NFS can. Rank 0
+    // commits only a whole checkpoint, so if it did, the save has not failed.
+    const std::string at_root = await_own_part();
+    failure = at_root.empty() ? "" : first_text({failure, at_root});
     if (!failure.empty())
       get_patiently(writer_.submit([this] { controller_->discard_failed_save(); }));
     return failure;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
+#include <limits>
 #include <nlohmann/json.hpp>
 #include <tuple>
 
@@ -86,18 +87,27 @@ std::string decode_inner_path(const Json& json) {
   return name;
 }
 
+int decode_int(const Json& json, std::string_view name) {
+  return static_cast<int>(whole_number(json, name, std::numeric_limits<int>::max() / 2));
+}
+
+Extents decode_shape(const Json& json) {
+  require(json.is_array(), "a shape that is no list");
+  Extents shape;
+  for (const Json& extent : json) shape.push_back(whole_number(extent, "extent"));
+  return shape;
+}
+
 FileRecord decode_file(const Json& json) {
   constexpr std::int64_t kLargest = std::int64_t{1} << 60;
   FileRecord file{.name = decode_inner_path(json.at("name")),
-                  .head_size = json.at("head_size"),
+                  .head_size = whole_number_at(json, "head_size", kLargest),
                   .head_checksum = hex_at(json.at("head_checksum").get<std::string>(), 0),
-                  .body_size = json.at("body_size")};
+                  .body_size = whole_number_at(json, "body_size", kLargest)};
   const auto blocks = json.at("blocks").get<std::string>();
   for (std::size_t i = 0; i < blocks.size(); i += kHexDigits)
     file.blocks.push_back(hex_at(blocks, i));
-  require(std::min(file.head_size, file.body_size) >= 0 &&
-              std::max(file.head_size, file.body_size) < kLargest &&
-              std::ssize(file.blocks) == blocks_in(file.body_size),
+  require(std::ssize(file.blocks) == blocks_in(file.body_size),
           "a file whose checksums do not cover it");
   return file;
 }
@@ -116,15 +126,14 @@ Piece decode_piece(const Json& json, const std::vector<FileRecord>& files) {
               .sharing = decode_sharing(json.at(1)),
               .type = type.value_or(ElementType{}),
               .variant = json.at(3),
-              .shape = json.at(4).get<Extents>(),
-              .rank = json.at(5),
-              .first = json.at(6),
-              .count = json.at(7),
-              .file = json.at(8),
-              .offset = json.at(9)};
+              .shape = decode_shape(json.at(4)),
+              .rank = decode_int(json.at(5), "rank"),
+              .first = whole_number(json.at(6), "first"),
+              .count = whole_number(json.at(7), "count"),
+              .file = whole_number(json.at(8), "file"),
+              .offset = whole_number(json.at(9), "offset")};
   require(element_count(piece.shape) && element_count({piece.first}) &&
-              element_count({piece.count}) && piece.file >= 0 && piece.file < std::ssize(files) &&
-              piece.offset >= 0 &&
+              element_count({piece.count}) && piece.file < std::ssize(files) &&
               piece.offset <= files[static_cast<std::size_t>(piece.file)].body_size - piece.bytes(),
           "an entry that lies outside its file");
   return piece;
@@ -192,9 +201,9 @@ Head::Head(Path file) : file_(std::move(file)) {
 
 Summary Head::summary() const {
   return decode(file_, summary_, [](const Json& json) {
-    Summary summary{.iteration = json.at("iteration"),
-                    .world_size = json.at("world_size"),
-                    .attempt = json.at("attempt"),
+    Summary summary{.iteration = whole_number_at(json, "iteration"),
+                    .world_size = decode_int(json.at("world_size"), "world_size"),
+                    .attempt = decode_int(json.at("attempt"), "attempt"),
                     .trial_id = json.at("trial_id"),
                     .has_files = json.at("has_files"),
                     .metrics = metrics_from_json(json.at("metrics")),

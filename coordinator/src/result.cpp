@@ -3,9 +3,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "coordinator/src/trial/checkpoint_manager.hpp"
 #include "coordinator/src/trial/journal_reader.hpp"
 #include "coordinator/src/trial/trial_view.hpp"
+#include "core/src/log.hpp"
 
 namespace baton {
 
@@ -18,9 +21,22 @@ Result Result::open(const std::filesystem::path& trial_dir) {
     result.error = last.reason.empty() ? fmt::format("attempt {} died with no word", last.number)
                                        : last.reason;
   }
-  if (const auto line = detail::last_journal_line(view.folder)) result.metrics = line->metrics;
   detail::CheckpointManager{detail::CheckpointStore{view.folder}, view.record.ranking()}.describe(
       result);
+
+  // Read last, since a live job's journal is never behind what else it has written.
+  const auto line = detail::last_journal_line(view.folder).value_or(detail::JournalLine{});
+  result.metrics = line.metrics;
+  const std::int64_t reported =
+      std::max(last.end_iteration > last.start_iteration ? last.end_iteration : 0,
+               result.latest_checkpoint ? result.latest_checkpoint->iteration() : 0);
+  if (line.iteration < reported) {
+    detail::log(
+        detail::LogLevel::warning,
+        "{} has no readable line for iterations {} to {}, so the result lacks their metrics. "
+        "Each line must be one JSON object, as Baton wrote it.",
+        (view.folder / detail::kJournalFile).string(), line.iteration + 1, reported);
+  }
   return result;
 }
 

@@ -110,13 +110,18 @@ Metrics stored_metrics(const Metrics& metrics) {
   return metrics_from_json(metrics_to_json(metrics));
 }
 
+std::int64_t whole_number(const Json& value, std::string_view name, std::int64_t most) {
+  // A table library that has rewritten the file may spell 12 as 12.0.
+  const double real = value.is_number() ? value.get<double>() : -1;
+  if (real < 0 || real != std::floor(real) || real >= 0x1p63 || value.get<std::int64_t>() > most) {
+    throw Error(fmt::format("{} is not a whole number from 0 to {}", quote(name), most));
+  }
+  return value.get<std::int64_t>();
+}
+
 std::int64_t whole_number_at(const Json& object, const char* key, std::int64_t most) {
   const auto member = object.find(key);
-  if (member == object.end() || !member->is_number_unsigned() ||
-      member->get<std::uint64_t>() > static_cast<std::uint64_t>(most)) {
-    throw Error(fmt::format("{} is not a whole number from 0 to {}", quote(key), most));
-  }
-  return member->get<std::int64_t>();
+  return whole_number(member != object.end() ? *member : Json{}, key, most);
 }
 
 Json parse_json(std::string_view text) {

@@ -29,7 +29,10 @@ Metrics metrics_from_json(const Json& object);
 /// What `metrics` read back as, once they are stored.
 Metrics stored_metrics(const Metrics& metrics);
 
-/// Throws Error unless the member is a whole number from 0 to `most`.
+/// These throw Error unless it is a whole number from 0 to `most`. Json's own conversions check no
+/// range, and are undefined for a real number that does not fit.
+std::int64_t whole_number(const Json& value, std::string_view name,
+                          std::int64_t most = std::int64_t{1} << 62);
 std::int64_t whole_number_at(const Json& object, const char* key,
                              std::int64_t most = std::int64_t{1} << 62);
 

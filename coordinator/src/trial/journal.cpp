@@ -30,16 +30,20 @@ Journal::Journal(Path trial_dir) : trial_dir_(std::move(trial_dir)) {
   const Path path = trial_dir_ / kJournalFile;
   file_ = file_system().open(path, path_exists(path) ? OpenMode::update : OpenMode::create);
   file_system().sync_directory(trial_dir_);
-  size_ = file_->size();
+  synced_ = size_ = file_->size();
   repair_end();
-  synced_ = size_;
 }
 
 void Journal::repair_end() {
   std::int64_t whole = 0;
   bool lacks_newline = false;
+  std::string problem;  // Of the first line that has to go, unless all are blank.
   read_lines_backwards(*file_, [&](std::int64_t offset, std::string_view text) {
-    if (!parse_journal_line(text)) return true;
+    if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) return true;
+    if (!parse_journal_line(text)) {
+      problem = journal_line_problem(text);
+      return true;
+    }
     whole = offset + std::ssize(text);
     lacks_newline = !text.ends_with('\n');
     return false;
@@ -47,10 +51,14 @@ void Journal::repair_end() {
   if (lacks_newline) write_at(*file_, size_++, bytes_of("\n"));
   if (lacks_newline || whole == size_) return;
 
-  const Path torn = unused_name(trial_dir_ / "logs" / "metrics-torn-end.txt");
-  copy_out(whole, size_, torn);
+  if (!problem.empty()) {
+    const Path torn = unused_name(trial_dir_ / "logs" / "metrics-torn-end.txt");
+    copy_out(whole, size_, torn);
+    log(LogLevel::warning,
+        "the last {} bytes of {} are torn or hold no reports ({}). They move to {}", size_ - whole,
+        kJournalFile, problem, torn.string());
+  }
   cut_at(whole);
-  log(LogLevel::info, "moved the torn end of {} to {}", kJournalFile, torn.string());
 }
 
 void Journal::roll_back(std::int64_t iteration) {
@@ -62,9 +70,13 @@ void Journal::roll_back(std::int64_t iteration) {
   };
   // Unreadable lines, as a power cut can leave, go with the readable one that follows them.
   std::vector<Run> runs;
+  std::int64_t last_kept = 0;
   read_lines_backwards(*file_, [&](std::int64_t offset, std::string_view text) {
     const auto line = parse_journal_line(text);
-    if (line && line->iteration <= iteration) return false;
+    if (line && line->iteration <= iteration) {
+      last_kept = line->iteration;
+      return false;
+    }
     if (runs.empty() || (line && line->attempt != runs.back().attempt)) {
       runs.push_back({.attempt = line ? line->attempt : 0, .end = offset + std::ssize(text)});
     }
@@ -78,6 +90,11 @@ void Journal::roll_back(std::int64_t iteration) {
                  fmt::format("metrics-attempt-{}-from-{}.jsonl", run.attempt, run.first_iteration));
   }
   if (!runs.empty()) cut_at(runs.back().begin);
+  if (last_kept < iteration) {
+    log(LogLevel::warning,
+        "{} goes on without iterations {} to {}, for which it has no readable line", kJournalFile,
+        last_kept + 1, iteration);
+  }
 }
 
 void Journal::copy_out(std::int64_t begin, std::int64_t end, const Path& to) {

@@ -8,18 +8,36 @@
 #include "core/src/json.hpp"
 
 namespace baton::detail {
+namespace {
 
-std::optional<JournalLine> parse_journal_line(std::string_view text) {
+JournalLine decode_line(std::string_view text) {
   try {
     const Json json = parse_json(text);
     constexpr std::int64_t kMostAttempts = std::numeric_limits<int>::max() / 2;
     return JournalLine{whole_number_at(json, "iteration"), json.at("time"),
                        static_cast<int>(whole_number_at(json, "attempt", kMostAttempts)),
                        metrics_from_json(json.at("metrics"))};
-  } catch (const Json::exception&) {
-    return std::nullopt;
+  } catch (const Json::exception& error) {
+    throw Error(error.what());
+  }
+}
+
+}  // namespace
+
+std::optional<JournalLine> parse_journal_line(std::string_view text) {
+  try {
+    return decode_line(text);
   } catch (const Error&) {
     return std::nullopt;
+  }
+}
+
+std::string journal_line_problem(std::string_view text) {
+  try {
+    decode_line(text);
+    return {};
+  } catch (const Error& error) {
+    return error.what();
   }
 }
 

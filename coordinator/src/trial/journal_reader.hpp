@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "core/src/file_system.hpp"
@@ -22,6 +23,8 @@ struct JournalLine {
 
 /// Nothing if the text is torn or is no journal line.
 std::optional<JournalLine> parse_journal_line(std::string_view text);
+/// Why it is no journal line. Empty if it is one.
+std::string journal_line_problem(std::string_view text);
 
 /// Calls `visit(offset, text)` for each line from the last to the first, until it returns false.
 /// The text ends with its newline, if it has one. Only as much of the file is read as is visited.

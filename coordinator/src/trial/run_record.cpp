@@ -84,7 +84,12 @@ std::string encode_run_record(const RunRecord& record) {
          "\n";
 }
 
-std::optional<RunRecord> decode_run_record(std::string_view text, const Path& origin) {
+std::optional<RunRecord> decode_run_record(std::string_view text, const Path& origin,
+                                           std::string* problem) {
+  const auto give_up = [problem](const std::exception& error) {
+    if (problem != nullptr) *problem = error.what();
+    return std::nullopt;
+  };
   try {
     const Json json = parse_json(text);
     if (const std::int64_t version = whole_number_at(json, "format_version");
@@ -101,10 +106,10 @@ std::optional<RunRecord> decode_run_record(std::string_view text, const Path& or
     return record;
   } catch (const Refusal&) {
     throw;
-  } catch (const Error&) {
-    return std::nullopt;
-  } catch (const Json::exception&) {
-    return std::nullopt;
+  } catch (const Error& error) {
+    return give_up(error);
+  } catch (const Json::exception& error) {
+    return give_up(error);
   }
 }
 
@@ -113,6 +118,17 @@ std::optional<RunRecord> read_run_record(const Path& trial_dir) {
   const FileStatus status = file_system().status(path);
   if (status.type != FileType::regular || status.size > kLargestFile) return std::nullopt;
   return decode_run_record(read_file(path, kLargestFile), path);
+}
+
+std::string run_record_problem(const Path& trial_dir) {
+  const Path path = trial_dir / kRunFile;
+  std::string problem = "it lists no attempt";
+  try {
+    decode_run_record(read_file(path, kLargestFile), path, &problem);
+  } catch (const Error& error) {
+    problem = error.what();
+  }
+  return problem;
 }
 
 bool leave_last_words(const Path& trial_dir, int attempt, Status status,

@@ -49,11 +49,15 @@ struct RunRecord {
 
 std::string encode_run_record(const RunRecord& record);
 
-/// Nothing if the text is not a whole record. Throws Refusal for a newer format, naming `origin`.
-std::optional<RunRecord> decode_run_record(std::string_view text, const Path& origin);
+/// Nothing if the text is not a whole record, and then `problem` says why. Throws Refusal for a
+/// newer format, naming `origin`.
+std::optional<RunRecord> decode_run_record(std::string_view text, const Path& origin,
+                                           std::string* problem = nullptr);
 
 /// Nothing if the file is missing or damaged. Throws Refusal for a newer format.
 std::optional<RunRecord> read_run_record(const Path& trial_dir);
+/// What is wrong with a run.json that is there but gave no attempt, for a message.
+std::string run_record_problem(const Path& trial_dir);
 
 /// Any rank that sees the storage can leave an attempt's last words, without rank 0's help. Returns
 /// false if another already has. Never throws.

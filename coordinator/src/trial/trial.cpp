@@ -164,9 +164,10 @@ void Trial::record_attempt() {
   const Path path = folder_ / kRunFile;
   if (record_.attempts.empty() && path_exists(path)) {
     const Path aside = unused_name(folder_ / "logs" / "damaged_run.json");
+    const std::string problem = run_record_problem(folder_);
     file_system().rename(path, aside);
-    log(LogLevel::warning, "{} was damaged and has been rebuilt; the old one is {}", kRunFile,
-        aside.string());
+    log(LogLevel::warning, "{} was damaged ({}) and has been rebuilt; the old one is {}", kRunFile,
+        problem, aside.string());
   }
   if (!record_.attempts.empty() && record_.attempts.back().status == Status::running) {
     complete_dead_attempt(folder_, record_.attempts.back());

@@ -15,8 +15,8 @@ RunRecord required_record(const Path& folder) {
   }
   auto record = read_run_record(folder);
   if (!record || record->attempts.empty()) {
-    throw Refusal(fmt::format("{} is damaged. The trial's next start rebuilds it.",
-                              (folder / kRunFile).string()));
+    throw Refusal(fmt::format("{} is damaged ({}). The trial's next start rebuilds it.",
+                              (folder / kRunFile).string(), run_record_problem(folder)));
   }
   return std::move(*record);
 }

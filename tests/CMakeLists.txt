@@ -1,3 +1,4 @@
+# A test's labels are the targets that it needs, so that tests/sanitize builds no others.
 find_package(GTest REQUIRED)
 
 add_library(baton_test_support INTERFACE)
@@ -12,7 +13,7 @@ foreach(folder core checkpoint session coordinator)
     target_compile_definitions(${folder}_test PRIVATE
       BATON_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
     add_test(NAME ${folder} COMMAND ${folder}_test)
-    set_tests_properties(${folder} PROPERTIES TIMEOUT 300)
+    set_tests_properties(${folder} PROPERTIES TIMEOUT 300 LABELS ${folder}_test)
   endif()
 endforeach()
 
@@ -28,7 +29,7 @@ function(baton_add_mpi_test name target)
     set(session_folder ${CMAKE_CURRENT_BINARY_DIR}/mpirun/${test})
     file(MAKE_DIRECTORY ${session_folder})
     set_tests_properties(${test} PROPERTIES TIMEOUT ${arg_TIMEOUT} SKIP_RETURN_CODE 77
-      ENVIRONMENT OMPI_MCA_orte_tmpdir_base=${session_folder})
+      LABELS ${target} ENVIRONMENT OMPI_MCA_orte_tmpdir_base=${session_folder})
   endforeach()
 endfunction()
 
@@ -40,6 +41,10 @@ if(sources AND mpi_main)
   baton_add_mpi_test(mpi mpi_test LAYOUTS 1 2 3 4 3,1 TIMEOUT 300)
 endif()
 
+add_subdirectory(fuzz)
+add_subdirectory(faults)
+baton_add_mpi_test(faults/simulated faults_test LAYOUTS 1 TIMEOUT 900)
+
 # Programs for the Python tests to start, kill and resume.
 file(GLOB sources CONFIGURE_DEPENDS programs/*.cpp)
 foreach(source IN LISTS sources)
@@ -47,6 +52,17 @@ foreach(source IN LISTS sources)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE baton baton_private)
 endforeach()
+
+# The programs that a Python test names, and trainee, which it may start through tests/support.
+function(baton_targets_for_script result file)
+  file(READ ${file} text)
+  string(REGEX MATCHALL "program\\(\"[-_a-z]+" targets "${text}")
+  list(TRANSFORM targets REPLACE ".*\"" "")
+  if(text MATCHES "--install")
+    list(APPEND targets all)
+  endif()
+  set(${result} trainee ${targets} PARENT_SCOPE)
+endfunction()
 
 # The system's Python comes first, since that is the one that Debian's pytest and h5py serve.
 find_program(BATON_TEST_PYTHON python3 HINTS /usr/bin REQUIRED
@@ -56,6 +72,7 @@ foreach(file IN LISTS files)
   string(REGEX REPLACE "/test_(.*)\\.py$" "/\\1" test ${file})
   add_test(NAME ${test} COMMAND ${BATON_TEST_PYTHON} -m pytest --skip-exit-code 77 ${file}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(${test} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77
+  baton_targets_for_script(targets ${file})
+  set_tests_properties(${test} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77 LABELS "${targets}"
     ENVIRONMENT "TEST_BUILD_DIR=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
 endforeach()

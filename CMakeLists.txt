@@ -26,6 +26,7 @@ add_subdirectory(checkpoint)
 add_subdirectory(session)
 add_subdirectory(coordinator)
 include(cmake/package.cmake)
+add_subdirectory(launch)
 
 if(BATON_BUILD_EXAMPLES)
   add_subdirectory(examples)

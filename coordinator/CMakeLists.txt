@@ -1,1 +1,1 @@
-baton_add_layer(coordinator USES session LINKS Boost::serialization)
+baton_add_layer(coordinator USES session LINKS Boost::serialization tomlplusplus::tomlplusplus)

@@ -5,7 +5,7 @@ add_library(baton_test_support INTERFACE)
 target_link_libraries(baton_test_support INTERFACE baton baton_private GTest::gmock)
 
 # Each folder's *_test.cpp files make one program, which needs no MPI start-up.
-foreach(folder core checkpoint session coordinator)
+foreach(folder core checkpoint session coordinator launch)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
   if(sources)
     add_executable(${folder}_test ${sources})
@@ -16,6 +16,9 @@ foreach(folder core checkpoint session coordinator)
     set_tests_properties(${folder} PROPERTIES TIMEOUT 300 LABELS ${folder}_test)
   endif()
 endforeach()
+if(TARGET launch_test)
+  target_link_libraries(launch_test PRIVATE baton_launch)
+endif()
 
 # Runs a GoogleTest program under real mpirun, as one test for each layout: a number of ranks, or
 # the ranks of each simulated host. Mapping by node makes a host's ranks non-consecutive.

@@ -3,14 +3,16 @@
 #include <algorithm>
 
 #include "coordinator/src/scheduler.hpp"
+#include "coordinator/src/supervisor_link.hpp"
 
 namespace baton::detail {
 namespace {
 
 StopPolicy::Options policy_options(const RunConfig& config, Seconds now) {
   std::optional<Seconds> limit = config.time_limit;
-  if (const auto left = scheduler_time_left())
-    limit = std::min(limit.value_or(Seconds::max()), now + *left);
+  for (const auto& left : {scheduler_time_left(), supervisor_time_left()}) {
+    if (left) limit = std::min(limit.value_or(Seconds::max()), now + *left);
+  }
   return {limit, config.stop_timeout, config.checkpoints.interval,
           config.checkpoints.mean_time_between_failures};
 }
@@ -22,6 +24,7 @@ Coordinator::Coordinator(Trial& trial, const RunConfig& config, Clock::time_poin
 
 Verdict Coordinator::decide(Signals signals) {
   if (const Seconds write = last_write_; write > Seconds{}) policy_.note_write(write);
+  if (trial_.is_asked_to_stop()) policy_.note_stop_command(now());
   return policy_.decide(now(), signals);
 }
 
@@ -37,7 +40,8 @@ void Coordinator::note_save(Seconds stall) {
 
 void Coordinator::commit(const Path& staging, std::int64_t iteration) {
   trial_.commit(staging, iteration);
-  last_write_ = now() - write_began_.load();
+  if (last_write_.exchange(now() - write_began_.load()) == Seconds{})
+    tell_supervisor({RunEvent::Kind::saved});
 }
 
 }  // namespace baton::detail

@@ -5,6 +5,8 @@
 #include <memory>
 
 #include "coordinator/src/job.hpp"
+#include "coordinator/src/supervisor_link.hpp"
+#include "core/src/process.hpp"
 #include "session/src/signals.hpp"
 
 namespace baton {
@@ -29,7 +31,7 @@ class OnlyFit {
 Result fit(const RunConfig& config, const std::function<void()>& train) {
   const OnlyFit only;
   // Before MPI starts, which is slow: a signal in that time would otherwise kill the rank.
-  const detail::SignalCatcher signals;
+  const detail::SignalCatcher signals{detail::environment(detail::kSupervisorVariable).has_value()};
   return detail::Job{config}.run(train);
 }
 

@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "coordinator/src/result_wire.hpp"
+#include "coordinator/src/supervisor_link.hpp"
 #include "core/src/files.hpp"
 #include "core/src/text.hpp"
 #include "session/src/active_session.hpp"
@@ -97,6 +98,7 @@ Job::Job(const RunConfig& config) : config_(config), channel_(start_up_timeouts(
 }
 
 Result Job::run(const std::function<void()>& train) {
+  if (channel_.is_root()) tell_supervisor({RunEvent::Kind::entered});
   std::optional<Ending> ending = set_up();
   if (!ending) {
     Session session{channel_, context_, *shards_, coordinator_.get(),
@@ -235,8 +237,10 @@ Result Job::conclude(const std::optional<Ending>& ending) {
                                  : "the start");
   }
   set_log_file({});
+  const bool by_command = result.status == Status::preempted && trial_->is_asked_to_stop();
   coordinator_.reset();
   trial_.reset();
+  tell_supervisor({RunEvent::Kind::ended, result.status, by_command});
   return result;
 }
 

@@ -8,7 +8,7 @@
 
 #include "coordinator/src/coordinator.hpp"
 #include "coordinator/src/resume.hpp"
-#include "coordinator/src/settings.hpp"
+#include "coordinator/src/settings/settings.hpp"
 #include "coordinator/src/trial/trial.hpp"
 #include "session/src/channel/channel.hpp"
 #include "session/src/data/shards.hpp"

@@ -10,6 +10,8 @@
 
 namespace baton::detail {
 
+inline constexpr std::string_view kStopCommand = "baton stop";
+
 /// Daly's estimate of the time between checkpoints that loses the least.
 Seconds optimal_interval(Seconds cost, Seconds mean_time_between_failures);
 
@@ -32,6 +34,8 @@ class StopPolicy {
   void note_save(Seconds now, Seconds stall);
   /// How long the writer took over a save.
   void note_write(Seconds duration);
+  /// Someone has run `baton stop`. Like SIGTERM, it waits only so long for a checkpoint.
+  void note_stop_command(Seconds now);
 
   Verdict decide(Seconds now, Signals signals);
 

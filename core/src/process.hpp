@@ -2,8 +2,10 @@
 
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace baton::detail {
@@ -15,6 +17,11 @@ std::string machine_id();
 
 /// The variable's value, unless it is unset or empty.
 std::optional<std::string> environment(const char* name);
+
+using Variables = std::map<std::string, std::string>;
+
+/// Those whose names start so, and which are not empty.
+Variables environment_with_prefix(std::string_view prefix);
 
 /// 32 random hexadecimal digits.
 std::string random_token();

@@ -30,6 +30,23 @@ std::size_t character_length(std::string_view text) {
 
 bool is_plain(char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; }
 
+/// The number of letters to add, drop or change, with a swap of neighbours counted as one.
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector cost(a.size() + 1, std::vector<std::size_t>(b.size() + 1));
+  for (std::size_t i = 0; i <= a.size(); ++i) {
+    for (std::size_t j = 0; j <= b.size(); ++j) {
+      cost[i][j] = std::max(i, j);
+      if (i == 0 || j == 0) continue;
+      cost[i][j] = std::min({cost[i - 1][j] + 1, cost[i][j - 1] + 1,
+                             cost[i - 1][j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1)});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
+        cost[i][j] = std::min(cost[i][j], cost[i - 2][j - 2] + 1);
+      }
+    }
+  }
+  return cost[a.size()][b.size()];
+}
+
 }  // namespace
 
 bool is_utf8(std::string_view text) {
@@ -83,6 +100,25 @@ std::string quote_list(const std::vector<std::string>& names) {
   }
   if (names.size() > kMostShown) out += fmt::format(" and {} more", names.size() - kMostShown);
   return out;
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower{text};
+  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return lower;
+}
+
+std::string nearest_name(std::string_view text, const std::vector<std::string>& names) {
+  std::string nearest;
+  std::size_t least = text.size() <= 4 ? 2 : 3;
+  for (const std::string& name : names) {
+    if (text.size() > name.size() + least) continue;
+    if (const auto distance = edit_distance(lower_case(text), lower_case(name)); distance < least) {
+      least = distance;
+      nearest = name;
+    }
+  }
+  return nearest;
 }
 
 std::string newer_format(std::string_view file, std::int64_t version, int newest_known) {

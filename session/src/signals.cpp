@@ -1,5 +1,6 @@
 #include "session/src/signals.hpp"
 
+#include <array>
 #include <atomic>
 
 namespace baton::detail {
@@ -24,19 +25,16 @@ struct sigaction action_for(void (*handler)(int)) {
 
 Signals received_signals() { return {got_user.load(), got_terminate.load()}; }
 
-SignalCatcher::SignalCatcher() {
+SignalCatcher::SignalCatcher(bool supervisor) {
   got_user = false;
   got_terminate = false;
   const struct sigaction action = action_for(note_signal);
-  for (std::size_t i = 0; i < kStopSignals.size(); ++i) {
-    ::sigaction(kStopSignals[i], &action, &previous_[i]);
-  }
+  for (const int number : kStopSignals) ::sigaction(number, &action, &previous_[number]);
+  if (supervisor) ::sigaction(SIGUSR2, &action, &previous_[SIGUSR2]);
 }
 
 SignalCatcher::~SignalCatcher() {
-  for (std::size_t i = 0; i < kStopSignals.size(); ++i) {
-    ::sigaction(kStopSignals[i], &previous_[i], nullptr);
-  }
+  for (const auto& [number, action] : previous_) ::sigaction(number, &action, nullptr);
 }
 
 void ignore_stop_signals() {

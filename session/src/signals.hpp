@@ -1,8 +1,7 @@
 #pragma once
 
-#include <array>
 #include <csignal>
-#include <cstdint>
+#include <map>
 
 namespace baton::detail {
 
@@ -18,13 +17,15 @@ Signals received_signals();
 /// Catches SIGUSR1, SIGTERM and SIGINT while it lives, and then puts the program's handlers back.
 class SignalCatcher {
  public:
-  SignalCatcher();
+  /// `baton run` cannot pass SIGTERM through mpirun, and sends SIGUSR2 for it. So under a
+  /// `supervisor` that one is caught too, and means the same.
+  explicit SignalCatcher(bool supervisor);
   SignalCatcher(const SignalCatcher&) = delete;
   SignalCatcher& operator=(const SignalCatcher&) = delete;
   ~SignalCatcher();
 
  private:
-  std::array<struct sigaction, 3> previous_{};
+  std::map<int, struct sigaction> previous_;
 };
 
 /// For a process that is on its way out.

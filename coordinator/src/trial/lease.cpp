@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <map>
 #include <random>
@@ -26,6 +27,7 @@ class Rivals {
       const auto first_seen = seen_.try_emplace({file.path, file.text}, now).first->second;
       if (life == Owner::Life::dead ||
           (life == Owner::Life::unknown && now - first_seen > kSilenceOfTheDead)) {
+        file_system().remove(stop_request_path(file.path));
         file_system().remove(file.path);
       } else {
         rival = file;
@@ -65,6 +67,7 @@ Lease::~Lease() {
   heartbeat_.reset();
   try {
     file_system().remove(file_);
+    file_system().remove(stop_request_path(file_));
   } catch (const IoError&) {
     return;  // The next job finds that this one is dead.
   }
@@ -96,6 +99,10 @@ void Lease::renew() {
     write_at(*file, 0, bytes_of(self_.encode()));
     file->close();
     renewed_ = now;
+    // Listed, since NFS remembers for a while that a name it was asked for was not there.
+    const auto names = file_system().list(file_.parent_path());
+    if (std::ranges::count(names, stop_request_path(file_).filename().string()) != 0)
+      is_asked_to_stop_ = true;
   } catch (const IoError&) {
     renewed_ = now - kSilenceOfTheDead;  // From now on `check_cheaply` looks for itself.
   }

@@ -29,6 +29,9 @@ class Lease {
   /// The same, but at no cost while the last heartbeat is too recent for anyone to have taken over.
   void check_cheaply();
 
+  /// Whether a heartbeat has found a request to stop.
+  [[nodiscard]] bool is_asked_to_stop() const { return is_asked_to_stop_; }
+
  private:
   using Clock = std::chrono::steady_clock;
 
@@ -38,6 +41,7 @@ class Lease {
   Path file_;
   Owner self_ = Owner::self();
   std::atomic<Clock::time_point> renewed_{Clock::now()};
+  std::atomic<bool> is_asked_to_stop_ = false;
   std::optional<Ticker> heartbeat_;
 };
 

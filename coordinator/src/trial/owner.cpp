@@ -76,6 +76,11 @@ Path owner_file_path(const Path& trial_dir, const std::string& token) {
   return trial_dir / (std::string{kPrefix} + token);
 }
 
+Path stop_request_path(const Path& owner_file) {
+  return owner_file.parent_path() /
+         (".stop-" + owner_file.filename().string().substr(kPrefix.size()));
+}
+
 std::vector<OwnerFile> read_owner_files(const Path& trial_dir) {
   std::vector<OwnerFile> files;
   for (const std::string& name : file_system().list(trial_dir)) {

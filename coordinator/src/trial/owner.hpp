@@ -48,6 +48,8 @@ struct OwnerFile {
 };
 
 Path owner_file_path(const Path& trial_dir, const std::string& token);
+/// The file that asks this owner, and no later one, to save and stop.
+Path stop_request_path(const Path& owner_file);
 std::vector<OwnerFile> read_owner_files(const Path& trial_dir);
 
 /// The job that holds a trial now, for those who only look. It watches an owner on another machine

@@ -7,7 +7,7 @@
 
 #include "checkpoint/src/description.hpp"
 #include "checkpoint/src/store.hpp"
-#include "coordinator/src/settings.hpp"
+#include "coordinator/src/settings/settings.hpp"
 #include "coordinator/src/trial/checkpoint_manager.hpp"
 #include "coordinator/src/trial/journal.hpp"
 #include "coordinator/src/trial/lease.hpp"
@@ -26,6 +26,7 @@ class Trial {
 
   [[nodiscard]] const Path& folder() const { return folder_; }
   [[nodiscard]] const Path& proof_of_access() const { return lease_.file(); }
+  [[nodiscard]] bool is_asked_to_stop() const { return lease_.is_asked_to_stop(); }
 
   /// The checkpoints to try, newest first: its own, or if it has none, `resume_from`.
   [[nodiscard]] std::vector<Path> candidates() const;

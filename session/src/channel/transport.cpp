@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdio>
 #include <cstdlib>
 #include <functional>
 #include <numeric>
@@ -74,6 +75,8 @@ bool has_launcher() {
 void finalize_mpi() {
   // A scheduler's second signal must not replace the exit code of a run that has already stopped.
   ignore_stop_signals();
+  // Once one rank has exited with a code other than 0, the launcher may kill this one.
+  static_cast<void>(std::fflush(nullptr));
   int finalized = 0;
   MPI_Finalized(&finalized);
   if (finalized == 0) MPI_Finalize();

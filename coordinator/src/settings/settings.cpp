@@ -1,4 +1,4 @@
-#include "coordinator/src/settings.hpp"
+#include "coordinator/src/settings/settings.hpp"
 
 #include <baton/error.hpp>
 
@@ -9,6 +9,7 @@
 #include <cmath>
 
 #include "coordinator/src/scheduler.hpp"
+#include "coordinator/src/settings/keys.hpp"
 #include "core/src/process.hpp"
 #include "core/src/reduction.hpp"
 #include "core/src/text.hpp"
@@ -39,8 +40,7 @@ void check_duration(std::string_view setting, Seconds value) {
 }
 
 void check(const RunConfig& config) {
-  check_name("experiment", config.experiment);
-  check_name("trial", config.trial);
+  check_names(config);
   if (config.storage.native().find('\0') != std::string::npos) {
     throw Refusal("the storage path contains a NUL byte");
   }
@@ -59,21 +59,19 @@ void check(const RunConfig& config) {
   check_duration("step_timeout", config.step_timeout);
 }
 
-LogLevel log_level_from_environment() {
-  const std::vector<std::string> names{"debug", "info", "warning", "error", "off"};
-  const std::string name = environment("BATON_LOG_LEVEL").value_or("info");
-  const auto found = std::ranges::find(names, name);
-  if (found == names.end()) {
-    throw Refusal(fmt::format("BATON_LOG_LEVEL is {}, but must be one of {}", quote(name),
-                              quote_list(names)));
-  }
-  return static_cast<LogLevel>(found - names.begin());
-}
-
 }  // namespace
 
+void check_names(const RunConfig& config) {
+  check_name("experiment", config.experiment);
+  check_name("trial", config.trial);
+}
+
 Settings resolve_settings(const RunConfig& config) {
-  Settings settings{config, log_level_from_environment()};
+  Settings settings{config};
+  Variables variables = environment_with_prefix("BATON_");
+  variables.merge(variables_from_file(variables));
+  apply_variables(settings, variables);
+
   RunConfig& resolved = settings.config;
   if (resolved.experiment.empty()) resolved.experiment = program_invocation_short_name;
   if (resolved.trial.empty()) resolved.trial = scheduler_array_index().value_or("main");

@@ -16,7 +16,11 @@ struct Settings {
   }
 };
 
-/// Throws Refusal, naming the setting, for one that is not valid.
+/// Throws Refusal unless the experiment's and the trial's names are each one folder's, or empty.
+void check_names(const RunConfig& config);
+
+/// BATON_* variables beat the TOML file, which beats `config`. Throws Refusal, naming the setting,
+/// for one that is not valid.
 Settings resolve_settings(const RunConfig& config);
 
 }  // namespace baton::detail

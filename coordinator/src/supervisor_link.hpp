@@ -1,0 +1,50 @@
+#pragma once
+
+// Rank 0 tells `baton run` how the run goes in lines on its standard error. That is the one path
+// which every launcher carries from any host, so `baton run` need not see the storage.
+
+#include <baton/checkpoint_config.hpp>
+#include <baton/result.hpp>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace baton::detail {
+
+/// Set by `baton run`, to a token that marks those lines.
+inline constexpr const char* kSupervisorVariable = "BATON_SUPERVISOR";
+/// Set by `baton run --time-limit`, in seconds since 1970, so that it holds across restarts.
+inline constexpr const char* kDeadlineVariable = "BATON_DEADLINE";
+
+/// Until that deadline, if there is one.
+std::optional<Seconds> supervisor_time_left();
+
+struct RunEvent {
+  enum class Kind : std::uint8_t {
+    entered,  ///< `fit` catches signals on every rank.
+    saved,    ///< The attempt's first checkpoint is durable.
+    ended,
+  };
+
+  Kind kind{};
+  Status status{};
+  bool by_baton_stop = false;
+
+  bool operator==(const RunEvent&) const = default;
+};
+
+std::string run_event_line(const RunEvent& event, std::string_view token);
+
+/// Does nothing unless `baton run` started the program.
+void tell_supervisor(const RunEvent& event);
+
+struct FoundEvent {
+  RunEvent event{};
+  std::size_t position = 0;
+};
+
+std::optional<FoundEvent> find_run_event(std::string_view line, std::string_view token);
+
+}  // namespace baton::detail

@@ -1,0 +1,13 @@
+find_package(CLI11 REQUIRED)
+
+# All but the command line is a library, so that tests can link it.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/src/cli/")
+add_library(baton_launch STATIC ${sources})
+target_link_libraries(baton_launch PUBLIC baton baton_private)
+
+file(GLOB sources CONFIGURE_DEPENDS src/cli/*.cpp)
+add_executable(baton_command ${sources})
+set_target_properties(baton_command PROPERTIES OUTPUT_NAME baton)
+target_link_libraries(baton_command PRIVATE baton_launch CLI11::CLI11)
+baton_install_program(baton_command)

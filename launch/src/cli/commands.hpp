@@ -1,0 +1,35 @@
+#pragma once
+
+// CLI11 is slow to compile, so only this folder includes it. Each command fills a plain struct and
+// calls a function outside it.
+
+#include <CLI/CLI.hpp>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "launch/src/run/options.hpp"
+
+namespace baton::launch {
+
+/// What the chosen command does once all has been parsed. It returns the exit code. A Refusal that
+/// it throws becomes one line and exit code 2, and any other exception one line and 1.
+using Action = std::function<int()>;
+
+struct CommandLine {
+  CLI::App app;
+  /// The words after the first "--", which CLI11 never sees, so that they arrive unchanged.
+  std::vector<std::string> program{};
+  Action action{};
+
+  /// Adds a command whose help ends with `examples`.
+  CLI::App& add(const std::string& name, const std::string& summary, const std::string& examples,
+                Action run);
+};
+
+void add_run_command(CommandLine& line);
+
+/// The options that `run` and `submit` share, apart from the number of ranks.
+void add_job_options(CLI::App& command, RunOptions& options);
+
+}  // namespace baton::launch

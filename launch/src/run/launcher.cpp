@@ -1,0 +1,148 @@
+#include "launch/src/run/launcher.hpp"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <initializer_list>
+#include <thread>
+
+#include "core/src/process.hpp"
+#include "launch/src/program_path.hpp"
+
+namespace baton::launch {
+namespace {
+
+using detail::environment;
+using namespace std::chrono_literals;
+
+/// Whether the user has given the launcher one of these options, with one dash or two.
+bool has_flag(const RunOptions& options, std::initializer_list<std::string_view> names) {
+  return std::ranges::any_of(options.launcher_flags, [&](std::string_view word) {
+    if (!word.starts_with('-')) return false;
+    word.remove_prefix(word.starts_with("--") ? 2 : 1);
+    return std::ranges::count(names, word.substr(0, word.find('='))) != 0;
+  });
+}
+
+bool is_one_host(const RunOptions& options) {
+  const auto is_set = [](const char* name) { return environment(name).has_value(); };
+  return options.hosts.empty() && options.host_file.empty() &&
+         !has_flag(options, {"H", "host", "hosts", "hostfile", "machinefile", "f", "rankfile", "rf",
+                             "default-hostfile", "app"}) &&
+         std::ranges::none_of(
+             std::initializer_list<const char*>{"SLURM_JOB_ID", "PBS_NODEFILE", "LSB_JOBID",
+                                                "PE_HOSTFILE", "OMPI_MCA_orte_default_hostfile",
+                                                "HYDRA_HOST_FILE"},
+             is_set);
+}
+
+int usable_cpus() {
+  cpu_set_t set;
+  if (::sched_getaffinity(0, sizeof set, &set) == 0) return CPU_COUNT(&set);
+  return static_cast<int>(std::thread::hardware_concurrency());
+}
+
+void append(Command& command, std::initializer_list<std::string> words) {
+  command.words.insert(command.words.end(), words);
+}
+
+void set_unless_given(Command& command, const std::string& name, const std::string& value) {
+  if (!environment(name.c_str())) command.variables.try_emplace(name, value);
+}
+
+void add_open_mpi_flags(Command& command, const Launcher& launcher, const RunOptions& options,
+                        const Variables& for_ranks, const std::string& scratch) {
+  if (launcher.is_root) append(command, {"--allow-run-as-root"});
+  if (!has_flag(options, {"oversubscribe", "nooversubscribe", "map-by"}))
+    append(command, {"--oversubscribe"});
+  // Open MPI would bind one or two ranks to a core each, which their writer threads must then
+  // share.
+  if (!has_flag(options, {"bind-to", "map-by", "cpu-set", "cpu-list", "rankfile", "rf"}) &&
+      !environment("OMPI_MCA_hwloc_base_binding_policy")) {
+    append(command, {"--bind-to", "none"});
+  }
+  if (!options.hosts.empty()) append(command, {"--host", options.hosts});
+  if (!options.host_file.empty()) append(command, {"--hostfile", options.host_file});
+  for (const auto& variable : for_ranks) append(command, {"-x", variable.first});
+
+  // Once a rank is lost the others cannot save, so the seconds that mpirun would give them only
+  // delay the restart.
+  set_unless_given(command, "OMPI_MCA_odls_base_sigkill_timeout", "0");
+  if (!launcher.is_one_host) return;
+  // Naming the shared-memory path saves the search for a fabric, which is most of the start-up.
+  set_unless_given(command, "OMPI_MCA_pml", "ob1");
+  if (options.ranks > launcher.cpus) set_unless_given(command, "OMPI_MCA_mpi_yield_when_idle", "1");
+  if (scratch.empty()) return;
+  for (const char* name :
+       {"OMPI_MCA_btl_vader_backing_directory", "OMPI_MCA_btl_sm_backing_directory",
+        "OMPI_MCA_orte_tmpdir_base", "PRTE_MCA_prte_tmpdir_base"}) {
+    set_unless_given(command, name, scratch);
+  }
+}
+
+void add_srun_flags(Command& command, const Launcher& launcher, const RunOptions& options) {
+  // Without this, a dead rank does not end the others.
+  append(command, {"--kill-on-bad-exit=1"});
+  if (!has_flag(options, {"export"})) append(command, {"--export=ALL"});
+  if (launcher.has_pmix && !has_flag(options, {"mpi"}) && !environment("SLURM_MPI_TYPE")) {
+    append(command, {"--mpi=pmix"});
+  }
+  // From Slurm 22.05 on, srun does not take this from the job.
+  if (const auto cpus = environment("SLURM_CPUS_PER_TASK"))
+    set_unless_given(command, "SRUN_CPUS_PER_TASK", *cpus);
+  if (!options.hosts.empty()) append(command, {"--nodelist=" + options.hosts});
+  if (!options.host_file.empty())
+    append(command, {"--nodelist=" + std::filesystem::absolute(options.host_file).string()});
+}
+
+}  // namespace
+
+Launcher Launcher::find(const RunOptions& options) {
+  const char* usual = environment("SLURM_JOB_ID") ? "srun" : "mpirun";
+  Launcher launcher{
+      .path = find_program(options.launcher.empty() ? usual : options.launcher, "the launcher"),
+      .is_one_host = launch::is_one_host(options),
+      .is_root = ::geteuid() == 0,
+      .cpus = usable_cpus()};
+  const std::string version = detail::output_of({launcher.path, "--version"}, 30s).value_or("");
+  const auto says = [&](std::string_view text) { return version.find(text) != std::string::npos; };
+  if (says("slurm") || std::filesystem::path{launcher.path}.filename() == "srun") {
+    launcher.kind = Kind::srun;
+    // Older versions list the plug-ins on standard error.
+    const auto plugins =
+        detail::output_of({"sh", "-c", R"(exec "$0" --mpi=list 2>&1)", launcher.path}, 30s);
+    launcher.has_pmix = plugins.value_or("pmix").find("pmix") != std::string::npos;
+  } else {
+    launcher.kind = says("HYDRA") || says("Intel") ? Kind::hydra : Kind::open_mpi;
+  }
+  return launcher;
+}
+
+Command launch_command(const Launcher& launcher, const RunOptions& options,
+                       const Variables& for_ranks, const std::filesystem::path& scratch,
+                       const std::vector<std::string>& program) {
+  Command command{{launcher.path}, for_ranks};
+  if (options.ranks > 0) append(command, {"-n", std::to_string(options.ranks)});
+  if (launcher.kind == Launcher::Kind::open_mpi)
+    add_open_mpi_flags(command, launcher, options, for_ranks, scratch);
+  if (launcher.kind == Launcher::Kind::srun) add_srun_flags(command, launcher, options);
+  if (launcher.kind == Launcher::Kind::hydra) {  // It passes on the whole environment by itself.
+    if (!options.hosts.empty()) append(command, {"-hosts", options.hosts});
+    if (!options.host_file.empty()) append(command, {"-f", options.host_file});
+  }
+  command.words.insert(command.words.end(), options.launcher_flags.begin(),
+                       options.launcher_flags.end());
+
+  // Ranks start with the stop signals ignored, so that neither a program that is not yet in `fit`
+  // nor a script around it dies of one. Launchers read words such as ":" as their own, even after
+  // the program's name, so each word gets a first letter that the shell takes off again.
+  append(command,
+         {"/bin/sh", "-c",
+          R"(trap "" USR1 USR2; for word do shift; set -- "$@" "${word#x}"; done; exec "$@")",
+          "baton-rank"});
+  for (const std::string& word : program) command.words.push_back("x" + word);
+  return command;
+}
+
+}  // namespace baton::launch

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "core/src/process.hpp"
+#include "launch/src/run/options.hpp"
+
+namespace baton::launch {
+
+using detail::Variables;
+
+/// The program that starts the ranks, and what is known of where they will run.
+struct Launcher {
+  enum class Kind : std::uint8_t { open_mpi, hydra, srun };
+
+  Kind kind{};
+  std::string path{};
+  bool has_pmix = false;  ///< For srun.
+  bool is_one_host = false;
+  bool is_root = false;
+  int cpus = 1;  ///< That this process may use.
+
+  /// Throws Refusal if there is none.
+  static Launcher find(const RunOptions& options);
+};
+
+struct Command {
+  std::vector<std::string> words{};
+  Variables variables{};  ///< Added to the environment.
+};
+
+/// The command that starts `program` on all ranks, with `for_ranks` in their environment on every
+/// host. MPI's own files go to `scratch`, if that is not empty. A flag or variable of the user's is
+/// never overridden.
+Command launch_command(const Launcher& launcher, const RunOptions& options,
+                       const Variables& for_ranks, const std::filesystem::path& scratch,
+                       const std::vector<std::string>& program);
+
+}  // namespace baton::launch

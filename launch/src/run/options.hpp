@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace baton::launch {
+
+/// The flags of `baton run`. Empty or 0 where one was not given.
+struct RunOptions {
+  int ranks = 0;
+  std::string hosts{};
+  std::string host_file{};
+  std::string time_limit{};
+  int stopped_exit_code = 75;
+
+  // `baton submit` has these too.
+  std::optional<int> max_restarts{};
+  std::string config_file{};
+  std::vector<std::string> settings{};   ///< KEY=VALUE
+  std::vector<std::string> variables{};  ///< NAME or NAME=VALUE
+  std::string launcher{};
+  std::vector<std::string> launcher_flags{};
+};
+
+}  // namespace baton::launch

@@ -1,0 +1,174 @@
+#include "launch/src/run/supervisor.hpp"
+
+#include <baton/error.hpp>
+
+#include <fmt/core.h>
+#include <sysexits.h>
+
+#include <cstdio>
+#include <cstring>
+
+#include "core/src/process.hpp"
+#include "launch/src/program_path.hpp"
+#include "launch/src/run/child.hpp"
+#include "launch/src/run/error_stream.hpp"
+#include "launch/src/run/rank_environment.hpp"
+#include "launch/src/run/restart_policy.hpp"
+#include "launch/src/run/scratch_folder.hpp"
+#include "launch/src/terminal.hpp"
+
+namespace baton::launch {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+/// How long a job that has not reached `fit` gets to do so after a stop request. It has nothing to
+/// save.
+constexpr auto kStartUpGrace = 3s;
+/// How long a launcher gets to take its ranks down.
+constexpr auto kLauncherGrace = 5s;
+
+void show(const std::string& text) {
+  static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
+}
+
+std::string describe_failure(int code) {
+  const char* name = code > 128 && code < 160 ? ::sigabbrev_np(code - 128) : nullptr;
+  return name != nullptr ? fmt::format("the job was killed by SIG{}", name)
+                         : fmt::format("the job failed with exit code {}", code);
+}
+
+class Supervisor {
+ public:
+  Supervisor(const RunOptions& options, const std::vector<std::string>& program)
+      : options_(options),
+        program_(program),
+        variables_(rank_environment(options)),
+        launcher_(Launcher::find(options)) {
+    if (options.ranks == 0 && launcher_.kind != Launcher::Kind::srun) {
+      throw Refusal("-n must give the number of ranks, as in: baton run -n 4 -- ./train");
+    }
+    if (options.hosts.empty() && options.host_file.empty()) find_program(program[0], "the program");
+    variables_[detail::kSupervisorVariable] = token_;
+  }
+
+  int run() {
+    RestartPolicy policy{options_.max_restarts};
+    while (true) {
+      const auto [code, news] = launch_once();
+      if (const auto final_code = settled_exit_code(code, news)) return *final_code;
+
+      const RestartPolicy::Decision decision = policy.after_failure(news.saved);
+      if (!decision.delay) {
+        say(Style::bad,
+            fmt::format("{}. Giving up, since {}.", describe_failure(code), decision.why_not));
+        return 1;
+      }
+      say(Style::warning,
+          fmt::format(
+              "{}. Restart {}{}.", describe_failure(code), policy.restarts(),
+              *decision.delay > 0s ? fmt::format(" in {:g} s", decision.delay->count()) : ""));
+      const auto until = Clock::now() + *decision.delay;
+      do {
+        take_signals(-1, Clock::now() < until ? 50ms : 0ms);
+      } while (!requested_at_ && Clock::now() < until);
+      if (requested_at_) return EX_TEMPFAIL;
+    }
+  }
+
+ private:
+  struct Outcome {
+    int code = 0;
+    News news{};
+  };
+
+  /// Nothing for a failure that a restart may cure. Rank 0's word counts for more than the
+  /// launcher's, which may be that of a rank that it killed on the way out.
+  [[nodiscard]] std::optional<int> settled_exit_code(int code, const News& news) const {
+    if (code == 0 && !killed_) return 0;
+    if (news.ending && news.ending->status == Status::preempted) {
+      return news.ending->by_baton_stop ? options_.stopped_exit_code : EX_TEMPFAIL;
+    }
+    if (code == 2 || (news.ending && news.ending->status == Status::refused)) return 2;
+    if (code == EX_TEMPFAIL) return code;
+    if (!requested_at_) return std::nullopt;
+    if (news.ending && news.ending->status == Status::failed) return 1;
+    say(Style::warning, "stopped without a new checkpoint. Run it again to go on.");
+    return EX_TEMPFAIL;
+  }
+
+  Outcome launch_once() {
+    const ScratchFolder scratch;
+    Child child{launch_command(launcher_, options_, variables_, scratch.path(), program_)};
+    ErrorStream errors{token_};
+    std::optional<int> code;
+    while (!code) {
+      const bool is_busy = errors.holds_text() || requested_at_;
+      take_signals(child.error_pipe(), is_busy ? 50ms : 10s);
+      const std::string bytes = child.read_errors();
+      show(bytes.empty() ? errors.flush() : errors.feed(bytes));
+      if (requested_at_) press_for_stop(child, errors.news());
+      code = child.exit_code();
+    }
+    // A process that is left behind may write for ever, so only what the pipe can hold is read.
+    for (int i = 0; i < 16; ++i) show(errors.feed(child.read_errors()));
+    show(errors.flush());
+    return {*code, errors.news()};
+  }
+
+  void take_signals(int descriptor, std::chrono::milliseconds timeout) {
+    for (const int number : signals_.wait(descriptor, timeout)) {
+      if (number == SIGCHLD || number == SIGPIPE) continue;
+      if (!requested_at_) {
+        requested_at_ = Clock::now();
+        if (number != SIGQUIT) {
+          say(Style::bold, fmt::format("SIG{}: saving and stopping{}", ::sigabbrev_np(number),
+                                       number == SIGINT ? ". Ctrl-\\ quits at once." : ""));
+        }
+      }
+      must_quit_ = must_quit_ || number == SIGQUIT;
+      is_urgent_ = is_urgent_ || (number != SIGUSR1 && number != SIGUSR2);
+    }
+  }
+
+  /// mpirun gives ranks 2 s to live after SIGTERM, but forwards the user signals with no deadline.
+  /// They are sent again and again, since ranks ignore them outside `fit`.
+  void press_for_stop(const Child& child, const News& news) {
+    const auto now = Clock::now();
+    if (killed_) {
+      if (now - *killed_ > kLauncherGrace) child.signal(SIGKILL);
+    } else if (must_quit_ ||
+               (!news.entered_fit && is_urgent_ && now - *requested_at_ > kStartUpGrace)) {
+      child.signal(SIGTERM);
+      killed_ = now;
+    } else if (now >= next_signal_ && !news.ending) {
+      // Hydra forwards only the first of the two.
+      child.signal(is_urgent_ && launcher_.kind != Launcher::Kind::hydra ? SIGUSR2 : SIGUSR1);
+      next_signal_ = now + (news.entered_fit ? 2s : 100ms);
+    }
+  }
+
+  SignalQueue signals_;
+  const RunOptions& options_;
+  const std::vector<std::string>& program_;
+  Variables variables_;
+  Launcher launcher_;
+  std::string token_ = detail::random_token().substr(0, 12);
+
+  std::optional<Clock::time_point> requested_at_;
+  bool is_urgent_ = false;  ///< The stop_timeout runs.
+  bool must_quit_ = false;
+  Clock::time_point next_signal_;
+  std::optional<Clock::time_point> killed_;
+};
+
+}  // namespace
+
+int supervise(const RunOptions& options, const std::vector<std::string>& program) {
+  if (program.empty())
+    throw Refusal("no program was given. Put it after --, as in: baton run -n 4 -- ./train");
+  return Supervisor{options, program}.run();
+}
+
+}  // namespace baton::launch

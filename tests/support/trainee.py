@@ -32,10 +32,10 @@ class Trainee:
         unbroken = Trainee(self.storage, f"unbroken-{self.trial}")
         assert run(unbroken.command(**options), ranks=ranks, timeout=600).code == 0
 
-        assert self._reports() == unbroken._reports()
+        assert self.reports() == unbroken.reports()
         ours, theirs = checkpoints(self.trial_dir), checkpoints(unbroken.trial_dir)
-        assert max(ours) == max(theirs) == len(self._reports())
+        assert max(ours) == max(theirs) == len(self.reports())
         np.testing.assert_equal(read_state(ours[max(ours)]), read_state(theirs[max(theirs)]))
 
-    def _reports(self) -> list[tuple[int, object]]:
+    def reports(self) -> list[tuple[int, object]]:
         return [(line["iteration"], line["metrics"]) for line in read_journal(self.trial_dir)]

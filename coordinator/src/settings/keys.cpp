@@ -115,6 +115,8 @@ Text last_part(Text key) { return key.substr(key.rfind('.') + 1); }
 /// Also finds a key that was put in the wrong table, or in none.
 std::string nearest_key(Text text) {
   const std::vector<std::string> keys = setting_keys();
+  if (const auto same = std::ranges::find(keys, last_part(text), last_part); same != keys.end())
+    return *same;
   if (std::string key = nearest_name(text, keys); !key.empty()) return key;
   for (const std::string& key : keys) {
     if (!nearest_name(last_part(text), {std::string{last_part(key)}}).empty()) return key;

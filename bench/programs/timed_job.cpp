@@ -1,0 +1,53 @@
+// A job that says when rank 0 reaches each stage of its start, and then trains until it is ended.
+
+#include <baton/baton.hpp>
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdio>
+#include <thread>
+#include <vector>
+
+namespace {
+
+namespace session = baton::session;
+
+/// The same clock as Python's time.monotonic.
+double now() { return baton::Seconds{std::chrono::steady_clock::now().time_since_epoch()}.count(); }
+
+void train(double in_main) {
+  const double in_train = now();
+  std::vector<float> weights(std::size_t{4} << 20, 1.0F);
+  baton::State state;
+  state.replicated("weights", weights);
+  if (const auto checkpoint = session::get_checkpoint()) checkpoint->restore(state);
+  const double restored = now();
+
+  session::report({});
+  const double stepped = now();
+  session::report({}, state);
+  session::wait_for_checkpoint();
+  const std::vector<pid_t> pids = session::all_gather(std::vector{::getpid()});
+  if (session::get_world_rank() == 0) {
+    fmt::print("{} {} {} {} {} {}\n", pids.front(), pids.back(), in_main, in_train, restored,
+               stepped);
+    static_cast<void>(std::fflush(stdout));
+  }
+  while (true) {
+    std::this_thread::sleep_for(std::chrono::milliseconds{5});
+    if (session::should_checkpoint()) {
+      session::report({}, state);
+    } else {
+      session::report({});
+    }
+  }
+}
+
+}  // namespace
+
+int main() {
+  const double in_main = now();
+  return baton::fit({.checkpoints = {.keep = 1}}, [&] { train(in_main); }).exit_code();
+}

@@ -46,6 +46,7 @@ Metrics::Metrics(std::initializer_list<Item> items) {
 
 void Metrics::set(std::string key, Value value) {
   check_key(key);
+  if (entries_.capacity() == 1) entries_.reserve(12);  // Most reports then never move again.
   const bool is_last = entries_.empty() || entries_.back().key < key;
   const auto place = is_last ? entries_.end() : place_of(entries_, key);
   if (place != entries_.end() && place->key == key) {

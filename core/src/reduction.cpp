@@ -35,6 +35,10 @@ Reduced combine(const Reduced& a, const Reduced& b) {
   return {a.kind, static_cast<double>(total / (Wide{a.weight} + b.weight)), a.weight + b.weight};
 }
 
+/// Metrics hands out only const entries, to guard the order of its keys. Changing a value of one
+/// that is not const leaves that alone, and saves a search for each metric of each report.
+Metrics::Value& in_place(const Metrics::Value& value) { return const_cast<Metrics::Value&>(value); }
+
 const Reduced* find_reduced(const Metrics& metrics, const std::string& key) {
   return metrics.contains(key) ? std::get_if<Reduced>(&metrics.at(key)) : nullptr;
 }
@@ -77,7 +81,7 @@ void merge_reduced(Metrics& ours, int our_rank, const Metrics& theirs, int their
     if (other->key != key) throw disagreement(std::min(key, other->key));
     const auto& their_share = std::get<Reduced>(other->value);
     if (their_share.kind != share->kind) throw disagreement(key);
-    ours.set(key, combine(*share, their_share));  // Replaces in place, so the loop stays valid.
+    in_place(value) = combine(*share, their_share);
     ++other;
   }
   if (other != theirs.end()) throw disagreement(other->key);
@@ -86,7 +90,7 @@ void merge_reduced(Metrics& ours, int our_rank, const Metrics& theirs, int their
 Metrics resolve(Metrics metrics) {
   for (const auto& [key, value] : metrics) {
     if (const auto* share = std::get_if<Reduced>(&value)) {
-      metrics.set(key, share->weight == 0 ? kNaN : share->value);
+      in_place(value) = share->weight == 0 ? kNaN : double{share->value};
     }
   }
   return metrics;

@@ -1,4 +1,5 @@
 // A job that says when rank 0 reaches each stage of its start, and then trains until it is ended.
+// With an argument, another rank says when it throws while rank 0 is in a step of an hour.
 
 #include <baton/baton.hpp>
 
@@ -45,9 +46,19 @@ void train(double in_main) {
   }
 }
 
+void fail() {
+  session::report({});
+  if (session::get_world_rank() == 0) std::this_thread::sleep_for(std::chrono::hours{1});
+  fmt::print("{}\n", now());
+  static_cast<void>(std::fflush(stdout));
+  throw baton::Error{"on purpose"};
+}
+
 }  // namespace
 
-int main() {
+int main(int argc, char** /*argv*/) {
+  if (argc > 1) return baton::fit({}, fail).exit_code();
+
   const double in_main = now();
   return baton::fit({.checkpoints = {.keep = 1}}, [&] { train(in_main); }).exit_code();
 }

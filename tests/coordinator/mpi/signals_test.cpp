@@ -1,0 +1,43 @@
+#include <atomic>
+#include <csignal>
+
+#include "tests/support/mpi.hpp"
+
+namespace baton::testing {
+namespace {
+
+using Stopping = FitTest;
+
+std::atomic<int> handled{0};
+
+void count_signal(int /*number*/) { ++handled; }
+
+TEST_F(Stopping, PassesOrdinaryHandlersAndPutsTheProgramsSignalHandlersBack) {
+  for (const int number : {SIGUSR1, SIGTERM, SIGINT}) {
+    config.trial = std::to_string(number);
+    handled = 0;
+    const auto before = std::signal(number, count_signal);
+    const Result result = fit(config, [&] {
+      if (rank() == world_size() - 1) static_cast<void>(std::raise(number));
+      EXPECT_FALSE(session::should_checkpoint());
+      session::barrier();
+      EXPECT_TRUE(session::should_checkpoint());
+      try {
+        session::report({}, State{});
+      } catch (const std::exception&) {
+        ADD_FAILURE() << "the stop is a std::exception";
+      }
+      ADD_FAILURE() << "train went on";
+    });
+    EXPECT_EQ(result.exit_code(), 75);
+    EXPECT_EQ(handled, 0);
+
+    EXPECT_EQ(std::raise(number), 0);
+    EXPECT_EQ(handled, 1);
+    static_cast<void>(std::signal(number, before));
+    finish([] { EXPECT_FALSE(session::should_checkpoint()) << "the old signal is still pending"; });
+  }
+}
+
+}  // namespace
+}  // namespace baton::testing

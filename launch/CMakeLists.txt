@@ -11,3 +11,11 @@ add_executable(baton_command ${sources})
 set_target_properties(baton_command PROPERTIES OUTPUT_NAME baton)
 target_link_libraries(baton_command PRIVATE baton_launch CLI11::CLI11)
 baton_install_program(baton_command)
+
+# The command writes its own completion script, which a build for another machine cannot do.
+if(NOT CMAKE_CROSSCOMPILING)
+  add_custom_command(TARGET baton_command POST_BUILD
+    COMMAND baton_command completion bash > baton.bash BYPRODUCTS baton.bash VERBATIM)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/baton.bash
+          DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME baton)
+endif()

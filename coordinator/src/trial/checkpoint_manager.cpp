@@ -17,12 +17,12 @@ bool is_number(const Metrics::Value& value) {
   return std::holds_alternative<double>(value) || std::holds_alternative<std::int64_t>(value);
 }
 
+}  // namespace
+
 double score_in(const Metrics& metrics, const std::string& key) {
   const bool has_score = metrics.contains(key) && is_number(metrics.at(key));
   return has_score ? metrics.number(key) : std::numeric_limits<double>::quiet_NaN();
 }
-
-}  // namespace
 
 CheckpointManager::CheckpointManager(CheckpointStore store, CheckpointConfig config)
     : store_(std::move(store)), config_(std::move(config)), may_warn_(!config_.metric.empty()) {}

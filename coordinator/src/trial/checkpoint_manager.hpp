@@ -17,6 +17,9 @@
 
 namespace baton::detail {
 
+/// NaN unless the key is there and is a number.
+double score_in(const Metrics& metrics, const std::string& key);
+
 /// Ranks a trial's checkpoints and prunes them. It knows them only from their folders, so there is
 /// no second record that could disagree. For one thread at a time, apart from `note_report`.
 class CheckpointManager {

@@ -32,4 +32,10 @@ void add_run_command(CommandLine& line);
 /// The options that `run` and `submit` share, apart from the number of ranks.
 void add_job_options(CLI::App& command, RunOptions& options);
 
+/// `status`, `stop`, `checkpoints`, `inspect`, `verify` and `rewind`.
+void add_inspect_commands(CommandLine& line);
+
+/// It completes an option's value by its type name: FOLDER, FILE, PROGRAM, or choices as "a|b".
+void add_completion_command(CommandLine& line);
+
 }  // namespace baton::launch

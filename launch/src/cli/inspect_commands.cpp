@@ -1,0 +1,110 @@
+#include <memory>
+
+#include "launch/src/cli/commands.hpp"
+#include "launch/src/inspect/commands.hpp"
+
+namespace baton::launch {
+namespace {
+
+void add_path(CLI::App& command, const std::string& name, std::string& path,
+              const std::string& help) {
+  command.add_option(name, path, help)->type_name("FOLDER")->required();
+}
+
+void add_status(CommandLine& line) {
+  const auto options = std::make_shared<StatusOptions>();
+  CLI::App& command = line.add("status", "Show how a trial is doing, or an experiment's trials",
+                               "  baton status runs/fashion/main\n"
+                               "  baton status runs/fashion --sort eval/loss --order min\n"
+                               "  baton status runs/fashion/main --json | jq -r .status",
+                               [options] { return show_status(*options); });
+  add_path(command, "PATH", options->path, "A trial or an experiment");
+  command.add_flag("--json", options->json, "Print JSON");
+  command
+      .add_option("--sort", options->sort,
+                  "The metric that ranks the trials (default: their checkpoints' own)")
+      ->type_name("METRIC");
+  command
+      .add_option_function<std::string>(
+          "--order",
+          [options](const std::string& name) {
+            options->order = name == "min" ? Order::min : Order::max;
+          },
+          "Which end of it is best (default: the trials' own, or max)")
+      ->type_name("max|min")
+      ->check(CLI::IsMember({"max", "min"}).description(""));
+}
+
+void add_stop(CommandLine& line) {
+  const auto options = std::make_shared<StopOptions>();
+  CLI::App& command = line.add("stop", "Ask a running trial to save and stop, from any host",
+                               "  baton stop runs/fashion/main\n"
+                               "  baton stop --wait --timeout 5m runs/fashion/main",
+                               [options] { return stop(*options); });
+  add_path(command, "TRIAL", options->path, "The trial");
+  command.add_flag("--wait", options->wait, "Return only once it has stopped");
+  command.add_option("--timeout", options->timeout, "Wait, but fail after this long")
+      ->type_name("DURATION");
+}
+
+void add_rewind(CommandLine& line) {
+  const auto path = std::make_shared<std::string>();
+  const auto checkpoint = std::make_shared<std::string>();  // CLI11 would read 000010 as octal.
+  CLI::App& command = line.add("rewind", "Make a stopped trial go on from an older checkpoint",
+                               "  baton rewind runs/fashion/main 940\n\n"
+                               "Newer checkpoints and reports are set aside. Nothing is deleted.",
+                               [path, checkpoint] { return rewind(*path, *checkpoint); });
+  add_path(command, "TRIAL", *path, "The trial");
+  command.add_option("ITERATION", *checkpoint, "The checkpoint's iteration, or its name")
+      ->type_name("N")
+      ->required();
+}
+
+struct PathCommand {
+  std::string name;
+  std::string summary;
+  std::string path_name;
+  std::string path_help;
+  std::string examples;
+  int (*run)(const std::string&);
+};
+
+void add_path_command(CommandLine& line, const PathCommand& spec) {
+  const auto path = std::make_shared<std::string>();
+  CLI::App& command = line.add(spec.name, spec.summary, spec.examples,
+                               [path, run = spec.run] { return run(*path); });
+  add_path(command, spec.path_name, *path, spec.path_help);
+}
+
+}  // namespace
+
+void add_inspect_commands(CommandLine& line) {
+  add_status(line);
+  add_stop(line);
+  add_path_command(line, {.name = "checkpoints",
+                          .summary = "List a trial's checkpoints, and why each is kept",
+                          .path_name = "TRIAL",
+                          .path_help = "The trial",
+                          .examples = "  baton checkpoints runs/fashion/main",
+                          .run = show_checkpoints});
+  add_path_command(line,
+                   {.name = "inspect",
+                    .summary = "Show what a checkpoint holds",
+                    .path_name = "PATH",
+                    .path_help = "A checkpoint, or a trial for its latest",
+                    .examples = "  baton inspect runs/fashion/main/checkpoints/checkpoint_000940\n"
+                                "  baton inspect runs/fashion/main",
+                    .run = show_contents});
+  add_path_command(line,
+                   {.name = "verify",
+                    .summary = "Check every byte of a checkpoint, or of a run's checkpoints",
+                    .path_name = "PATH",
+                    .path_help = "A checkpoint, a trial or an experiment",
+                    .examples = "  baton verify runs/fashion/main/checkpoints/checkpoint_000940\n"
+                                "  baton verify runs/fashion\n\n"
+                                "The exit code is 1 if anything is damaged.",
+                    .run = verify});
+  add_rewind(line);
+}
+
+}  // namespace baton::launch

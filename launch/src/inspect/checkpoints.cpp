@@ -1,0 +1,122 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "checkpoint/src/store.hpp"
+#include "coordinator/src/trial/checkpoint_manager.hpp"
+#include "coordinator/src/trial/run_record.hpp"
+#include "core/src/files.hpp"
+#include "core/src/quantities.hpp"
+#include "launch/src/inspect/checkpoint_list.hpp"
+#include "launch/src/inspect/commands.hpp"
+#include "launch/src/inspect/table.hpp"
+
+namespace baton::launch {
+namespace {
+
+/// From the files themselves, so that a damaged one has a size too. Follows no link within it.
+std::int64_t bytes_under(const Path& path) {
+  const detail::FileStatus status = detail::file_system().status(path);
+  if (status.type != detail::FileType::directory) return status.size;
+  std::int64_t bytes = 0;
+  for (const std::string& name : detail::list_if_present(path)) {
+    if (!detail::file_system().status(path / name).is_symlink) bytes += bytes_under(path / name);
+  }
+  return bytes;
+}
+
+Cell size_cell(const Path& checkpoint) {
+  try {
+    return number_cell(detail::format_size(bytes_under(checkpoint)));
+  } catch (const detail::IoError&) {
+    return number_cell("-");
+  }
+}
+
+/// `place` is its rank, from 1.
+std::string why_kept(const ListedCheckpoint& checkpoint, std::int64_t place, bool is_latest,
+                     const CheckpointConfig& config) {
+  const bool is_among_best = !config.keep || place <= *config.keep;
+  const bool has_score = !std::isnan(detail::score_in(checkpoint.metrics, config.metric));
+  if (is_among_best && has_score && place == 1) return is_latest ? "best, latest" : "best";
+  if (is_among_best && has_score && config.keep) {
+    return fmt::format("number {} of the best {}{}", place, std::int64_t{*config.keep},
+                       is_latest ? ", latest" : "");
+  }
+  if (is_latest) return "latest";
+  if (!config.keep) return "all are kept";
+  if (!is_among_best) return "not kept: the next pruning removes it";
+  return fmt::format("recent enough for the {} kept", std::int64_t{*config.keep});
+}
+
+std::string why_set_aside(std::string_view name) {
+  if (name.starts_with("damaged_")) return "set aside: it failed to verify";
+  if (name.starts_with("rewound_")) return "set aside by baton rewind";
+  if (name.starts_with("leftover_")) return "pruned, but for files that Baton did not write";
+  return "";
+}
+
+Metrics metrics_if_readable(const Path& checkpoint) {
+  try {
+    return detail::StoredCheckpoint{checkpoint}.summary().metrics;
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+}  // namespace
+
+int show_checkpoints(const std::string& path) {
+  const Path trial_dir = find_trial(path);
+  const auto record = detail::read_run_record(trial_dir);
+  const CheckpointConfig config = record ? record->ranking() : CheckpointConfig{};
+  const CheckpointList list = list_checkpoints(trial_dir);
+
+  std::vector<Row> rows;
+  const auto add = [&](const Path& folder, const Metrics& metrics, Cell why) {
+    Row row{{folder.filename().string()}};
+    if (!config.metric.empty()) {
+      row.push_back(number_cell(
+          metrics.contains(config.metric) ? rounded_text(metrics.at(config.metric)) : "-"));
+    }
+    row.push_back(size_cell(folder));
+    row.push_back(std::move(why));
+    rows.push_back(std::move(row));
+  };
+
+  std::map<std::int64_t, std::int64_t> places;
+  for (const auto iteration : rank_candidates(list.candidates(config.metric), config.order)) {
+    places.emplace(iteration, std::ssize(places) + 1);
+  }
+  for (const ListedCheckpoint& checkpoint : list.readable) {
+    const bool is_latest = &checkpoint == &list.readable.back();
+    add(checkpoint.folder, checkpoint.metrics,
+        {record || is_latest ? why_kept(checkpoint, places[checkpoint.iteration], is_latest, config)
+                             : "unknown without run.json"});
+  }
+  for (const UnreadableCheckpoint& checkpoint : list.unreadable) {
+    add(checkpoint.folder, {}, {"unreadable: " + checkpoint.fault, Style::bad});
+  }
+  const Path folder = detail::CheckpointStore{trial_dir}.folder();
+  for (const std::string& name : detail::list_if_present(folder)) {
+    if (const std::string why = why_set_aside(name); !why.empty()) {
+      add(folder / name, metrics_if_readable(folder / name), {why, Style::warning});
+    }
+  }
+
+  if (rows.empty()) {
+    print_line(fmt::format("{} has no checkpoint.", trial_dir.string()));
+    return 0;
+  }
+  Row top{heading("checkpoint")};
+  if (!config.metric.empty()) top.push_back(number_heading(config.metric));
+  top.push_back(number_heading("size"));
+  top.push_back(heading("why it is kept"));
+  rows.insert(rows.begin(), top);
+  print_table(rows);
+  return 0;
+}
+
+}  // namespace baton::launch

@@ -85,6 +85,11 @@ void add_run_command(CommandLine& line) {
                   "The exit code after \"baton stop\", for scripts that requeue on 75")
       ->type_name("CODE")
       ->check(CLI::Range(0, 255).description(""));
+  command
+      .add_option("--unsaved-exit-code", options->unsaved_exit_code,
+                  "The exit code after any other stop, if no checkpoint was saved since the start")
+      ->type_name("CODE")
+      ->check(CLI::Range(0, 255).description(""));
 }
 
 }  // namespace baton::launch

@@ -13,6 +13,7 @@ struct RunOptions {
   std::string host_file{};
   std::string time_limit{};
   int stopped_exit_code = 75;
+  int unsaved_exit_code = 75;
 
   // `baton submit` has these too.
   std::optional<int> max_restarts{};

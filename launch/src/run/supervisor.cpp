@@ -57,6 +57,7 @@ class Supervisor {
     RestartPolicy policy{options_.max_restarts};
     while (true) {
       const auto [code, news] = launch_once();
+      has_saved_ = has_saved_ || news.saved;
       if (const auto final_code = settled_exit_code(code, news)) return *final_code;
 
       const RestartPolicy::Decision decision = policy.after_failure(news.saved);
@@ -73,7 +74,7 @@ class Supervisor {
       do {
         take_signals(-1, Clock::now() < until ? 50ms : 0ms);
       } while (!requested_at_ && Clock::now() < until);
-      if (requested_at_) return EX_TEMPFAIL;
+      if (requested_at_) return stop_code();
     }
   }
 
@@ -83,19 +84,23 @@ class Supervisor {
     News news{};
   };
 
+  [[nodiscard]] int stop_code() const {
+    return has_saved_ ? EX_TEMPFAIL : options_.unsaved_exit_code;
+  }
+
   /// Nothing for a failure that a restart may cure. Rank 0's word counts for more than the
   /// launcher's, which may be that of a rank that it killed on the way out.
   [[nodiscard]] std::optional<int> settled_exit_code(int code, const News& news) const {
     if (code == 0 && !killed_) return 0;
     if (news.ending && news.ending->status == Status::preempted) {
-      return news.ending->by_baton_stop ? options_.stopped_exit_code : EX_TEMPFAIL;
+      return news.ending->by_baton_stop ? options_.stopped_exit_code : stop_code();
     }
     if (code == 2 || (news.ending && news.ending->status == Status::refused)) return 2;
-    if (code == EX_TEMPFAIL) return code;
+    if (code == EX_TEMPFAIL) return stop_code();
     if (!requested_at_) return std::nullopt;
     if (news.ending && news.ending->status == Status::failed) return 1;
     say(Style::warning, "stopped without a new checkpoint. Run it again to go on.");
-    return EX_TEMPFAIL;
+    return stop_code();
   }
 
   Outcome launch_once() {
@@ -159,6 +164,7 @@ class Supervisor {
   std::optional<Clock::time_point> requested_at_;
   bool is_urgent_ = false;  ///< The stop_timeout runs.
   bool must_quit_ = false;
+  bool has_saved_ = false;
   Clock::time_point next_signal_;
   std::optional<Clock::time_point> killed_;
 };

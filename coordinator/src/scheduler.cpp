@@ -67,8 +67,11 @@ std::optional<Seconds> parse_slurm_time_left(std::string_view text) {
 }
 
 std::optional<Seconds> scheduler_time_left() {
-  const auto job = environment("SLURM_JOB_ID");
+  auto job = environment("SLURM_JOB_ID");
   if (!job) return std::nullopt;
+  // One element of an array has the array's own id, for which squeue would list them all.
+  const auto index = environment("SLURM_ARRAY_TASK_ID");
+  if (index && job == environment("SLURM_ARRAY_JOB_ID")) *job += "_" + *index;
   // squeue comes first, since it knows of a limit that was changed after the job started. Its
   // answer is in whole seconds, so one is taken off.
   if (const auto answer =

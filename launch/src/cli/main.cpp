@@ -64,6 +64,7 @@ int run_command_line(std::vector<std::string> words) {
   line.app.set_version_flag("--version", "baton " BATON_VERSION);
   line.app.require_subcommand(0, 1);
   add_run_command(line);
+  add_submit_command(line);
   add_inspect_commands(line);
   add_completion_command(line);
   line.app.footer(kExamples);

@@ -1,0 +1,68 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "launch/src/submit/scheduler.hpp"
+#include "launch/src/terminal.hpp"
+
+namespace baton::launch {
+namespace {
+
+constexpr const char* kSpreadRanks = R"sh(
+# There are more slots than ranks, which would otherwise crowd the first hosts.
+export OMPI_MCA_rmaps_base_mapping_policy=${OMPI_MCA_rmaps_base_mapping_policy:-node}
+)sh";
+
+constexpr const char* kRequeue = R"sh(
+# SIGUSR2 warns of SIGKILL: qdel, or a rescheduling by Grid Engine itself. SIGUSR1 warns of a
+# suspension, which is how it preempts.
+[[ $signals != *USR2* && $signals != *TERM* ]] || leave 75 "ended by Grid Engine, so not requeued"
+require_progress
+leave 99 "requeueing job $JOB_ID"
+)sh";
+
+ScriptParts parts(const Request& request) {
+  const std::int64_t slots = std::int64_t{request.ranks} * std::max(request.cpus_per_rank, 1);
+  const std::string environment =
+      request.parallel_environment.empty() ? "mpi" : request.parallel_environment;
+  std::vector<std::string> lines{"-N " + request.name, fmt::format("-pe {} {}", environment, slots),
+                                 "-l h_rt=" + request.time_as_clock()};
+  if (!request.partition.empty()) lines.push_back("-q " + request.partition);
+  if (!request.account.empty()) lines.push_back("-A " + request.account);
+  if (request.gpus_per_node > 0) lines.push_back(fmt::format("-l gpu={}", request.gpus_per_node));
+  if (request.mebibytes_per_node > 0) {  // It counts for each slot.
+    const std::int64_t slots_per_node = slots / request.nodes;
+    lines.push_back(fmt::format(
+        "-l mem_free={}M", (request.mebibytes_per_node + slots_per_node - 1) / slots_per_node));
+  }
+  if (const auto& array = request.array) {
+    array->require_one_range("Grid Engine");
+    array->require_no_zero("Grid Engine");
+    lines.push_back("-t " + array->indices());
+    if (array->most_at_once > 0) lines.push_back(fmt::format("-tc {}", array->most_at_once));
+  }
+  lines.insert(lines.end(), {"-o " + request.log("$JOB_ID", "$TASK_ID"), "-j y", "-cwd", "-notify",
+                             "-r y", "-S /bin/bash", "-V"});
+  if (request.nodes > 1 && request.parallel_environment.empty()) {
+    say(Style::warning,
+        "Grid Engine cannot be asked for a number of nodes: the parallel environment \"mpi\" "
+        "decides. --parallel-environment names another.");
+  }
+  return {.directives = lines,
+          .set_up = request.cpus_per_rank > 1 ? kSpreadRanks : "",
+          .requeue = kRequeue};
+}
+
+}  // namespace
+
+Scheduler grid_engine() {
+  return {.name = "sge",
+          .prefix = "#$",
+          .telltale = "qconf",
+          .submit_command = {"qsub", "-terse"},
+          .index_variable = "SGE_TASK_ID",
+          .parts = parts,
+          .job_id = leading_digits};
+}
+
+}  // namespace baton::launch

@@ -1,0 +1,116 @@
+#include "launch/src/submit/submit.hpp"
+
+#include <baton/error.hpp>
+
+#include <fmt/core.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+
+#include "coordinator/src/settings/keys.hpp"
+#include "core/src/file_system.hpp"
+#include "core/src/text.hpp"
+#include "launch/src/program_path.hpp"
+#include "launch/src/run/rank_environment.hpp"
+#include "launch/src/submit/client.hpp"
+#include "launch/src/submit/script.hpp"
+#include "launch/src/terminal.hpp"
+
+namespace baton::launch {
+namespace {
+
+namespace fs = std::filesystem;
+
+void print(const std::string& text) {
+  if (std::fputs(text.c_str(), stdout) == EOF || std::fflush(stdout) != 0) {
+    throw detail::IoError("write", "standard output", errno);
+  }
+}
+
+/// A job whose log cannot be opened fails without a word.
+void prepare_log_folder(const Request& request) {
+  const fs::path folder = fs::absolute(request.log_folder.empty() ? "." : request.log_folder);
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (!error && ::access(folder.c_str(), W_OK) != 0) error.assign(errno, std::generic_category());
+  if (!error) return;
+  throw Refusal(fmt::format("cannot write the job's log in {}: {}. Give another --log-dir.",
+                            detail::quote(folder.native()), error.message()));
+}
+
+/// A job inherits the environment, and schedulers overwrite only what applies to it. So one that is
+/// submitted from within another would take these for its own, and might requeue that other.
+void forget_enclosing_job() {
+  for (const char* name :
+       {"SLURM_ARRAY_JOB_ID", "SLURM_ARRAY_TASK_ID", "SLURM_RESTART_COUNT", "SLURM_CPUS_PER_TASK",
+        "SLURM_NTASKS_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_MEM_PER_NODE", "PBS_ARRAY_INDEX"}) {
+    ::unsetenv(name);
+  }
+}
+
+void queue(const Scheduler& scheduler, const Request& request, const std::string& script) {
+  const std::string& client = scheduler.submit_command[0];
+  std::vector<std::string> command = scheduler.submit_command;
+  command[0] = find_program(client, "the scheduler's program");
+  prepare_log_folder(request);
+  forget_enclosing_job();
+
+  const Answer answer = call_client(command, script);
+  if (!answer.succeeded) {
+    const auto& lines = answer.errors.empty() ? answer.output : answer.errors;
+    throw Error(fmt::format(
+        "{} refused the job: {}", client,
+        lines.empty() ? "it gave no reason" : fmt::format("{}", fmt::join(lines, "; "))));
+  }
+
+  // Sites add remarks of their own, which are passed on.
+  std::string id;
+  for (const std::string& line : answer.errors) say(Style::warning, line);
+  for (const std::string& line : answer.output) {
+    const std::string_view found = scheduler.job_id(line);
+    if (found.empty()) {
+      say(Style::plain, line);
+    } else {
+      id = found;
+    }
+  }
+  if (id.empty()) throw Error(fmt::format("{} gave no job id. See if the job is queued.", client));
+  print(id + "\n");
+  say(Style::good, fmt::format("submitted job {}. Its log will be {}", id,
+                               request.log(std::string{leading_digits(id)}, "INDEX")));
+}
+
+}  // namespace
+
+void submit(const SubmitOptions& options, const std::vector<std::string>& program) {
+  if (program.empty()) {
+    throw Refusal(
+        "no program was given. Put it after --, as in: baton submit -n 4 --time 2h -- ./train");
+  }
+  const Scheduler scheduler = Scheduler::find(options.scheduler);
+  if (!options.parallel_environment.empty() && scheduler.name != grid_engine().name) {
+    throw Refusal("--parallel-environment is only for --scheduler sge");
+  }
+  Variables settings = rank_environment(options.run);
+  const std::string experiment = settings[detail::variable_for("experiment")];
+  const Request request = Request::from(
+      options, experiment.empty() ? fs::path{program[0]}.filename().string() : experiment);
+  const std::string script = job_script(scheduler, request,
+                                        {.folder = fs::current_path(),
+                                         .baton = fs::read_symlink("/proc/self/exe"),
+                                         .options = options.run,
+                                         .trial = settings[detail::variable_for("trial")],
+                                         .program = program});
+  if (options.is_dry_run) {
+    print(script);
+    return;
+  }
+  find_program(program[0], "the program");
+  if (!options.run.launcher.empty()) find_program(options.run.launcher, "the launcher");
+  queue(scheduler, request, script);
+}
+
+}  // namespace baton::launch

@@ -1,0 +1,205 @@
+"""Jobs on a real Slurm with two nodes. tests/run-clusters runs these."""
+
+import re
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support.cluster import Cluster
+from support.paths import SOURCE_DIR
+from support.trainee import ENDLESS, Trainee
+from support.trial import journal_length
+
+SANDBOX = SOURCE_DIR / "tests/tools/slurm-sandbox"
+PLAIN_SCRIPT = SOURCE_DIR / "launch/slurm-job.sh"
+# It saves only when asked, and at its last step.
+SHORT = {"steps": 60, "save_every": 60}
+
+
+class Slurm(Cluster):
+    def is_idle(self):
+        return not self.call("squeue", "--noheader").stdout
+
+    def submit(self, command, *flags, **options):
+        return super().submit(command, "--nodes", 2, *flags, **options)
+
+    def submit_plainly(self, command, *flags):
+        words = ["sbatch", "--parsable", "-N2", "-n2", "--time=10", *flags, PLAIN_SCRIPT, *command]
+        return self.call(*words).stdout.strip()
+
+    def preempt(self):
+        self.call("sbatch", "-phigh", "-N2", "-n16", "-o/dev/null", "--wrap=true")
+
+    def ending(self, job):
+        """Its state, and how often it was requeued."""
+        facts = self.call("scontrol", "show", "job", job).stdout
+        return re.search(r"JobState=(\w+)", facts)[1], int(re.search(r"Restarts=(\d+)", facts)[1])
+
+
+@pytest.fixture
+def slurm(tmp_path, monkeypatch):
+    monkeypatch.setenv("SANDBOX_KILL_WAIT", "30")  # Slurm's default.
+    monkeypatch.setenv("SANDBOX_GRACE_TIME", "30")
+    # Slurm's sockets need a shorter path than pytest's.
+    with tempfile.TemporaryDirectory(prefix="slurm-") as root:
+        subprocess.run([SANDBOX, "start", root], stdout=subprocess.DEVNULL, check=True)
+        try:
+            yield Slurm("slurm", Path(root, "bin"), tmp_path / "it's a $folder")
+        finally:
+            subprocess.run([SANDBOX, "stop", root], check=True)
+
+
+@pytest.fixture(params=["submit", "submit_plainly"])
+def submit(request, slurm):
+    return getattr(slurm, request.param)
+
+
+def assert_lost_no_step(slurm, trainee=None):
+    records = slurm.attempt_records(trainee)
+    assert [one["start_iteration"] for one in records[1:]] == [
+        one["end_iteration"] for one in records[:-1]
+    ]
+
+
+def test_a_run_outlives_the_time_limit(slurm, submit):
+    command = slurm.trainee.command(steps=130, save_every=130, step_ms=500)
+    job = submit(command, time="1m") if submit == slurm.submit else submit(command, "--time=1")
+    assert slurm.wait().count("stopped by the time limit") == 1
+    assert slurm.ending(job) == ("COMPLETED", 1)
+    assert slurm.attempts() == ["preempted", "finished"]
+    assert_lost_no_step(slurm)
+    slurm.trainee.assert_is_as_if_unbroken(2, steps=130, save_every=130)
+
+
+def test_a_job_that_saves_nothing_in_its_time_is_not_requeued(slurm):
+    job = slurm.submit(slurm.trainee.command(steps=ENDLESS, step_ms=500, never_save=1), time="1m")
+    assert "this job saved no checkpoint" in slurm.wait()
+    assert slurm.ending(job) == ("FAILED", 0)
+
+
+@pytest.mark.parametrize(
+    ("submit", "partition"),
+    [
+        ("submit", "low"),
+        ("submit", "abrupt"),
+        ("submit", "doomed"),
+        ("submit_plainly", "low"),
+        ("submit_plainly", "abrupt"),
+    ],
+    indirect=["submit"],
+)
+def test_a_preempted_job_saves_and_is_requeued_once(slurm, submit, partition):
+    job = submit(slurm.trainee.command(**SHORT, step_ms=100), f"--partition={partition}")
+    slurm.wait_for_training()
+    slurm.preempt()
+    log = slurm.wait()
+    assert slurm.ending(job) == ("COMPLETED", 1)
+    assert slurm.attempts() == ["preempted", "finished"]
+    assert "result preempted" in log
+    assert "result finished" in log
+    assert_lost_no_step(slurm)
+    slurm.trainee.assert_is_as_if_unbroken(2, **SHORT)
+
+
+def test_a_job_that_is_preempted_before_it_can_save_is_requeued(slurm):
+    leave_once = "[ $SLURM_RESTART_COUNT ] && exit; trap 'exit 75' TERM; echo up; sleep 200 & wait"
+    job = slurm.submit(["sh", "-c", leave_once])
+    slurm.wait_until(lambda: slurm.log().count("up\n") == 2)
+    slurm.preempt()
+    slurm.wait()
+    assert slurm.ending(job) == ("COMPLETED", 1)
+
+
+def test_a_killed_rank_is_restarted_within_the_job(slurm):
+    die_once = '[ $SLURM_PROCID = 1 ] && mkdir died 2>&- && exec "$@" at=13 do=SIGKILL; exec "$@"'
+    command = slurm.trainee.command(steps=30, step_ms=50, rank=1)
+    job = slurm.submit(["sh", "-c", die_once, "sh", *command])
+    assert "Restart 1." in slurm.wait()
+    assert slurm.ending(job) == ("COMPLETED", 0)
+    first, second = slurm.attempt_records()
+    assert (first["status"], second["status"]) == ("failed", "finished")
+    assert second["hosts"] == ["node1", "node2"]
+    assert second["start_iteration"] > 0
+    slurm.trainee.assert_is_as_if_unbroken(2, steps=30)
+
+
+def test_a_cancelled_job_saves_and_stays_cancelled(slurm, submit):
+    job = submit(slurm.trainee.command(steps=ENDLESS, save_every=0, step_ms=1000))
+    slurm.wait_for_training()
+    slurm.call("scancel", job)
+    assert "go on from checkpoint_" in slurm.wait()
+    assert slurm.ending(job) == ("CANCELLED", 0)
+
+
+def test_a_job_that_is_cancelled_in_its_grace_time_stays_cancelled(slurm):
+    job = slurm.submit(slurm.trainee.command(steps=ENDLESS, step_ms=8000))
+    slurm.wait_until(lambda: journal_length(slurm.trainee.trial_dir))
+    slurm.preempt()
+    slurm.wait_until(lambda: re.search(r"STEP .* CANCELLED", slurm.log()))
+    slurm.call("scancel", job)
+    assert "cancelled, so not requeued" in slurm.wait()
+    assert slurm.ending(job) == ("CANCELLED", 0)
+
+
+def test_baton_stop_does_not_requeue(slurm, submit):
+    job = submit(slurm.trainee.command(steps=ENDLESS, step_ms=100))
+    slurm.wait_for_training()
+    slurm.call("baton", "stop", slurm.trainee.trial_dir)
+    slurm.wait()
+    assert slurm.ending(job)[1] == 0
+    assert slurm.attempts() == ["preempted"]
+
+
+@pytest.mark.parametrize("code", [1, 2])
+def test_a_failed_job_is_not_requeued(slurm, code):
+    job = slurm.submit(["sh", "-c", f"exit {code}"], "--max-restarts", 0)
+    slurm.wait()
+    assert slurm.ending(job) == ("FAILED", 0)
+    assert f"ExitCode={code}:0" in slurm.call("scontrol", "show", "job", job).stdout
+
+
+def test_an_array_makes_one_trial_for_each_index_and_requeues_each_alone(slurm, submit):
+    trainees = [Trainee(slurm.trainee.storage, str(index)) for index in range(3)]
+    job = submit(slurm.trainee.command(**SHORT, step_ms=100, trial=""), "--array=0-2")
+    slurm.wait_for_training(trainees[2])
+    slurm.call("scancel", "--signal=USR1", f"{job}_2")  # The one that has the array's own id.
+    slurm.wait()
+    assert len(slurm.logs()) == 3
+    assert [slurm.ending(f"{job}_{index}")[1] for index in range(3)] == [0, 0, 1]
+    assert [slurm.attempts(one) for one in trainees] == [
+        ["finished"],
+        ["finished"],
+        ["preempted", "finished"],
+    ]
+    for trainee in trainees:
+        trainee.assert_is_as_if_unbroken(2, **SHORT)
+
+
+def test_a_job_that_an_array_submits_is_no_part_of_it(slurm):
+    inner = ["baton", "submit", "-n1", "--time=1h", "--", *slurm.trainee.command(trial="")]
+    slurm.call("sbatch", "--array=5", "--cpus-per-task=4", "--wrap", shlex.join(map(str, inner)))
+    slurm.wait()
+    assert slurm.attempts() == ["finished"]  # In the trial "main".
+
+
+def test_odd_words_arrive_unchanged(slurm):
+    slurm.assert_passes_odd_words()
+
+
+def test_slurm_grants_what_was_asked(slurm):
+    flags = ["--cpus-per-rank=3", "--memory-per-node=0.5G", "--directive=--comment='a b'"]
+    job = slurm.submit(["sh", "-c", "echo $SLURM_CPUS_PER_TASK on $(hostname)"], *flags, time="1d")
+    assert sorted(slurm.wait().splitlines()) == ["3 on node1", "3 on node2"]
+    facts = slurm.call("scontrol", "show", "job", job).stdout
+    for fact in ("TimeLimit=1-00:00:00", "MinMemoryNode=512M", "Comment=a b"):
+        assert fact in facts
+
+
+def test_slurms_refusal_is_one_line(slurm):
+    words = ["baton", "submit", "-n2", "--time=1h", "--partition=none", "--", "true"]
+    result = slurm.call(*words, check=False)
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert "invalid partition" in result.stderr

@@ -1,13 +1,18 @@
 #include "launch/src/run/launcher.hpp"
 
+#include <baton/error.hpp>
+
 #include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
 #include <initializer_list>
+#include <sstream>
 #include <thread>
 
 #include "core/src/process.hpp"
+#include "core/src/text.hpp"
 #include "launch/src/program_path.hpp"
 
 namespace baton::launch {
@@ -81,6 +86,28 @@ void add_open_mpi_flags(Command& command, const Launcher& launcher, const RunOpt
   }
 }
 
+/// srun knows no slots, but takes a host for each rank: "a:2,b:1" becomes "a,a,b".
+std::string host_of_each_rank(const RunOptions& options) {
+  std::string list;
+  int placed = 0;
+  std::istringstream hosts{options.hosts};
+  for (std::string entry; std::getline(hosts, entry, ',');) {
+    const std::size_t colon = entry.find(':');
+    int slots = 1;
+    if (colon != std::string::npos) {
+      const char* const last = entry.data() + entry.size();
+      const auto [end, error] = std::from_chars(entry.data() + colon + 1, last, slots);
+      if (error != std::errc{} || end != last || slots < 1 || slots > 100'000) {
+        throw Refusal("--hosts takes a list such as a:4,b:4, not " + detail::quote(options.hosts));
+      }
+    }
+    for (; slots > 0 && (options.ranks == 0 || placed < options.ranks); --slots) {
+      list += (placed++ == 0 ? "" : ",") + entry.substr(0, colon);
+    }
+  }
+  return list;
+}
+
 void add_srun_flags(Command& command, const Launcher& launcher, const RunOptions& options) {
   // Without this, a dead rank does not end the others.
   append(command, {"--kill-on-bad-exit=1"});
@@ -91,7 +118,11 @@ void add_srun_flags(Command& command, const Launcher& launcher, const RunOptions
   // From Slurm 22.05 on, srun does not take this from the job.
   if (const auto cpus = environment("SLURM_CPUS_PER_TASK"))
     set_unless_given(command, "SRUN_CPUS_PER_TASK", *cpus);
-  if (!options.hosts.empty()) append(command, {"--nodelist=" + options.hosts});
+  if (options.hosts.find(':') != std::string::npos) {
+    append(command, {"--distribution=arbitrary", "--nodelist=" + host_of_each_rank(options)});
+  } else if (!options.hosts.empty()) {
+    append(command, {"--nodelist=" + options.hosts});
+  }
   if (!options.host_file.empty())
     append(command, {"--nodelist=" + std::filesystem::absolute(options.host_file).string()});
 }

@@ -198,6 +198,13 @@ def test_slurm_grants_what_was_asked(slurm):
         assert fact in facts
 
 
+def test_baton_run_fills_the_slots_of_hosts_in_order(slurm):
+    run = "baton run -n 4 --hosts node2:3,node1:3 -- sh -c 'echo $SLURM_PROCID $(hostname)'"
+    slurm.call("sbatch", "-N2", "--ntasks-per-node=4", "--wrap", run)
+    ranks = sorted(line for line in slurm.wait().splitlines() if line[0].isdigit())
+    assert ranks == ["0 node2", "1 node2", "2 node2", "3 node1"]
+
+
 def test_slurms_refusal_is_one_line(slurm):
     words = ["baton", "submit", "-n2", "--time=1h", "--partition=none", "--", "true"]
     result = slurm.call(*words, check=False)

@@ -1,11 +1,14 @@
 """What `baton submit` writes, refuses and prints. No scheduler runs."""
 
+import os
 import subprocess
 
 import pytest
 
 from support.cluster import ODD_WORDS
+from support.job import run
 from support.paths import SOURCE_DIR, program
+from support.trainee import Trainee
 
 PREFIXES = {"slurm": "#SBATCH", "pbs": "#PBS", "lsf": "#BSUB", "sge": "#$"}
 EVERYTHING = [
@@ -200,3 +203,12 @@ def test_it_finds_the_scheduler_and_prints_only_the_jobs_id(submit, tmp_path, cl
     assert "Budget is low" in result.stderr
     assert "a/b/job-3_ways-12.log" in result.stderr
     assert (tmp_path / "a/b").is_dir()
+
+
+def test_the_element_that_has_its_arrays_id_takes_its_own_time_from_squeue(tmp_path):
+    add_client(tmp_path, "squeue", "case $* in *=7_2\\ *) ;; *) echo 0:01 ;; esac; echo 59:00")
+    job = {"SLURM_JOB_ID": 7, "SLURM_ARRAY_JOB_ID": 7, "SLURM_ARRAY_TASK_ID": 2}
+    # The variables come after mpirun, which would take them for an allocation.
+    variables = [f"{name}={value}" for name, value in job.items()]
+    path = f"PATH={tmp_path}:{os.environ['PATH']}"
+    assert run(["env", path, *variables, *Trainee(tmp_path).command()], ranks=1).code == 0

@@ -80,4 +80,8 @@ class Session {
 /// runs `train`. Null for none.
 void set_active_session(Session* session);
 
+/// The session for a collective call. Outside one it warns, once, that `function` does `fallback`,
+/// and returns null. Throws Error on a thread that does not run `train`.
+Session* session_for_collective(std::string_view function, std::string_view fallback);
+
 }  // namespace baton::detail

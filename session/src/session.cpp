@@ -20,6 +20,7 @@ namespace {
 
 using detail::Channel;
 using detail::Session;
+using detail::session_for_collective;
 
 std::mutex active_mutex;
 Session* active = nullptr;
@@ -42,27 +43,13 @@ Value get(std::string_view function, std::string_view warning, Value fallback, c
   return fallback;
 }
 
-/// Null outside a session.
-Session* for_collective(std::string_view function, std::string_view warning) {
-  if (active_on_this_thread != nullptr) return active_on_this_thread;
-  const std::scoped_lock lock{active_mutex};
-  if (active != nullptr) {
-    throw Error(
-        fmt::format("baton::session::{}() is collective, and belongs to the thread that "
-                    "runs train",
-                    function));
-  }
-  warn_once(function, warning);
-  return nullptr;
-}
-
 const TrialResources::Node& own_node(const Session& session) {
   return session.channel().roster().node(session.channel().place().rank);
 }
 
 Metrics report_any(const Metrics& metrics, const State* state,
                    const std::optional<Checkpoint>& files) {
-  Session* session = for_collective("report", "returns its own values and stores nothing");
+  Session* session = session_for_collective("report", "returns its own values and stores nothing");
   return session != nullptr ? session->report(metrics, state, files) : detail::resolve(metrics);
 }
 
@@ -76,21 +63,34 @@ void detail::set_active_session(Session* session) {
   active = active_on_this_thread = session;
 }
 
+Session* detail::session_for_collective(std::string_view function, std::string_view fallback) {
+  if (active_on_this_thread != nullptr) return active_on_this_thread;
+  const std::scoped_lock lock{active_mutex};
+  if (active != nullptr) {
+    throw Error(
+        fmt::format("baton::session::{}() is collective, and belongs to the thread that "
+                    "runs train",
+                    function));
+  }
+  warn_once(function, fallback);
+  return nullptr;
+}
+
 void detail::all_reduce(std::span<std::byte> values, ElementType type, Op op) {
-  if (Session* session = for_collective("all_reduce", kAsOneRank)) {
+  if (Session* session = session_for_collective("all_reduce", kAsOneRank)) {
     session->collective([&](Channel& channel) { all_reduce(channel, values, type, op); });
   }
 }
 
 void detail::broadcast(std::span<std::byte> values, int root) {
-  if (Session* session = for_collective("broadcast", kAsOneRank)) {
+  if (Session* session = session_for_collective("broadcast", kAsOneRank)) {
     session->collective([&](Channel& channel) { broadcast(channel, values, root); });
   }
 }
 
 void detail::all_gather(std::span<const std::byte> values, std::size_t element_size,
                         const std::function<std::byte*(std::size_t)>& allocate) {
-  if (Session* session = for_collective("all_gather", kAsOneRank)) {
+  if (Session* session = session_for_collective("all_gather", kAsOneRank)) {
     session->collective(
         [&](Channel& channel) { all_gather(channel, values, element_size, allocate); });
   } else {
@@ -184,12 +184,12 @@ Metrics report(const Metrics& metrics, const std::optional<Checkpoint>& checkpoi
 }
 
 void wait_for_checkpoint() {
-  if (Session* now = for_collective("wait_for_checkpoint", "returns at once"))
+  if (Session* now = session_for_collective("wait_for_checkpoint", "returns at once"))
     now->wait_for_checkpoint();
 }
 
 void barrier() {
-  if (Session* now = for_collective("barrier", "returns at once")) {
+  if (Session* now = session_for_collective("barrier", "returns at once")) {
     now->collective([](Channel& channel) { channel.meet({detail::Call::Kind::barrier}); });
   }
 }

@@ -1,12 +1,12 @@
 """Whole processes: how they start, what they print and leave, and what bad input does to them."""
 
 import re
-import subprocess
 
 import numpy as np
 import pytest
 
 from support.job import run
+from support.mounts import hiding, mounting
 from support.paths import program
 from support.trial import checkpoints, read_journal, read_run, read_state
 
@@ -29,24 +29,6 @@ def assert_refused(outcome, cause):
     assert re.findall(r"result (\w+)", outcome.stdout) == ["refused"] * 2
     (error,) = [line for line in messages(outcome) if line.startswith("[baton error]")]
     assert cause in error
-
-
-@pytest.fixture
-def mounting():
-    """Makes a wrapper that runs a rank after a mount of its own, whose folder is "$0"."""
-    unshare = ["unshare", "--mount", "--map-root-user"]
-    if subprocess.run([*unshare, "true"], capture_output=True, check=False).returncode != 0:
-        pytest.skip("this machine does not allow mount namespaces")
-    # Ranks in different user namespaces may not read each other's memory.
-    no_direct_copy = ["env", "OMPI_MCA_btl_vader_single_copy_mechanism=none"]
-    return lambda mount, folder: [
-        *no_direct_copy,
-        *unshare,
-        "sh",
-        "-ec",
-        f'{mount}; exec "$@"',
-        folder,
-    ]
 
 
 @pytest.mark.parametrize("ranks", [None, 3])
@@ -102,7 +84,7 @@ def test_storage_under_a_file_is_refused(tmp_path):
     assert (tmp_path / "file").read_text() == "mine"
 
 
-def test_read_only_storage_is_refused(tmp_path, mounting):
+def test_read_only_storage_is_refused(tmp_path):
     assert train(tmp_path, steps=5).code == 0
     before = contents(tmp_path)
     read_only = mounting('mount --bind -o ro "$0" "$0"', tmp_path)
@@ -120,13 +102,12 @@ def test_a_state_that_does_not_match_is_refused_and_nothing_is_lost(tmp_path):
 
 
 @pytest.fixture
-def hidden(tmp_path, mounting):
+def hidden(tmp_path):
     """A storage, and a wrapper under which ranks 1 and 2 see an empty folder in its place."""
     storage = tmp_path / "runs"
     storage.mkdir()
     (tmp_path / "temporary").mkdir()
-    hide = 'case $OMPI_COMM_WORLD_RANK in 1 | 2) mount -t tmpfs none "$0" ;; esac'
-    return storage, ["env", f"TMPDIR={tmp_path}/temporary", *mounting(hide, storage)]
+    return storage, ["env", f"TMPDIR={tmp_path}/temporary", *hiding(storage, ranks="[12]")]
 
 
 @pytest.mark.parametrize(("ranks", "elements"), [(4, 1000), (4, 1_000_000), ("3,1", 1_000_000)])

@@ -8,6 +8,7 @@
 #include <baton/error.hpp>
 #include <baton/fit.hpp>
 #include <baton/metrics.hpp>
+#include <baton/reproducible_sum.hpp>
 #include <baton/result.hpp>
 #include <baton/run_config.hpp>
 #include <baton/session.hpp>

@@ -22,7 +22,8 @@ std::string_view name_of(Call::Kind kind) {
                               "all_gather",
                               "barrier",
                               "the end of train",
-                              "the end of fit"};
+                              "the end of fit",
+                              "ReproducibleSum::all_reduce"};
   return kNames.at(static_cast<std::size_t>(kind));
 }
 
@@ -36,6 +37,9 @@ std::string describe(const Call& call) {
     case Call::Kind::all_reduce:
       return fmt::format("called all_reduce ({} of {} {})",
                          kOps.at(static_cast<std::size_t>(call.op)), call.size / size_of(call.type),
+                         to_string(call.type));
+    case Call::Kind::reproducible_sum:
+      return fmt::format("called {} ({} {})", name_of(call.kind), call.size / size_of(call.type),
                          to_string(call.type));
     case Call::Kind::broadcast:
       return fmt::format("called broadcast ({} bytes from rank {})", call.size, call.root);

@@ -22,6 +22,7 @@ struct Call {
     barrier,
     returned,
     finish,
+    reproducible_sum,
   };
 
   Kind kind{};

@@ -66,6 +66,12 @@ int elements_in(std::span<std::byte> values, ElementType type) {
   return static_cast<int>(std::ssize(values) / size_of(type));
 }
 
+std::vector<int> offsets_of(const std::vector<int>& counts) {
+  std::vector<int> offsets(counts.size());
+  std::exclusive_scan(counts.begin(), counts.end(), offsets.begin(), 0);
+  return offsets;
+}
+
 bool has_launcher() {
   return std::ranges::any_of(
       std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK", "SLURM_STEP_ID"},
@@ -188,10 +194,8 @@ void Transport::all_reduce(std::span<std::byte> values, ElementType type, Op op)
 void Transport::all_gather(ByteView own, std::byte* all, const std::vector<std::int64_t>& sizes) {
   if (std::reduce(sizes.begin(), sizes.end()) <= std::int64_t{kLongestMessage}) {
     const std::vector<int> counts(sizes.begin(), sizes.end());
-    std::vector<int> offsets(counts.size());
-    std::exclusive_scan(counts.begin(), counts.end(), offsets.begin(), 0);
-    MPI_Allgatherv(own.data(), count_of(own.size()), MPI_BYTE, all, counts.data(), offsets.data(),
-                   MPI_BYTE, own_);
+    MPI_Allgatherv(own.data(), count_of(own.size()), MPI_BYTE, all, counts.data(),
+                   offsets_of(counts).data(), MPI_BYTE, own_);
     return;
   }
   for (int rank = 0; const std::int64_t size : sizes) {
@@ -199,6 +203,18 @@ void Transport::all_gather(ByteView own, std::byte* all, const std::vector<std::
     broadcast({all, static_cast<std::size_t>(size)}, rank++);
     all += size;
   }
+}
+
+void Transport::all_to_all(ByteView outgoing, std::span<std::byte> incoming,
+                           const std::vector<std::int64_t>& counts, std::size_t unit_size) {
+  const std::vector<int> to_receive(counts.begin(), counts.end());
+  const std::vector<int> to_send(counts.size(), to_receive[static_cast<std::size_t>(place_.rank)]);
+  MPI_Datatype unit = MPI_DATATYPE_NULL;
+  MPI_Type_contiguous(count_of(unit_size), MPI_BYTE, &unit);
+  MPI_Type_commit(&unit);
+  MPI_Alltoallv(outgoing.data(), to_send.data(), offsets_of(to_send).data(), unit, incoming.data(),
+                to_receive.data(), offsets_of(to_receive).data(), unit, own_);
+  MPI_Type_free(&unit);
 }
 
 void Transport::reduce_into(std::span<std::byte> values, ByteView other, ElementType type, Op op) {

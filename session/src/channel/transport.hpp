@@ -47,6 +47,9 @@ class Transport {
   void broadcast(std::span<std::byte> bytes, int root);
   void all_reduce(std::span<std::byte> values, ElementType type, Op op);
   void all_gather(ByteView own, std::byte* all, const std::vector<std::int64_t>& sizes);
+  /// Each rank r sends `counts[r]` units to every rank. Both buffers are in the order of the ranks.
+  void all_to_all(ByteView outgoing, std::span<std::byte> incoming,
+                  const std::vector<std::int64_t>& counts, std::size_t unit_size);
 
   /// `values` = `other` op `values`, on this rank alone.
   static void reduce_into(std::span<std::byte> values, ByteView other, ElementType type, Op op);

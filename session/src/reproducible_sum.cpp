@@ -1,0 +1,207 @@
+#include <baton/error.hpp>
+#include <baton/reproducible_sum.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "session/src/active_session.hpp"
+#include "session/src/channel/messages.hpp"
+#include "session/src/channel/transport.hpp"
+
+namespace baton {
+namespace {
+
+using detail::PartialSum;
+
+/// Which terms a partial sum covers, and where it is.
+struct Run {
+  std::int64_t first = 0;
+  int level = 0;
+  int rank = 0;
+  std::size_t slot = 0;  ///< Among all ranks' partial sums, in rank order.
+
+  void serialize(auto& archive, unsigned /*version*/) {
+    detail::fields(archive, first, level, rank, slot);
+  }
+};
+
+std::int64_t end_of(const auto& run) { return run.first + (std::int64_t{1} << run.level); }
+
+/// The one rule that fixes the order: two runs are added when they are the halves of a longer one.
+template <typename Node, typename Add>
+void join_halves(std::vector<Node>& stack, const Add& add) {
+  while (stack.size() >= 2) {
+    Node& left = stack[stack.size() - 2];
+    Node& right = stack.back();
+    if (left.level != right.level || end_of(left) != right.first ||
+        ((left.first >> left.level) & 1) != 0)
+      return;
+    add(left, right);
+    ++left.level;
+    stack.pop_back();
+  }
+}
+
+template <typename T>
+void add_into(std::span<T> sum, std::span<const T> term) {
+  std::ranges::transform(sum, term, sum.begin(), std::plus<T>{});
+}
+
+/// Adds up runs that tile the terms, in their order. `values` gives a run's array, which is used
+/// up.
+template <typename T, typename Values>
+void finish_sum(const std::vector<Run>& runs, const Values& values, std::span<T> total) {
+  const auto add = [&](const Run& left, const Run& right) {
+    add_into<T>(values(left), values(right));
+  };
+  std::vector<Run> stack;
+  for (const Run& run : runs) {
+    stack.push_back(run);
+    join_halves(stack, add);
+  }
+  // What is left depends only on the number of terms: one run for each of its binary digits.
+  for (; stack.size() >= 2; stack.pop_back()) add(stack[stack.size() - 2], stack.back());
+  if (stack.empty()) {
+    std::ranges::fill(total, T{0});
+  } else {
+    std::ranges::copy(values(stack[0]), total.begin());
+  }
+}
+
+std::vector<Run> in_order(const std::vector<std::vector<Run>>& by_rank) {
+  std::vector<Run> runs;
+  for (int rank = 0; const auto& own : by_rank) {
+    for (const Run& run : own) runs.push_back({run.first, run.level, rank, runs.size()});
+    ++rank;
+  }
+  std::ranges::stable_sort(runs, {}, &Run::first);
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    const std::int64_t expected = i == 0 ? 0 : end_of(runs[i - 1]);
+    if (runs[i].first > expected)
+      throw Refusal(fmt::format("no rank added term {} to the ReproducibleSum", expected));
+    if (runs[i].first < expected) {
+      throw Refusal(
+          fmt::format("ranks {} and {} both added term {} to the ReproducibleSum. Without "
+                      "BatchOptions::micro_size, a batch has no fixed terms.",
+                      runs[i - 1].rank, runs[i].rank, runs[i].first));
+    }
+  }
+  return runs;
+}
+
+/// Each rank finishes the sum for a slice of the elements, from that slice of every partial sum.
+template <typename T>
+void sum_across_ranks(detail::Transport& transport, const std::vector<Run>& runs,
+                      const std::vector<PartialSum<T>>& own, std::span<T> total,
+                      std::vector<T>& outgoing, std::vector<T>& incoming) {
+  constexpr std::size_t kBufferBytes = std::size_t{16} << 20;
+  const auto ranks = static_cast<std::size_t>(transport.place().world_size);
+  std::vector<std::int64_t> counts(ranks);
+  for (const Run& run : runs) ++counts[static_cast<std::size_t>(run.rank)];
+  const auto most = static_cast<std::size_t>(std::max<std::int64_t>(std::ranges::max(counts), 1));
+  const std::size_t longest = std::max<std::size_t>(kBufferBytes / sizeof(T) / most / ranks, 1);
+
+  for (std::size_t done = 0; done < total.size();) {
+    const std::size_t slice = std::min(longest, (total.size() - done + ranks - 1) / ranks);
+    const auto part_for = [&](std::size_t rank, auto all) {
+      const std::size_t begin = std::min(done + (rank * slice), all.size());
+      return all.subspan(begin, std::min(slice, all.size() - begin));
+    };
+    outgoing.resize(ranks * own.size() * slice);
+    incoming.resize(runs.size() * slice);
+    for (std::size_t i = 0; i < ranks * own.size(); ++i) {
+      std::ranges::copy(part_for(i / own.size(), std::span{own[i % own.size()].values}),
+                        outgoing.data() + (i * slice));
+    }
+    transport.all_to_all(std::as_bytes(std::span{outgoing}),
+                         std::as_writable_bytes(std::span{incoming}), counts, slice * sizeof(T));
+
+    const std::size_t length =
+        part_for(static_cast<std::size_t>(transport.place().rank), total).size();
+    outgoing.resize(std::max(outgoing.size(), length));
+    const auto finished = std::span{outgoing}.first(length);
+    finish_sum<T>(
+        runs, [&](const Run& run) { return std::span{incoming}.subspan(run.slot * slice, length); },
+        finished);
+
+    std::vector<std::int64_t> sizes(ranks);
+    for (std::size_t rank = 0; rank < ranks; ++rank)
+      sizes[rank] = std::ssize(std::as_bytes(part_for(rank, total)));
+    transport.all_gather(std::as_bytes(finished),
+                         std::as_writable_bytes(total.subspan(done)).data(), sizes);
+    done += ranks * slice;
+  }
+}
+
+}  // namespace
+
+template <typename T>
+  requires std::same_as<T, float> || std::same_as<T, double>
+void ReproducibleSum<T>::add(Count number, std::span<const T> term) {
+  const std::int64_t least = partial_.empty() ? 0 : end_of(partial_.back());
+  if (number < least || number > std::int64_t{1} << 60) {
+    throw Refusal(
+        fmt::format("ReproducibleSum::add got term {}, but the next must be {} or a later one",
+                    std::int64_t{number}, least));
+  }
+  if (!partial_.empty() && term.size() != partial_.back().values.size()) {
+    throw Refusal(fmt::format("ReproducibleSum::add got {} elements after terms of {}", term.size(),
+                              partial_.back().values.size()));
+  }
+  if (spare_.empty()) spare_.emplace_back();
+  spare_.back().assign(term.begin(), term.end());
+  partial_.push_back({number, 0, std::move(spare_.back())});
+  spare_.pop_back();
+  join_halves(partial_, [this](PartialSum<T>& left, PartialSum<T>& right) {
+    add_into<T>(left.values, right.values);
+    spare_.push_back(std::move(right.values));
+  });
+}
+
+template <typename T>
+  requires std::same_as<T, float> || std::same_as<T, double>
+void ReproducibleSum<T>::all_reduce(std::span<T> total) {
+  std::vector<PartialSum<T>> own = std::exchange(partial_, {});
+  const auto own_runs = [&] {
+    if (!own.empty() && own[0].values.size() != total.size()) {
+      throw Refusal(
+          fmt::format("ReproducibleSum::all_reduce got room for {} elements, but its terms have {}",
+                      total.size(), own[0].values.size()));
+    }
+    std::vector<Run> runs;
+    runs.reserve(own.size());
+    for (const PartialSum<T>& partial : own) runs.push_back({partial.first, partial.level});
+    return runs;
+  };
+  const auto finish_alone = [&](const std::vector<Run>& runs) {
+    finish_sum<T>(runs, [&](const Run& run) { return std::span{own[run.slot].values}; }, total);
+  };
+
+  if (auto* session =
+          detail::session_for_collective("all_reduce", "returns its own values, as on one rank")) {
+    session->collective([&](detail::Channel& channel) {
+      const detail::Call call{.kind = detail::Call::Kind::reproducible_sum,
+                              .type = element_type_of<T>,
+                              .size = std::ssize(std::as_bytes(total))};
+      const std::vector<Run> runs = ask(channel, call, own_runs(), in_order);
+      if (channel.place().world_size == 1) {
+        finish_alone(runs);
+        return;
+      }
+      channel.run_blocking([&](detail::Transport& transport) {
+        sum_across_ranks(transport, runs, own, total, outgoing_, incoming_);
+      });
+    });
+  } else {
+    finish_alone(in_order({own_runs()}));
+  }
+  for (PartialSum<T>& partial : own) spare_.push_back(std::move(partial.values));
+}
+
+template class ReproducibleSum<float>;
+template class ReproducibleSum<double>;
+
+}  // namespace baton

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cmath>
+#include <limits>
 #include <nlohmann/json.hpp>
 #include <thread>
 
@@ -42,9 +43,13 @@ Owner Owner::self() {
 std::optional<Owner> Owner::decode(const std::string& text) {
   try {
     const Json json = parse_json(text);
-    return Owner{json.at("host"),          json.at("machine"),  json.at("pid"),
-                 json.at("process_start"), json.at("launcher"), json.at("job"),
-                 json.at("since"),         json.at("heartbeat")};
+    const auto process_at = [&](const char* key) {
+      return static_cast<int>(whole_number_at(json, key, std::numeric_limits<int>::max()));
+    };
+    return Owner{json.at("host"),        json.at("machine"),
+                 process_at("pid"),      whole_number_at(json, "process_start"),
+                 process_at("launcher"), json.at("job"),
+                 json.at("since"),       json.at("heartbeat")};
   } catch (const Json::exception&) {
     return std::nullopt;
   } catch (const Error&) {

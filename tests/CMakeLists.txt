@@ -3,6 +3,8 @@ find_package(GTest REQUIRED)
 
 add_library(baton_test_support INTERFACE)
 target_link_libraries(baton_test_support INTERFACE baton baton_private GTest::gmock)
+# Optimizing GoogleTest's templates would take longer than running them.
+add_compile_options($<$<BOOL:$<FILTER:$<TARGET_PROPERTY:NAME>,INCLUDE,_test>>:-O0>)
 
 # Each folder's *_test.cpp files make one program, which needs no MPI start-up.
 foreach(folder core checkpoint session coordinator launch)

@@ -17,8 +17,6 @@
 namespace baton::detail {
 namespace {
 
-constexpr Call kCall{Call::Kind::start};
-
 /// The settings that every rank needs.
 struct CommonSettings {
   std::string experiment{};
@@ -140,7 +138,7 @@ Ending Job::set_up_failure() const {
 }
 
 void Job::agree_on_settings() {
-  const CommonSettings common = from_root(channel_, kCall, [this] {
+  const CommonSettings common = from_root(channel_, kStartCall, [this] {
     settings_ = resolve_settings(config_);
     const RunConfig& config = settings_.config;
     return CommonSettings{config.experiment,           config.trial,
@@ -161,19 +159,19 @@ void Job::agree_on_settings() {
 void Job::open_datasets() {
   run_patiently(
       [this] { shards_ = std::make_unique<Shards>(config_.datasets, seed_, channel_.place()); });
-  ask(channel_, kCall, shards_->sizes(), [this](const std::vector<Sizes>& all) {
+  ask(channel_, kStartCall, shards_->sizes(), [this](const std::vector<Sizes>& all) {
     return check_same_datasets(channel_.roster(), all);
   });
 }
 
 void Job::open_trial() {
-  const std::string proof = from_root(channel_, kCall, refusing_bad_paths([this] {
+  const std::string proof = from_root(channel_, kStartCall, refusing_bad_paths([this] {
                                         trial_ = std::make_unique<Trial>(settings_);
                                         return trial_->proof_of_access().string();
                                       }));
   context_.sees_storage = channel_.is_root();
   if (!channel_.is_root()) run_patiently([&] { context_.sees_storage = can_write(proof); });
-  context_.all_see_storage = ranks_where(channel_, kCall, !context_.sees_storage).empty();
+  context_.all_see_storage = ranks_where(channel_, kStartCall, !context_.sees_storage).empty();
 }
 
 void Job::find_start() {
@@ -183,7 +181,7 @@ void Job::find_start() {
 
   std::optional<Summary> start;
   if (resumption.checkpoint) start = resumption.checkpoint->summary();
-  context_.trial_id = from_root(channel_, kCall, [&] {
+  context_.trial_id = from_root(channel_, kStartCall, [&] {
     trial_->choose(start, resumption.damage);
     return trial_->id();
   });
@@ -196,7 +194,7 @@ void Job::find_start() {
 
 void Job::begin_attempt() {
   context_.attempt =
-      from_root(channel_, kCall, refusing_bad_paths([this] {
+      from_root(channel_, kStartCall, refusing_bad_paths([this] {
                   std::vector<std::string> hosts;
                   for (const auto& node : channel_.roster().resources.nodes)
                     hosts.push_back(node.host);

@@ -18,8 +18,6 @@
 namespace baton::detail {
 namespace {
 
-constexpr Call kCall{Call::Kind::start};
-
 struct Proposal {
   std::string folder{};  ///< Empty if there is no candidate left.
   Summary summary{};
@@ -52,7 +50,7 @@ bool can_read(const StoredCheckpoint& checkpoint) {
 
 /// Returns the damage that any rank found.
 std::string verify_together(Channel& channel, const StoredCheckpoint& checkpoint, bool is_visible) {
-  const std::vector<int> readers = ranks_where(channel, kCall, is_visible);
+  const std::vector<int> readers = ranks_where(channel, kStartCall, is_visible);
   const auto share = std::ranges::find(readers, channel.place().rank) - readers.begin();
   std::string damage;
   try {
@@ -63,7 +61,7 @@ std::string verify_together(Channel& channel, const StoredCheckpoint& checkpoint
   } catch (const Damage& found) {
     damage = found.what();
   }
-  return ask(channel, kCall, damage, first_text);
+  return ask(channel, kStartCall, damage, first_text);
 }
 
 void remove_quietly(const Path& folder) {
@@ -97,7 +95,7 @@ Resumption find_good_checkpoint(Channel& channel, const std::vector<Path>& candi
   Resumption resumption;
   while (true) {
     const std::size_t next = resumption.damage.size();
-    Proposal proposal = from_root(channel, kCall, [&] {
+    Proposal proposal = from_root(channel, kStartCall, [&] {
       return next < candidates.size() ? propose(candidates[next]) : Proposal{};
     });
     if (proposal.folder.empty()) return resumption;
@@ -133,7 +131,7 @@ ReadableCheckpoint::ReadableCheckpoint(Channel& channel, const Resumption& resum
   if (!resumption.checkpoint) return;
   const StoredCheckpoint& original = *resumption.checkpoint;
   checkpoint_ = CheckpointAccess::wrap(resumption.checkpoint);
-  const std::vector<int> blind = ranks_where(channel, kCall, !resumption.is_visible);
+  const std::vector<int> blind = ranks_where(channel, kStartCall, !resumption.is_visible);
   if (blind.empty()) return;
 
   // The first blind rank of each node receives for the others.
@@ -146,7 +144,8 @@ ReadableCheckpoint::ReadableCheckpoint(Channel& channel, const Resumption& resum
     if (receiver_by_node.try_emplace(node_of(rank), rank).second) receivers.push_back(rank);
   }
   const int rank = channel.place().rank;
-  const auto inner_folders = from_root(channel, kCall, [&] { return original.index().folders; });
+  const auto inner_folders =
+      from_root(channel, kStartCall, [&] { return original.index().folders; });
 
   std::string folder;
   if (std::ranges::count(receivers, rank) != 0) {
@@ -164,13 +163,13 @@ ReadableCheckpoint::ReadableCheckpoint(Channel& channel, const Resumption& resum
       send_copy(original.folder() / file.name, *create(file.name), false);
     }
   };
-  relay(channel, kCall, 0, receivers, send, [&](const std::string& name) {
+  relay(channel, kStartCall, 0, receivers, send, [&](const std::string& name) {
     return file_system().open(Path{folder} / name, OpenMode::create);
   });
   if (copy_) run_patiently([&] { StoredCheckpoint{folder}.verify(); });
 
   const auto folders =
-      ask(channel, kCall, folder, [](const std::vector<std::string>& all) { return all; });
+      ask(channel, kStartCall, folder, [](const std::vector<std::string>& all) { return all; });
   if (resumption.is_visible) return;
   const auto copy = std::make_shared<StoredCheckpoint>(
       folders[static_cast<std::size_t>(receiver_by_node.at(node_of(rank)))], original.summary());

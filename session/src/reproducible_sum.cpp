@@ -12,21 +12,24 @@
 #include "session/src/channel/transport.hpp"
 
 namespace baton {
-namespace {
-
-using detail::PartialSum;
+namespace detail {
 
 /// Which terms a partial sum covers, and where it is.
-struct Run {
+struct TermRun {
   std::int64_t first = 0;
   int level = 0;
   int rank = 0;
   std::size_t slot = 0;  ///< Among all ranks' partial sums, in rank order.
 
-  void serialize(auto& archive, unsigned /*version*/) {
-    detail::fields(archive, first, level, rank, slot);
-  }
+  void serialize(auto& archive, unsigned /*version*/) { fields(archive, first, level, rank, slot); }
 };
+
+}  // namespace detail
+
+namespace {
+
+using detail::PartialSum;
+using detail::TermRun;
 
 std::int64_t end_of(const auto& run) { return run.first + (std::int64_t{1} << run.level); }
 
@@ -53,12 +56,12 @@ void add_into(std::span<T> sum, std::span<const T> term) {
 /// Adds up runs that tile the terms, in their order. `values` gives a run's array, which is used
 /// up.
 template <typename T, typename Values>
-void finish_sum(const std::vector<Run>& runs, const Values& values, std::span<T> total) {
-  const auto add = [&](const Run& left, const Run& right) {
+void finish_sum(const std::vector<TermRun>& runs, const Values& values, std::span<T> total) {
+  const auto add = [&](const TermRun& left, const TermRun& right) {
     add_into<T>(values(left), values(right));
   };
-  std::vector<Run> stack;
-  for (const Run& run : runs) {
+  std::vector<TermRun> stack;
+  for (const TermRun& run : runs) {
     stack.push_back(run);
     join_halves(stack, add);
   }
@@ -71,13 +74,13 @@ void finish_sum(const std::vector<Run>& runs, const Values& values, std::span<T>
   }
 }
 
-std::vector<Run> in_order(const std::vector<std::vector<Run>>& by_rank) {
-  std::vector<Run> runs;
+std::vector<TermRun> in_order(const std::vector<std::vector<TermRun>>& by_rank) {
+  std::vector<TermRun> runs;
   for (int rank = 0; const auto& own : by_rank) {
-    for (const Run& run : own) runs.push_back({run.first, run.level, rank, runs.size()});
+    for (const TermRun& run : own) runs.push_back({run.first, run.level, rank, runs.size()});
     ++rank;
   }
-  std::ranges::stable_sort(runs, {}, &Run::first);
+  std::ranges::stable_sort(runs, {}, &TermRun::first);
   for (std::size_t i = 0; i < runs.size(); ++i) {
     const std::int64_t expected = i == 0 ? 0 : end_of(runs[i - 1]);
     if (runs[i].first > expected)
@@ -94,13 +97,13 @@ std::vector<Run> in_order(const std::vector<std::vector<Run>>& by_rank) {
 
 /// Each rank finishes the sum for a slice of the elements, from that slice of every partial sum.
 template <typename T>
-void sum_across_ranks(detail::Transport& transport, const std::vector<Run>& runs,
+void sum_across_ranks(detail::Transport& transport, const std::vector<TermRun>& runs,
                       const std::vector<PartialSum<T>>& own, std::span<T> total,
                       std::vector<T>& outgoing, std::vector<T>& incoming) {
   constexpr std::size_t kBufferBytes = std::size_t{16} << 20;
   const auto ranks = static_cast<std::size_t>(transport.place().world_size);
   std::vector<std::int64_t> counts(ranks);
-  for (const Run& run : runs) ++counts[static_cast<std::size_t>(run.rank)];
+  for (const TermRun& run : runs) ++counts[static_cast<std::size_t>(run.rank)];
   const auto most = static_cast<std::size_t>(std::max<std::int64_t>(std::ranges::max(counts), 1));
   const std::size_t longest = std::max<std::size_t>(kBufferBytes / sizeof(T) / most / ranks, 1);
 
@@ -124,7 +127,8 @@ void sum_across_ranks(detail::Transport& transport, const std::vector<Run>& runs
     outgoing.resize(std::max(outgoing.size(), length));
     const auto finished = std::span{outgoing}.first(length);
     finish_sum<T>(
-        runs, [&](const Run& run) { return std::span{incoming}.subspan(run.slot * slice, length); },
+        runs,
+        [&](const TermRun& run) { return std::span{incoming}.subspan(run.slot * slice, length); },
         finished);
 
     std::vector<std::int64_t> sizes(ranks);
@@ -171,13 +175,13 @@ void ReproducibleSum<T>::all_reduce(std::span<T> total) {
           fmt::format("ReproducibleSum::all_reduce got room for {} elements, but its terms have {}",
                       total.size(), own[0].values.size()));
     }
-    std::vector<Run> runs;
+    std::vector<TermRun> runs;
     runs.reserve(own.size());
     for (const PartialSum<T>& partial : own) runs.push_back({partial.first, partial.level});
     return runs;
   };
-  const auto finish_alone = [&](const std::vector<Run>& runs) {
-    finish_sum<T>(runs, [&](const Run& run) { return std::span{own[run.slot].values}; }, total);
+  const auto finish_alone = [&](const std::vector<TermRun>& runs) {
+    finish_sum<T>(runs, [&](const TermRun& run) { return std::span{own[run.slot].values}; }, total);
   };
 
   if (auto* session =
@@ -186,7 +190,7 @@ void ReproducibleSum<T>::all_reduce(std::span<T> total) {
       const detail::Call call{.kind = detail::Call::Kind::reproducible_sum,
                               .type = element_type_of<T>,
                               .size = std::ssize(std::as_bytes(total))};
-      const std::vector<Run> runs = ask(channel, call, own_runs(), in_order);
+      const std::vector<TermRun> runs = ask(channel, call, own_runs(), in_order);
       if (channel.place().world_size == 1) {
         finish_alone(runs);
         return;

@@ -19,7 +19,7 @@ namespace {
 
 using Text = std::string_view;
 
-constexpr Text kPrefix = "BATON_";
+constexpr Text kVariablePrefix = "BATON_";
 
 Text trimmed(Text text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
@@ -126,8 +126,8 @@ std::string nearest_key(Text text) {
 
 void refuse_slips(const Variables& variables) {
   for (const auto& [name, value] : variables) {
-    if (!name.starts_with(kPrefix)) continue;
-    const std::string key = nearest_key(Text{name}.substr(kPrefix.size()));
+    if (!name.starts_with(kVariablePrefix)) continue;
+    const std::string key = nearest_key(Text{name}.substr(kVariablePrefix.size()));
     const std::string meant =
         key.empty() ? nearest_name(name, {kConfigVariable}) : variable_for(key);
     if (!meant.empty() && meant != name) {
@@ -145,7 +145,7 @@ std::vector<std::string> setting_keys() {
 }
 
 std::string variable_for(std::string_view key) {
-  std::string name{kPrefix};
+  std::string name{kVariablePrefix};
   for (const char c : key) name += c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : '_';
   return name;
 }

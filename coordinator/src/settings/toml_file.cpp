@@ -13,7 +13,7 @@
 namespace baton::detail {
 namespace {
 
-constexpr std::int64_t kLargestFile = 65536;
+constexpr std::int64_t kLargestSettingsFile = 65536;
 /// The parser recurses once for each part of a dotted key, with no limit of its own.
 constexpr std::int64_t kMostDots = 2000;
 
@@ -26,8 +26,8 @@ std::string read_contents(const Path& path) {
     const FileStatus status = file_system().status(path);
     if (status.type == FileType::missing) throw refusal("does not exist");
     if (status.type != FileType::regular) throw refusal("is not a regular file");
-    if (status.size > kLargestFile) throw refusal("is larger than 64 KiB");
-    text = to_utf8(read_file(path, kLargestFile));
+    if (status.size > kLargestSettingsFile) throw refusal("is larger than 64 KiB");
+    text = to_utf8(read_file(path, kLargestSettingsFile));
   } catch (const IoError& error) {
     throw Refusal(error.what());
   }

@@ -6,7 +6,7 @@
 namespace baton::launch {
 namespace {
 
-constexpr const char* kExamples = R"(  baton run -n 4 -- ./train --epochs 10
+constexpr const char* kRunExamples = R"(  baton run -n 4 -- ./train --epochs 10
   baton run -n 8 --hosts a:4,b:4 --storage /scratch/runs -- ./train
   baton run -n 2 --max-restarts 0 --set checkpoints.keep=5 -- ./train
   baton run -n 2 --launcher-flag=--tag-output -- ./train
@@ -65,7 +65,7 @@ void add_run_command(CommandLine& line) {
   const auto options = std::make_shared<RunOptions>();
   CLI::App& command =
       line.add("run", "Run the program after -- on MPI ranks, and restart it if it fails",
-               kExamples, [options, &line] { return supervise(*options, line.program); });
+               kRunExamples, [options, &line] { return supervise(*options, line.program); });
   command
       .add_option("-n,--ranks", options->ranks,
                   "The number of ranks (default: a Slurm allocation's)")

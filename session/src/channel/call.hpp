@@ -34,6 +34,9 @@ struct Call {
   bool operator==(const Call&) const = default;
 };
 
+inline constexpr Call kStartCall{Call::Kind::start};
+inline constexpr Call kSaveCall{Call::Kind::save};
+
 /// As in "did not reach all_reduce".
 std::string_view name_of(Call::Kind kind);
 /// As in "rank 2 called all_reduce (sum of 10 float32)".

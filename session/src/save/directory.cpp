@@ -17,8 +17,6 @@
 namespace baton::detail {
 namespace {
 
-constexpr Call kCall{Call::Kind::save};
-
 struct Item {
   std::string name{};  ///< From the reported folder.
   bool is_folder = false;
@@ -126,12 +124,12 @@ class Merge {
 
   std::string run() {
     suppliers_ =
-        ask(channel_, kCall, items_, [this](const auto& all) { return make_folders(all); });
-    const auto remote = ranks_where(channel_, kCall, !run_.sees_storage && !items_.empty());
+        ask(channel_, kSaveCall, items_, [this](const auto& all) { return make_folders(all); });
+    const auto remote = ranks_where(channel_, kSaveCall, !run_.sees_storage && !items_.empty());
     for (const bool supplies : {true, false}) {
       if (run_.sees_storage) attempt([&] { run_patiently([&] { place_directly(supplies); }); });
       for (const int rank : remote) attempt([&] { place_by_relay(rank, supplies); });
-      if (std::string failure = ask(channel_, kCall, failure_, first_text); !failure.empty()) {
+      if (std::string failure = ask(channel_, kSaveCall, failure_, first_text); !failure.empty()) {
         return failure;
       }
     }
@@ -224,7 +222,7 @@ class Merge {
         }
       });
     };
-    relay(channel_, kCall, rank, {0}, send,
+    relay(channel_, kSaveCall, rank, {0}, send,
           [&](const std::string& name) { return create(name, rank); });
   }
 

@@ -17,8 +17,6 @@
 namespace baton::detail {
 namespace {
 
-constexpr Call kCall{Call::Kind::save};
-
 std::uint64_t digest(const std::vector<std::string>& lines) {
   Checksummer checksummer;
   for (const std::string& line : lines) checksummer.add(bytes_of(line));
@@ -68,7 +66,7 @@ void Saver::save(const Summary& summary, const State& state) {
   snapshot_.take(state, channel_.place(), run_.all_see_storage);
   rank_file_.payloads = snapshot_.for_rank_file();
 
-  const Assignment assignment = ask(channel_, kCall, make_offer(state),
+  const Assignment assignment = ask(channel_, kSaveCall, make_offer(state),
                                     [this](std::vector<Offer>& all) { return take_offers(all); });
   if (assignment.rank_with_other_state != 0)
     refuse_other_state(state, assignment.rank_with_other_state);
@@ -115,7 +113,7 @@ void Saver::refuse_other_state(const State& state, int rank) {
   const bool is_asked = channel_.is_root() || channel_.place().rank == rank;
   using Lines = std::vector<std::string>;
   const auto message = ask(
-      channel_, kCall, is_asked ? shared_declarations(state) : Lines{},
+      channel_, kSaveCall, is_asked ? shared_declarations(state) : Lines{},
       [&](const std::vector<Lines>& all) {
         const Lines& ours = all[0];
         const Lines& theirs = all[static_cast<std::size_t>(rank)];
@@ -146,7 +144,7 @@ std::string Saver::relay_rank_files(const std::vector<int>& ranks) {
   std::string failure;
   for (const int rank : ranks) {
     try {
-      relay(channel_, kCall, rank, {0}, send, receive);
+      relay(channel_, kSaveCall, rank, {0}, send, receive);
     } catch (const IoError& error) {
       if (failure.empty()) failure = error.what();
     }
@@ -165,7 +163,7 @@ void Saver::launch(std::string failure) {
   if (controller_ != nullptr) controller_->note_save(std::chrono::steady_clock::now() - began_);
   // Nothing is written before every rank has come this far, so no checkpoint waits for a rank that
   // has failed. This meeting also brings a verdict that knows of the save.
-  channel_.meet(kCall);
+  channel_.meet(kSaveCall);
 
   is_in_flight_ = true;
   if (!writes) return;

@@ -19,7 +19,7 @@ Batches batches_of(std::int64_t size, const BatchOptions& options) {
   return drain(rank->batches(options));
 }
 
-std::string refusal_of(const Rank& rank, const BatchOptions& options) {
+std::string batches_refusal(const Rank& rank, const BatchOptions& options) {
   return message_of<Refusal>([&] { drain(rank->batches(options)); });
 }
 
@@ -143,7 +143,7 @@ TEST(Batches, LastAsLongAsTheirCopies) {
 TEST(Batches, RefuseALoopForEachEpoch) {
   const Rank rank{Dataset::range(10)};
   drain(rank->batches({.global_size = 4}));
-  EXPECT_THAT(refusal_of(rank, {.global_size = 4}),
+  EXPECT_THAT(batches_refusal(rank, {.global_size = 4}),
               HasSubstr("one loop over all epochs with .epochs"));
   EXPECT_THAT(drain(rank->batches({.global_size = 4, .epochs = 2})), SizeIs(3));
 }
@@ -153,24 +153,24 @@ TEST(Batches, RefuseAnotherOrderPartWay) {
   const BatchStream made_earlier = rank->batches({.global_size = 5});
   drain(rank->batches({.global_size = 4, .steps = 1}));
   const auto expected = HasSubstr("\"train\" with global_size = 5: it has come to step 1 with 4");
-  EXPECT_THAT(refusal_of(rank, {.global_size = 5}), expected);
+  EXPECT_THAT(batches_refusal(rank, {.global_size = 5}), expected);
   EXPECT_THAT(message_of<Refusal>([&] { drain(made_earlier); }), expected);
 }
 
 TEST(Batches, RefuseBadOptions) {
   const Rank rank{Dataset::range(3)};
-  EXPECT_THAT(refusal_of(rank, {}), HasSubstr("\"train\": global_size is 0"));
-  EXPECT_THAT(refusal_of(rank, {.global_size = -2}), HasSubstr("global_size is -2"));
-  EXPECT_THAT(refusal_of(rank, {.global_size = 1, .epochs = -1}), HasSubstr(".epochs is -1"));
-  EXPECT_THAT(refusal_of(rank, {.global_size = 1, .steps = -1}), HasSubstr(".steps is -1"));
+  EXPECT_THAT(batches_refusal(rank, {}), HasSubstr("\"train\": global_size is 0"));
+  EXPECT_THAT(batches_refusal(rank, {.global_size = -2}), HasSubstr("global_size is -2"));
+  EXPECT_THAT(batches_refusal(rank, {.global_size = 1, .epochs = -1}), HasSubstr(".epochs is -1"));
+  EXPECT_THAT(batches_refusal(rank, {.global_size = 1, .steps = -1}), HasSubstr(".steps is -1"));
   EXPECT_THAT(message_of<Refusal>([&] { drain(rank->scan(0)); }), HasSubstr("global_size is 0"));
 }
 
 TEST(Batches, NeverWaitForABatchThatDropLastDrops) {
   const Rank rank{Dataset::range(3)};
-  EXPECT_THAT(refusal_of(rank, {.global_size = 4, .epochs = endless, .drop_last = true}),
+  EXPECT_THAT(batches_refusal(rank, {.global_size = 4, .epochs = endless, .drop_last = true}),
               HasSubstr("drop_last drops all its 3 samples"));
-  EXPECT_THAT(refusal_of(rank, {.global_size = 4, .steps = 5, .drop_last = true}),
+  EXPECT_THAT(batches_refusal(rank, {.global_size = 4, .steps = 5, .drop_last = true}),
               HasSubstr("drop_last drops all its 3 samples"));
   EXPECT_THAT(drain(rank->batches({.global_size = 4, .epochs = 2, .drop_last = true})), IsEmpty());
 }

@@ -6,7 +6,7 @@
 namespace baton::launch {
 namespace {
 
-constexpr const char* kExamples =
+constexpr const char* kSubmitExamples =
     R"(  baton submit --scheduler slurm --nodes 2 -n 8 --time 4h -- ./train --epochs 10
   baton submit -n 4 --time 1d --partition gpu --gpus-per-node 4 --array 1-8%2 -- ./train
   baton submit -n 4 --time 90m --directive=--qos=low --dry-run -- ./train
@@ -19,7 +19,7 @@ has ended. It is not requeued after scancel, qdel, bkill or "baton stop".)";
 void add_submit_command(CommandLine& line) {
   const auto options = std::make_shared<SubmitOptions>();
   CLI::App& command = line.add("submit", "Queue the program after -- as a job that requeues itself",
-                               kExamples, [options, &line] {
+                               kSubmitExamples, [options, &line] {
                                  submit(*options, line.program);
                                  return 0;
                                });

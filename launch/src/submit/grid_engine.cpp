@@ -13,7 +13,7 @@ constexpr const char* kSpreadRanks = R"sh(
 export OMPI_MCA_rmaps_base_mapping_policy=${OMPI_MCA_rmaps_base_mapping_policy:-node}
 )sh";
 
-constexpr const char* kRequeue = R"sh(
+constexpr const char* kGridEngineRequeue = R"sh(
 # SIGUSR2 warns of SIGKILL: qdel, or a rescheduling by Grid Engine itself. SIGUSR1 warns of a
 # suspension, which is how it preempts.
 [[ $signals != *USR2* && $signals != *TERM* ]] || leave 75 "ended by Grid Engine, so not requeued"
@@ -21,7 +21,7 @@ require_progress
 leave 99 "requeueing job $JOB_ID"
 )sh";
 
-ScriptParts parts(const Request& request) {
+ScriptParts grid_engine_parts(const Request& request) {
   const std::int64_t slots = std::int64_t{request.ranks} * std::max(request.cpus_per_rank, 1);
   const std::string environment =
       request.parallel_environment.empty() ? "mpi" : request.parallel_environment;
@@ -50,7 +50,7 @@ ScriptParts parts(const Request& request) {
   }
   return {.directives = lines,
           .set_up = request.cpus_per_rank > 1 ? kSpreadRanks : "",
-          .requeue = kRequeue};
+          .requeue = kGridEngineRequeue};
 }
 
 }  // namespace
@@ -61,7 +61,7 @@ Scheduler grid_engine() {
           .telltale = "qconf",
           .submit_command = {"qsub", "-terse"},
           .index_variable = "SGE_TASK_ID",
-          .parts = parts,
+          .parts = grid_engine_parts,
           .job_id = leading_digits};
 }
 

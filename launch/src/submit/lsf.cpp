@@ -7,12 +7,12 @@
 namespace baton::launch {
 namespace {
 
-constexpr const char* kSetUp = R"sh(
+constexpr const char* kLsfSetUp = R"sh(
 # LSF does not keep the output of a job that it requeues.
 exec >>"{}" 2>&1
 )sh";
 
-constexpr const char* kRequeue = R"sh(
+constexpr const char* kLsfRequeue = R"sh(
 # bkill sends SIGINT and then SIGTERM.
 [[ $signals != *INT* && $signals != *TERM* ]] || leave 75 "ended by LSF, so not requeued"
 require_progress
@@ -29,7 +29,7 @@ std::string resources(const Request& request) {
   return text;
 }
 
-ScriptParts parts(const Request& request) {
+ScriptParts lsf_parts(const Request& request) {
   std::string name = request.name;
   if (const auto& array = request.array) {
     array->require_no_zero("LSF");
@@ -48,10 +48,10 @@ ScriptParts parts(const Request& request) {
   }
   lines.insert(lines.end(), {"-o " + request.log("%J", "%I"), "-r", "-Q 99"});
   return {.directives = lines,
-          .set_up = fmt::format(kSetUp, request.log("${LSB_JOBID}", "$LSB_JOBINDEX")),
+          .set_up = fmt::format(kLsfSetUp, request.log("${LSB_JOBID}", "$LSB_JOBINDEX")),
           // An mpirun that was built without LSF's library does not look for this.
           .run_flags = {R"(--hostfile="$LSB_DJOB_HOSTFILE")"},
-          .requeue = kRequeue};
+          .requeue = kLsfRequeue};
 }
 
 std::string_view job_id(std::string_view line) {
@@ -67,7 +67,7 @@ Scheduler lsf() {
           .telltale = "bsub",
           .submit_command = {"bsub"},
           .index_variable = "LSB_JOBINDEX",
-          .parts = parts,
+          .parts = lsf_parts,
           .job_id = job_id};
 }
 

@@ -9,7 +9,7 @@
 namespace baton::launch {
 namespace {
 
-constexpr const char* kSetUp = R"sh(
+constexpr const char* kPbsSetUp = R"sh(
 # PBS starts a login shell, which sets its own PATH.
 PATH=${{PBS_O_PATH:-$PATH}}
 
@@ -19,7 +19,7 @@ unset BATON_FIRST_JOB
 exec >>"{}" 2>&1
 )sh";
 
-constexpr const char* kRequeue = R"sh(
+constexpr const char* kPbsRequeue = R"sh(
 # SIGTERM means qdel, or a preemption after which PBS itself requeues the job.
 [[ $signals != *TERM* ]] || leave 75 "ended by PBS, so not submitted again"
 require_progress
@@ -48,7 +48,7 @@ std::string selection(const Request& request) {
          chunks(request, request.nodes - fuller, each);
 }
 
-ScriptParts parts(const Request& request) {
+ScriptParts pbs_parts(const Request& request) {
   std::vector<std::string> lines{"-N " + request.name, "-l select=" + selection(request),
                                  "-l place=scatter", "-l walltime=" + request.time_as_clock()};
   if (!request.partition.empty()) lines.push_back("-q " + request.partition);
@@ -67,10 +67,10 @@ ScriptParts parts(const Request& request) {
   if (!request.log_folder.empty()) lines.push_back("-o " + request.log_folder);
   lines.insert(lines.end(), {"-j oe", "-r y", "-S /bin/bash", "-V"});
   return {.directives = lines,
-          .set_up = fmt::format(kSetUp, request.log("${first}", "$PBS_ARRAY_INDEX")),
+          .set_up = fmt::format(kPbsSetUp, request.log("${first}", "$PBS_ARRAY_INDEX")),
           // An mpirun that was built without PBS's library does not look for this.
           .run_flags = {R"(--hostfile="$PBS_NODEFILE")"},
-          .requeue = kRequeue};
+          .requeue = kPbsRequeue};
 }
 
 }  // namespace
@@ -81,7 +81,7 @@ Scheduler pbs() {
           .telltale = "qsub",
           .submit_command = {"qsub"},
           .index_variable = "PBS_ARRAY_INDEX",
-          .parts = parts,
+          .parts = pbs_parts,
           .job_id = [](std::string_view line) { return leading_digits(line).empty() ? "" : line; }};
 }
 

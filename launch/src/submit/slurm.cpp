@@ -5,7 +5,7 @@
 namespace baton::launch {
 namespace {
 
-constexpr const char* kSetUp = R"sh(
+constexpr const char* kSlurmSetUp = R"sh(
 # In an array, one element's plain id also stands for the whole array.
 job=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}
 ask() { SLURM_TIME_FORMAT=%s squeue --noheader --states=all --jobs="$job" --Format="$1"; }
@@ -15,7 +15,7 @@ read -r end < <(ask EndTime)
 if [[ $end =~ ^[0-9]+$ ]]; then limit=$((end - $(date +%s) + SECONDS)); fi
 )sh";
 
-constexpr const char* kRequeue = R"sh(
+constexpr const char* kSlurmRequeue = R"sh(
 read -r state restarts preempted end reason < <(ask State,RestartCnt,PreemptTime,EndTime,Reason)
 [[ $state ]] || leave 75 "not requeued, since squeue did not answer. Submit it again to go on."
 ((restarts <= ${SLURM_RESTART_COUNT:-0})) || leave 75 "Slurm has requeued the job"
@@ -36,7 +36,7 @@ scontrol requeue "$job" || leave 75 "Slurm did not requeue the job. Submit it ag
 exit 75
 )sh";
 
-ScriptParts parts(const Request& request) {
+ScriptParts slurm_parts(const Request& request) {
   std::vector<std::string> lines{"--job-name=" + request.name,
                                  fmt::format("--nodes={}", request.nodes),
                                  fmt::format("--ntasks={}", request.ranks)};
@@ -61,7 +61,7 @@ ScriptParts parts(const Request& request) {
   }
   lines.insert(lines.end(), {"--output=" + request.log(request.array ? "%A" : "%j", "%a"),
                              "--open-mode=append", "--requeue"});
-  return {.directives = lines, .set_up = kSetUp, .requeue = kRequeue};
+  return {.directives = lines, .set_up = kSlurmSetUp, .requeue = kSlurmRequeue};
 }
 
 }  // namespace
@@ -72,7 +72,7 @@ Scheduler slurm() {
           .telltale = "sbatch",
           .submit_command = {"sbatch", "--parsable"},
           .index_variable = "SLURM_ARRAY_TASK_ID",
-          .parts = parts,
+          .parts = slurm_parts,
           .job_id = leading_digits};
 }
 

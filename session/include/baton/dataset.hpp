@@ -5,9 +5,11 @@
 #include <baton/shape.hpp>
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <ranges>
@@ -21,6 +23,53 @@ namespace baton {
 namespace detail {
 class Source;
 }  // namespace detail
+
+/// One path, or several in braces or in any range. A path that names no file may be a pattern with
+/// `*`, `?` and `[...]`, whose matches are taken in the order of their names.
+class Paths {
+ public:
+  template <std::convertible_to<std::filesystem::path> Text>
+  Paths(const Text& path) {
+    paths_.emplace_back(path);
+  }
+
+  Paths(std::initializer_list<std::filesystem::path> paths) : paths_(paths) {}
+
+  template <std::ranges::input_range Range>
+    requires(!std::convertible_to<Range, std::filesystem::path> &&
+             std::convertible_to<std::ranges::range_value_t<Range>, std::filesystem::path>)
+  Paths(const Range& paths) {
+    for (const auto& path : paths) paths_.emplace_back(path);
+  }
+
+ private:
+  friend class Dataset;
+
+  std::vector<std::filesystem::path> paths_;
+};
+
+struct OpenOptions {
+  /// The columns to take, which in an HDF5 file are the paths of datasets. Empty for all.
+  std::vector<std::string> columns{};
+  /// For text: what parts the fields. 0 to detect it.
+  char delimiter = 0;
+  /// For text: '.' or ','. 0 to detect it.
+  char decimal_mark = 0;
+  /// For text: the line that names the columns, from 1, or 0 if none does. Unset to detect it.
+  std::optional<Count> header_line{};
+};
+
+struct TokenOptions {
+  /// The integer type of a token. A flat file needs it, and is little-endian; a .npy file knows it.
+  std::optional<ElementType> type{};
+  /// The tokens in a sample. Required.
+  Count sequence_length = 0;
+  /// The tokens from one sample's start to the next one's; by default `sequence_length`. For
+  /// next-token targets, take n + 1 tokens with a stride of n.
+  std::optional<Count> stride{};
+  /// The bytes to skip at the start of each flat file.
+  Count header_bytes = 0;
+};
 
 /// Describes a table of samples, whose named columns each hold one array for each sample. It is
 /// immutable and cheap to copy. Nothing is read or checked here: `fit` does both on every rank, and
@@ -38,8 +87,13 @@ class Dataset {
   /// the numbers from 0 to `size` - 1 as std::int64_t. It takes no memory.
   static Dataset range(Count size);
 
-  /// An IDX file, gzipped or not, as one column, "data". The format is told by content.
-  static Dataset open(std::filesystem::path path);
+  /// The samples in a data file, or in several with the same columns, end to end. The format is
+  /// told by content. A file that holds one unnamed array gives one column, "data".
+  static Dataset open(Paths files, OpenOptions options = {});
+
+  /// One column, "data", of sequences cut from flat files of tokens or one-dimensional .npy files.
+  /// No sequence spans two files, and tokens that do not fill a file's last one are left out.
+  static Dataset tokens(Paths files, TokenOptions options);
 
   /// One column, "data", of samples that lie end to end in `values`, each of `sample_shape`.
   /// The values are copied, unless they are a std::vector that is moved in.

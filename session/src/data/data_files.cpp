@@ -68,7 +68,7 @@ TablePtr read_table(const Path& path) {
 
 }  // namespace
 
-TablePtr DataFiles::open(const Path& path) {
+TablePtr DataFiles::open(const Path& path, const OpenOptions& /*options*/) {
   check_is_file(path);
   std::error_code failure;
   const Path canonical = std::filesystem::canonical(path, failure);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <baton/dataset.hpp>
+
 #include <map>
 
 #include "core/src/file_system.hpp"
@@ -11,7 +13,7 @@ namespace baton::detail {
 class DataFiles {
  public:
   /// Throws Error, naming the path and the cause.
-  TablePtr open(const Path& path);
+  TablePtr open(const Path& path, const OpenOptions& options);
 
  private:
   std::map<Path, TablePtr> tables_;

@@ -26,8 +26,9 @@ Dataset Dataset::range(Count size) {
   });
 }
 
-Dataset Dataset::open(std::filesystem::path path) {
-  return Source::defer([path = std::move(path)](DataFiles& files) { return files.open(path); });
+Dataset Dataset::open(Paths files, OpenOptions options) {
+  return Source::defer([paths = std::move(files.paths_), options = std::move(options)](
+                           DataFiles& opened) { return opened.open(paths.at(0), options); });
 }
 
 Dataset Dataset::in_memory(std::shared_ptr<const void> values, std::int64_t count, ElementType type,

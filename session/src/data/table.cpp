@@ -51,6 +51,11 @@ class SliceTable final : public Table {
     whole_->read(column, shifted, into);
   }
 
+  [[nodiscard]] bool reads_from_any_thread() const override {
+    return whole_->reads_from_any_thread();
+  }
+  [[nodiscard]] bool reads_storage() const override { return whole_->reads_storage(); }
+
  private:
   TablePtr whole_;
   std::int64_t begin_;
@@ -68,6 +73,13 @@ class ZipTable final : public Table {
 
   void read(std::size_t column, Rows rows, std::span<std::byte> into) const override {
     origins_[column].table->read(origins_[column].column, rows, into);
+  }
+
+  [[nodiscard]] bool reads_from_any_thread() const override {
+    return std::ranges::all_of(origins_, &Table::reads_from_any_thread, &Origin::table);
+  }
+  [[nodiscard]] bool reads_storage() const override {
+    return std::ranges::any_of(origins_, &Table::reads_storage, &Origin::table);
   }
 
  private:

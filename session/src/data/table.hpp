@@ -39,8 +39,14 @@ class Table {
   [[nodiscard]] const std::vector<Column>& columns() const { return columns_; }
 
   /// Fills `into` with the given rows of a column, end to end and in this machine's byte order.
-  /// There is at least one row, and all are in range. Safe from any thread.
+  /// There is at least one row, and all are in range. Calls may run at once.
   virtual void read(std::size_t column, Rows rows, std::span<std::byte> into) const = 0;
+
+  /// False if `read` calls a library that the program may be using too, and that is not
+  /// thread-safe. Only the thread that runs `train` may read such a table.
+  [[nodiscard]] virtual bool reads_from_any_thread() const { return true; }
+  /// Whether `read` goes to files, so that reading ahead pays.
+  [[nodiscard]] virtual bool reads_storage() const { return false; }
 
  private:
   std::int64_t size_;

@@ -1,0 +1,126 @@
+// Opens a dataset and prints it as JSON, for the Python tests to compare with what they wrote:
+//
+//   {"size": 3, "columns": [{"name": "x", "type": "uint8", "shape": [2], "hex": "000102030405"}],
+//    "bytes_read": 6}
+//
+//   dump_dataset [KEY=VALUE...] PATH...
+//
+//   column (once for each), delimiter, decimal_mark, header_line    as in OpenOptions
+//   type, sequence_length, stride, header_bytes                     as in TokenOptions
+//   rows=4,0,2    the rows to read, in place of all
+//   cut=N         cuts the first file to N bytes, once it is open
+//
+// "bytes_read" counts what `file_system()` delivered after the opening. An Error is printed to
+// stderr, and the exit code is then 2.
+#include <baton/dataset.hpp>
+#include <baton/error.hpp>
+
+#include <fmt/core.h>
+
+#include <cstdio>
+#include <numeric>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "core/src/text.hpp"
+#include "session/src/data/source.hpp"
+#include "tests/support/counting_file_system.hpp"
+
+namespace {
+
+using namespace baton;
+using namespace baton::detail;
+
+struct Request {
+  std::vector<std::string> paths;
+  OpenOptions open;
+  std::optional<TokenOptions> tokens;
+  std::vector<std::int64_t> rows;
+  std::optional<std::uintmax_t> cut;
+
+  TokenOptions& token_options() { return tokens ? *tokens : tokens.emplace(); }
+
+  void take(const std::string& word) {
+    const std::string key = word.substr(0, word.find('=') + 1);
+    const std::string value = word.substr(key.size());
+    if (key == "column=") {
+      open.columns.push_back(value);
+    } else if (key == "delimiter=") {
+      open.delimiter = value.at(0);
+    } else if (key == "decimal_mark=") {
+      open.decimal_mark = value.at(0);
+    } else if (key == "header_line=") {
+      open.header_line = std::stoll(value);
+    } else if (key == "type=") {
+      token_options().type = element_type_named(value);
+    } else if (key == "sequence_length=") {
+      token_options().sequence_length = std::stoll(value);
+    } else if (key == "stride=") {
+      token_options().stride = std::stoll(value);
+    } else if (key == "header_bytes=") {
+      token_options().header_bytes = std::stoll(value);
+    } else if (key == "cut=") {
+      cut = std::stoull(value);
+    } else if (key == "rows=") {
+      std::istringstream list{value};
+      for (std::string row; std::getline(list, row, ',');) rows.push_back(std::stoll(row));
+    } else {
+      paths.push_back(word);
+    }
+  }
+};
+
+std::string column_as_json(const Table& table, std::size_t index, Rows rows) {
+  const Column& column = table.columns()[index];
+  std::vector<std::byte> values(rows.size() * column.sample_bytes(), std::byte{0xA5});
+  if (!rows.empty()) table.read(index, rows, values);
+
+  std::string text = R"({"name": )";
+  append_quoted(text, column.name);
+  text += fmt::format(R"(, "type": "{}", "shape": [)", to_string(column.type));
+  for (const std::int64_t extent : column.sample_shape) {
+    text += (text.ends_with('[') ? "" : ", ") + std::to_string(extent);
+  }
+  text += R"(], "hex": ")";
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  for (const std::byte byte : values) {
+    text += kDigits[std::to_integer<std::size_t>(byte) / 16];
+    text += kDigits[std::to_integer<std::size_t>(byte) % 16];
+  }
+  return text + "\"}";
+}
+
+void dump(Request request) {
+  baton::test::CountingFileSystem disk;
+  const ScopedFileSystem scope{disk};
+  DataFiles files;
+  const TablePtr table = Source::open(Dataset::open(request.paths, request.open), files);
+  if (request.cut) std::filesystem::resize_file(request.paths.at(0), *request.cut);
+  if (request.rows.empty()) {
+    request.rows.resize(static_cast<std::size_t>(table->size()));
+    std::iota(request.rows.begin(), request.rows.end(), 0);
+  }
+
+  const std::int64_t before = disk.bytes_read();
+  std::string columns;
+  for (std::size_t index = 0; index < table->columns().size(); ++index) {
+    columns += (index == 0 ? "" : ", ") + column_as_json(*table, index, request.rows);
+  }
+  fmt::print(R"({{"size": {}, "columns": [{}], "bytes_read": {}}})"
+             "\n",
+             table->size(), columns, disk.bytes_read() - before);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  Request request;
+  for (const char* word : std::span{argv + 1, argv + argc}) request.take(word);
+  try {
+    dump(std::move(request));
+  } catch (const Error& error) {
+    fmt::print(stderr, "{}\n", error.what());
+    return 2;
+  }
+}

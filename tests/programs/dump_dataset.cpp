@@ -92,7 +92,7 @@ std::string column_as_json(const Table& table, std::size_t index, Rows rows) {
 }
 
 void dump(Request request) {
-  baton::test::CountingFileSystem disk;
+  baton::testing::CountingFileSystem disk;
   const ScopedFileSystem scope{disk};
   DataFiles files;
   const TablePtr table = Source::open(Dataset::open(request.paths, request.open), files);

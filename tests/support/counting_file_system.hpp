@@ -6,7 +6,7 @@
 
 #include "core/src/file_system.hpp"
 
-namespace baton::test {
+namespace baton::testing {
 
 /// The real file system, with a count of the bytes read from it. It must outlive its files.
 class CountingFileSystem final : public detail::FileSystem {
@@ -54,4 +54,4 @@ class CountingFileSystem final : public detail::FileSystem {
   std::atomic<std::int64_t> bytes_read_ = 0;
 };
 
-}  // namespace baton::test
+}  // namespace baton::testing

@@ -13,7 +13,7 @@ namespace baton::detail {
 class DataFiles {
  public:
   /// Throws Error, naming the path and the cause.
-  TablePtr open(const Path& path, const OpenOptions& options);
+  TablePtr open(const Path& path, const OpenOptions& options = {});
 
  private:
   std::map<Path, TablePtr> tables_;

@@ -36,6 +36,9 @@ struct BatchOptions {
   bool shuffle = true;
   /// Whether an epoch leaves out the samples that do not fill a last batch.
   bool drop_last = false;
+  /// Cuts each global batch into micro-batches of this many samples, of which the last may be
+  /// short. Ranks then take whole ones. It may change at a resume. 0 for none.
+  Count micro_size = 0;
 };
 
 /// This rank's part of one global batch, which may be empty. Its spans last until the next batch of
@@ -48,7 +51,7 @@ class Batch {
   [[nodiscard]] bool ends_epoch() const { return ends_epoch_; }
 
   /// The samples on this rank, and on all ranks. An epoch's last batch may be short.
-  [[nodiscard]] std::int64_t size() const { return std::ssize(indices()); }
+  [[nodiscard]] std::int64_t size() const { return size_; }
   [[nodiscard]] std::int64_t global_size() const { return global_size_; }
 
   /// Where this rank's samples are in the dataset.
@@ -62,6 +65,12 @@ class Batch {
     return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
   }
 
+  /// This rank's micro-batches, in order. They share this batch's samples and copy none. Without
+  /// `micro_size`, a part that is not empty is one micro-batch, with index 0.
+  [[nodiscard]] std::vector<Batch> micro_batches() const;
+  /// A micro-batch's number within the global batch, from 0. For a whole part, that of its first.
+  [[nodiscard]] std::int64_t micro_index() const { return micro_index_; }
+
  private:
   friend class detail::Cursor;
 
@@ -70,6 +79,10 @@ class Batch {
                                                         ElementType type) const;
 
   std::shared_ptr<detail::Samples> samples_;
+  std::int64_t first_ = 0;  ///< Where this begins in `samples_`.
+  std::int64_t size_ = 0;
+  std::int64_t micro_size_ = 0;
+  std::int64_t micro_index_ = 0;
   std::int64_t epoch_ = 0;
   std::int64_t step_ = 0;
   std::int64_t global_size_ = 0;

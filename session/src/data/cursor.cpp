@@ -22,7 +22,11 @@ const Batch& Cursor::current() {
   if (at_end()) throw Error("a stream of batches was read past its end");
 
   const std::int64_t step = kind_ == Kind::training ? shard_->take_step(order_) : scanned_++;
-  batch_.samples_ = shard_->fetch(kind_, order_, step);
+  const std::int64_t micro_size = batch_.micro_size_;
+  const Part part = part_of(order_.batch_size(step), micro_size, shard_->place());
+  batch_.samples_ = shard_->fetch(kind_, order_.indices(step, part));
+  batch_.size_ = part.size;
+  batch_.micro_index_ = micro_size == 0 ? 0 : part.first / micro_size;
   batch_.step_ = step;
   batch_.epoch_ = step / steps_per_epoch();
   batch_.ends_epoch_ = (step + 1) % steps_per_epoch() == 0;

@@ -16,8 +16,11 @@ class Cursor {
   enum class Kind : std::uint8_t { training, scan };
 
   /// The stream ends before step `end`. The shard must outlive this.
-  Cursor(Shard& shard, Kind kind, const SampleOrder& order, std::int64_t end)
-      : shard_(&shard), kind_(kind), order_(order), end_(end) {}
+  Cursor(Shard& shard, Kind kind, const SampleOrder& order, std::int64_t end,
+         std::int64_t micro_size = 0)
+      : shard_(&shard), kind_(kind), order_(order), end_(end) {
+    batch_.micro_size_ = micro_size;
+  }
 
   [[nodiscard]] std::int64_t steps_per_epoch() const { return order_.steps_per_epoch(); }
 

@@ -29,6 +29,17 @@ T field(const Metrics& record, std::string_view key) {
 
 }  // namespace
 
+Part part_of(std::int64_t batch_size, std::int64_t micro_size, Place place) {
+  const std::int64_t unit = std::max<std::int64_t>(micro_size, 1);
+  const std::int64_t units = ((batch_size - 1) / unit) + 1;
+  const auto start_of = [&](std::int64_t rank) {
+    const std::int64_t before =
+        (rank * (units / place.world_size)) + std::min(rank, units % place.world_size);
+    return before == units ? batch_size : before * unit;
+  };
+  return {start_of(place.rank), start_of(place.rank + 1) - start_of(place.rank)};
+}
+
 std::int64_t SampleOrder::steps_per_epoch() const {
   return (size / global_size) + (!drop_last && size % global_size != 0 ? 1 : 0);
 }
@@ -37,17 +48,13 @@ std::int64_t SampleOrder::batch_size(std::int64_t step) const {
   return std::min(global_size, size - first_place(*this, step));
 }
 
-std::vector<std::int64_t> SampleOrder::indices(std::int64_t step, Place place) const {
-  const std::int64_t each = batch_size(step) / place.world_size;
-  const std::int64_t extra = batch_size(step) % place.world_size;
-  const std::int64_t before = (place.rank * each) + std::min<std::int64_t>(place.rank, extra);
-
-  std::vector<std::int64_t> part(static_cast<std::size_t>(each + (place.rank < extra ? 1 : 0)));
-  std::iota(part.begin(), part.end(), first_place(*this, step) + before);
+std::vector<std::int64_t> SampleOrder::indices(std::int64_t step, Part part) const {
+  std::vector<std::int64_t> all(static_cast<std::size_t>(part.size));
+  std::iota(all.begin(), all.end(), first_place(*this, step) + part.first);
   if (shuffle) {
-    std::ranges::transform(part, part.begin(), Permutation{size, seed, step / steps_per_epoch()});
+    std::ranges::transform(all, all.begin(), Permutation{size, seed, step / steps_per_epoch()});
   }
-  return part;
+  return all;
 }
 
 std::optional<OrderChange> find_change(const SampleOrder& before, const SampleOrder& after) {

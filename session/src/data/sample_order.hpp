@@ -11,6 +11,15 @@
 
 namespace baton::detail {
 
+/// Consecutive places of a global batch.
+struct Part {
+  std::int64_t first = 0;
+  std::int64_t size = 0;
+};
+
+/// A rank's part of a global batch: whole micro-batches, or any samples if `micro_size` is 0.
+Part part_of(std::int64_t batch_size, std::int64_t micro_size, Place place);
+
 /// Everything that decides which samples form each global batch. Both sizes are at least 1.
 struct SampleOrder {
   std::int64_t size = 1;
@@ -23,8 +32,8 @@ struct SampleOrder {
   [[nodiscard]] std::int64_t steps_per_epoch() const;
   /// The number of samples in a step's global batch.
   [[nodiscard]] std::int64_t batch_size(std::int64_t step) const;
-  /// One rank's part of them.
-  [[nodiscard]] std::vector<std::int64_t> indices(std::int64_t step, Place place) const;
+  /// The samples in a part of that batch.
+  [[nodiscard]] std::vector<std::int64_t> indices(std::int64_t step, Part part) const;
 };
 
 /// A setting that makes two orders differ, with its value in each.

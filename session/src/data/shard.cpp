@@ -79,6 +79,11 @@ void Shard::resume(const Metrics& record, const std::string& origin) {
 std::shared_ptr<Cursor> Shard::batches(const BatchOptions& options) {
   const std::string& name = dataset_->name;
   check_global_size(name, options.global_size);
+  if (options.micro_size < 0) {
+    throw Refusal(fmt::format(
+        "cannot make batches of dataset {}: .micro_size is {}. Give 1 or more, or 0 for none.",
+        quote(name), std::int64_t{options.micro_size}));
+  }
   const SampleOrder order{.size = size(),
                           .global_size = options.global_size,
                           .seed = seed_,
@@ -106,7 +111,7 @@ std::shared_ptr<Cursor> Shard::batches(const BatchOptions& options) {
         "epochs with .epochs, or use scan() for a sweep that starts over.",
         quote(name), position_.step, end));
   }
-  return std::make_shared<Cursor>(*this, Cursor::Kind::training, order, end);
+  return std::make_shared<Cursor>(*this, Cursor::Kind::training, order, end, options.micro_size);
 }
 
 std::shared_ptr<Cursor> Shard::scan(std::int64_t global_size) {
@@ -134,9 +139,8 @@ std::int64_t Shard::take_step(const SampleOrder& order) {
   return position_.step++;
 }
 
-std::shared_ptr<Samples> Shard::fetch(Cursor::Kind kind, const SampleOrder& order,
-                                      std::int64_t step) {
-  auto samples = std::make_shared<Samples>(dataset_, order.indices(step, place_));
+std::shared_ptr<Samples> Shard::fetch(Cursor::Kind kind, std::vector<std::int64_t> indices) {
+  auto samples = std::make_shared<Samples>(dataset_, std::move(indices));
   const std::scoped_lock lock{mutex_};
   (kind == Cursor::Kind::training ? latest_training_ : latest_scan_) = samples;
   return samples;

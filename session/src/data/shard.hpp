@@ -22,6 +22,7 @@ class Shard {
 
   [[nodiscard]] DatasetShard& handle() { return handle_; }
   [[nodiscard]] const NamedTable& dataset() const { return *dataset_; }
+  [[nodiscard]] Place place() const { return place_; }
   [[nodiscard]] std::int64_t size() const { return dataset_->table->size(); }
 
   /// Nothing until a batch has been handed out, in this attempt or an earlier one.
@@ -40,7 +41,7 @@ class Shard {
   std::int64_t take_step(const SampleOrder& order);
   /// This rank's samples of a step. The shard holds on to the latest of each kind, so that spans
   /// outlive a loop that ends by `break`.
-  std::shared_ptr<Samples> fetch(Cursor::Kind kind, const SampleOrder& order, std::int64_t step);
+  std::shared_ptr<Samples> fetch(Cursor::Kind kind, std::vector<std::int64_t> indices);
 
  private:
   /// The caller holds the lock.

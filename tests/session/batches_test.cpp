@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <ranges>
 
@@ -163,6 +164,10 @@ TEST(Batches, RefuseBadOptions) {
   EXPECT_THAT(batches_refusal(rank, {.global_size = -2}), HasSubstr("global_size is -2"));
   EXPECT_THAT(batches_refusal(rank, {.global_size = 1, .epochs = -1}), HasSubstr(".epochs is -1"));
   EXPECT_THAT(batches_refusal(rank, {.global_size = 1, .steps = -1}), HasSubstr(".steps is -1"));
+  EXPECT_THAT(batches_refusal(rank, {.global_size = 1, .micro_size = -1}),
+              HasSubstr(".micro_size is -1"));
+  EXPECT_THAT(batches_refusal(rank, {.global_size = 1, .block_size = -1}),
+              HasSubstr(".block_size is -1"));
   EXPECT_THAT(message_of<Refusal>([&] { drain(rank->scan(0)); }), HasSubstr("global_size is 0"));
 }
 
@@ -173,6 +178,39 @@ TEST(Batches, NeverWaitForABatchThatDropLastDrops) {
   EXPECT_THAT(batches_refusal(rank, {.global_size = 4, .steps = 5, .drop_last = true}),
               HasSubstr("drop_last drops all its 3 samples"));
   EXPECT_THAT(drain(rank->batches({.global_size = 4, .epochs = 2, .drop_last = true})), IsEmpty());
+}
+
+TEST(MicroBatches, GoWholeToTheRanksInOrder) {
+  std::vector<std::map<std::int64_t, Indices>> found;
+  for (const Rank& rank : make_ranks(Dataset::range(11), 3)) {
+    const Batch batch =
+        *rank->batches({.global_size = 11, .shuffle = false, .micro_size = 3}).begin();
+    found.emplace_back();
+    for (const Batch& micro : batch.micro_batches()) {
+      found.back()[micro.micro_index()] = copy_of(micro.indices());
+    }
+  }
+  EXPECT_EQ(found,
+            (decltype(found){{{0, {0, 1, 2}}, {1, {3, 4, 5}}}, {{2, {6, 7, 8}}}, {{3, {9, 10}}}}));
+}
+
+TEST(MicroBatches, AreViewsOfTheirBatch) {
+  const Rank rank{Dataset::from(std::vector<float>(10), {2})};
+  const Batch batch = *rank->batches({.global_size = 5, .micro_size = 2}).begin();
+  const Batch last = batch.micro_batches().at(2);
+  EXPECT_EQ(last.column<float>("data").data(), &batch.column<float>("data")[8]);
+  EXPECT_THAT(last.column<float>("data"), SizeIs(2));
+  EXPECT_EQ(last.size(), 1);
+  EXPECT_EQ(last.global_size(), 5);
+}
+
+TEST(MicroBatches, AreARanksWholePartWithoutASize) {
+  const auto ranks = make_ranks(Dataset::range(2), 3);
+  const std::vector<Batch> whole = ranks[1]->scan(2).begin()->micro_batches();
+  ASSERT_THAT(whole, SizeIs(1));
+  EXPECT_EQ(whole[0].micro_index(), 0);
+  EXPECT_THAT(whole[0].indices(), ElementsAre(1));
+  EXPECT_THAT(ranks[2]->scan(2).begin()->micro_batches(), IsEmpty());
 }
 
 TEST(Scan, CountsEachOf21SamplesOnceOnAnyNumberOfRanks) {

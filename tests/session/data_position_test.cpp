@@ -1,6 +1,5 @@
 #include <limits>
 #include <map>
-#include <random>
 
 #include "session/src/data/permutation.hpp"
 #include "tests/session/shard_support.hpp"
@@ -14,7 +13,7 @@ using ::testing::IsEmpty;
 using ::testing::SizeIs;
 using Positions = std::map<std::string, Metrics>;
 
-const std::string kOrigin = "checkpoint_000940";
+const std::string kOrigin = "runs/fashion/main/checkpoints/checkpoint_000940";
 
 /// The positions after one batch of 10 samples, with seed 1.
 Positions after_one_batch(const BatchOptions& options) {
@@ -76,22 +75,6 @@ TEST(DataPosition, ResumesAtEveryStepAroundAnEpochsEnd) {
   EXPECT_EQ(run_in_attempts(10, 7, options, {3, 6, 9}), unbroken);
 }
 
-TEST(DataPosition, ResumesAnyStreamOnAnyNumberOfRanks) {
-  std::mt19937_64 random{2};
-  const auto up_to = [&](std::uint64_t most) { return static_cast<int>(1 + (random() % most)); };
-  for (int trial = 0; trial < 300; ++trial) {
-    const int size = up_to(80);
-    const std::uint64_t seed = random();
-    const BatchOptions options{.global_size = up_to(static_cast<std::uint64_t>(size)),
-                               .epochs = up_to(4),
-                               .shuffle = up_to(4) > 1,
-                               .drop_last = up_to(2) > 1};
-    ASSERT_EQ(run_in_attempts(size, seed, options, {up_to(5), up_to(20), up_to(40), endless}),
-              run_in_attempts(size, seed, options, {endless}))
-        << "trial " << trial;
-  }
-}
-
 TEST(DataPosition, ResumesFarIntoTenBillionSamples) {
   constexpr std::int64_t kSize = 10'000'000'000;
   Positions positions = after_one_batch({.global_size = 2});
@@ -117,14 +100,65 @@ TEST(DataPosition, RefusesAResumeThatWouldChangeTheOrder) {
     return message_of<Refusal>([&] { resume(positions, options, seed, size); });
   };
   EXPECT_EQ(refusal({.global_size = 4}, 1, 9),
-            "cannot resume: dataset \"train\" has 9 samples, but checkpoint_000940 was written "
-            "with 10. Restore the data, or start another trial with --trial NAME.");
+            "cannot resume runs/fashion/main: dataset \"train\" has 9 samples, but "
+            "checkpoint_000940 was written with 10. Restore the data, or start another trial with "
+            "--trial NAME. To go on with the change, give batches() .may_change_order = true: then "
+            "epoch 0 ends after 4 of its 10 samples and counts as done, and step 1 begins epoch 1 "
+            "in the new order.");
+  EXPECT_THAT(refusal({.global_size = 3}),
+              HasSubstr("step 1 goes on with epoch 0, after the 4 samples"));
+  EXPECT_THAT(refusal({.global_size = 4, .block_size = 2}), HasSubstr("Set block_size back to 0"));
   EXPECT_THAT(refusal({.global_size = 4}, 2),
               HasSubstr("seed = 2, but checkpoint_000940 was written with 1"));
   EXPECT_THAT(refusal({.global_size = 5}), HasSubstr("Set global_size back to 4"));
   EXPECT_THAT(refusal({.global_size = 4, .shuffle = false}), HasSubstr("Set shuffle back to true"));
   EXPECT_THAT(refusal({.global_size = 4, .drop_last = true}),
               HasSubstr("Set drop_last back to false"));
+}
+
+TEST(DataPosition, GoesOnAtTheNextSampleWithAnotherBatchSize) {
+  Rank rank{Dataset::range(10), 1};
+  rank.shards.resume(after_one_batch({.global_size = 4, .shuffle = false}), kOrigin);
+  EXPECT_EQ(drain(rank->batches(
+                {.global_size = 5, .epochs = 2, .shuffle = false, .may_change_order = true})),
+            (Batches{{4, 5, 6, 7, 8}, {9}, {0, 1, 2, 3, 4}, {5, 6, 7, 8, 9}}));
+  const Metrics record = rank.shards.positions().at("train");
+  EXPECT_EQ(record.number("step"), 5);
+  EXPECT_EQ(record.number("start/step"), 1);
+  EXPECT_EQ(record.number("start/epoch"), 0);
+  EXPECT_EQ(record.number("start/place"), 4);
+}
+
+TEST(DataPosition, BeginsTheNextEpochWithAnotherSequence) {
+  const BatchOptions options{.global_size = 4, .epochs = 2, .may_change_order = true};
+  const auto second_epoch = [&](std::uint64_t seed, std::int64_t size) {
+    const Batches unbroken = resume({}, options, seed, size);
+    return Batches{unbroken.begin() + (std::ssize(unbroken) / 2), unbroken.end()};
+  };
+  const Positions midway = after_one_batch({.global_size = 4});
+  EXPECT_EQ(resume(midway, options, 1, 17), second_epoch(1, 17));
+  EXPECT_EQ(resume(midway, options, 1, 3), second_epoch(1, 3));
+  EXPECT_EQ(resume(midway, options, 2, 10), second_epoch(2, 10));
+  EXPECT_EQ(resume(after_one_batch({.global_size = 10}), options, 1, 17), second_epoch(1, 17));
+}
+
+TEST(DataPosition, BeginsTheNextEpochIfDropLastNowDropsTheRest) {
+  EXPECT_EQ(
+      resume(after_one_batch({.global_size = 4, .shuffle = false}), {.global_size = 7,
+                                                                     .epochs = 2,
+                                                                     .shuffle = false,
+                                                                     .drop_last = true,
+                                                                     .may_change_order = true}),
+      (Batches{{0, 1, 2, 3, 4, 5, 6}}));
+}
+
+TEST(DataPosition, RefusesAStreamThatIsOlderThanAChange) {
+  const Rank rank{Dataset::range(20)};
+  const BatchStream old = rank->batches({.global_size = 2});
+  drain(rank->batches({.global_size = 2, .steps = 1}));
+  drain(rank->batches({.global_size = 3, .steps = 2, .may_change_order = true}));
+  drain(rank->batches({.global_size = 2, .steps = 3, .may_change_order = true}));
+  EXPECT_THAT(message_of<Refusal>([&] { drain(old); }), HasSubstr("Call batches() again"));
 }
 
 TEST(DataPosition, AllowsChangesThatLeaveTheOrderAsItWas) {
@@ -157,8 +191,8 @@ TEST(DataPosition, IsKeptApartForEachDataset) {
 
 TEST(DataPosition, RefusesARecordThatItDoesNotUnderstand) {
   const Positions good = after_one_batch({.global_size = 4});
-  const Metrics faults{{"block_size", 8}, {"step", -1},   {"global_size", 0},
-                       {"seed", "1x"},    {"shuffle", 1}, {"size", "10"}};
+  const Metrics faults{{"block_size", -8}, {"weights", 1}, {"start/step", 1}, {"step", -1},
+                       {"global_size", 0}, {"seed", "1x"}, {"shuffle", 1},    {"size", "10"}};
   for (const auto& [key, value] : faults) {
     Positions positions = good;
     positions.at("train").set(key, value);

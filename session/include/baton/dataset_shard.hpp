@@ -39,6 +39,13 @@ struct BatchOptions {
   /// Cuts each global batch into micro-batches of this many samples, of which the last may be
   /// short. Ranks then take whole ones. It may change at a resume. 0 for none.
   Count micro_size = 0;
+  /// For slow storage: shuffles blocks of this many neighbouring samples, and then the samples of
+  /// 32 blocks at a time. 0 shuffles all samples freely. Without `shuffle` it has no effect.
+  Count block_size = 0;
+  /// Goes on, with a warning, where a change to the order would be refused. With another
+  /// `global_size` or `drop_last`, the epoch goes on at its next sample. With another dataset size,
+  /// seed, `shuffle` or `block_size`, the rest of the epoch is left out and the next one begins.
+  bool may_change_order = false;
 };
 
 /// This rank's part of one global batch, which may be empty. Its spans last until the next batch of
@@ -58,7 +65,8 @@ class Batch {
   [[nodiscard]] std::span<const std::int64_t> indices() const;
 
   /// This rank's samples of a column, end to end in the order of `indices`. Throws Refusal, listing
-  /// the columns, if there is none of that name or its elements are not `T`.
+  /// the columns, if there is none of that name or its elements are not `T`, and Error if they
+  /// cannot be read. Columns of files that one batch is asked for are read ahead for the next.
   template <Element T>
   [[nodiscard]] std::span<const T> column(std::string_view name) const {
     const std::span<const std::byte> bytes = column_bytes(name, element_type_of<T>);
@@ -116,6 +124,7 @@ class BatchStream {
   [[nodiscard]] Iterator begin() const;
   [[nodiscard]] static std::default_sentinel_t end() { return {}; }
 
+  /// Of a whole epoch. One in which `global_size` changed may have another number.
   [[nodiscard]] std::int64_t steps_per_epoch() const;
 
  private:
@@ -137,7 +146,8 @@ class DatasetShard {
 
   /// The training stream, over all epochs. It goes on from the shard's position, which every
   /// checkpoint stores, and may have nothing left after a resume. Throws Refusal for bad options,
-  /// for options that change the order part-way, and for a repeated call that has nothing left.
+  /// for a change to the order without `may_change_order`, and for a repeated call that has
+  /// nothing left.
   [[nodiscard]] BatchStream batches(const BatchOptions& options);
 
   /// One sweep in the dataset's own order, for evaluation. It leaves the position alone.

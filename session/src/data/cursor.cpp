@@ -2,11 +2,21 @@
 
 #include <baton/error.hpp>
 
+#include <algorithm>
+#include <utility>
+
 #include "session/src/data/samples.hpp"
 #include "session/src/data/shard.hpp"
 
 namespace baton {
 namespace detail {
+namespace {
+
+// A stream reads ahead as far as both of these allow, and always one batch.
+constexpr std::size_t kMostBatchesAhead = 8;
+constexpr std::size_t kMostBytesAhead = std::size_t{64} << 20U;
+
+}  // namespace
 
 void Cursor::start() {
   is_handed_out_ = false;
@@ -22,22 +32,62 @@ const Batch& Cursor::current() {
   if (at_end()) throw Error("a stream of batches was read past its end");
 
   const std::int64_t step = kind_ == Kind::training ? shard_->take_step(order_) : scanned_++;
-  const std::int64_t micro_size = batch_.micro_size_;
-  const Part part = part_of(order_.batch_size(step), micro_size, shard_->place());
-  batch_.samples_ = shard_->fetch(kind_, order_.indices(step, part));
-  batch_.size_ = part.size;
-  batch_.micro_index_ = micro_size == 0 ? 0 : part.first / micro_size;
+  const std::shared_ptr<Samples> previous = std::exchange(batch_.samples_, take_samples(step));
+  shard_->hold(kind_, batch_.samples_);
+
+  const Part own = part(step);
+  const Location location = order_.locate(step);
+  batch_.size_ = own.size;
+  batch_.micro_index_ = batch_.micro_size_ == 0 ? 0 : own.first / batch_.micro_size_;
   batch_.step_ = step;
-  batch_.epoch_ = step / steps_per_epoch();
-  batch_.ends_epoch_ = (step + 1) % steps_per_epoch() == 0;
+  batch_.epoch_ = location.epoch;
+  batch_.ends_epoch_ = order_.steps_from(location.place) == 1;
   batch_.global_size_ = order_.batch_size(step);
   is_handed_out_ = true;
+
+  if (previous && shard_->reads_ahead()) read_ahead(previous->asked_columns());
   return batch_;
 }
 
 void Cursor::advance() {
   current();
   is_handed_out_ = false;
+}
+
+Part Cursor::part(std::int64_t step) const {
+  return part_of(order_.batch_size(step), batch_.micro_size_, shard_->place());
+}
+
+std::shared_ptr<Samples> Cursor::make_samples(std::int64_t step) const {
+  return shard_->samples(order_.indices(step, part(step)));
+}
+
+std::shared_ptr<Samples> Cursor::take_samples(std::int64_t step) {
+  // Another stream of the shard may have taken some steps.
+  while (!upcoming_.empty() && upcoming_.front().step < step) upcoming_.pop_front();
+  if (upcoming_.empty()) return make_samples(step);
+  std::shared_ptr<Samples> samples = std::move(upcoming_.front().samples);
+  upcoming_.pop_front();
+  return samples;
+}
+
+void Cursor::read_ahead(const std::vector<std::size_t>& columns) {
+  if (columns.empty()) return;
+  batch_.samples_->read_ahead(columns);
+
+  std::size_t sample_bytes = sizeof(std::int64_t);
+  for (const std::size_t column : columns) {
+    sample_bytes += shard_->dataset().table->columns()[column].sample_bytes();
+  }
+  const auto steps_left = static_cast<std::size_t>(end_ - batch_.step_ - 1);
+  std::size_t bytes = 0;
+  for (std::size_t ahead = 0; ahead < std::min(kMostBatchesAhead, steps_left); ++ahead) {
+    const std::int64_t step = batch_.step_ + 1 + static_cast<std::int64_t>(ahead);
+    bytes += static_cast<std::size_t>(part(step).size) * sample_bytes;
+    if (ahead > 0 && bytes > kMostBytesAhead) break;
+    if (ahead == upcoming_.size()) upcoming_.push_back({step, make_samples(step)});
+    upcoming_[ahead].samples->read_ahead(columns);
+  }
 }
 
 }  // namespace detail

@@ -2,8 +2,11 @@
 
 #include <baton/dataset_shard.hpp>
 
+#include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <memory>
+#include <vector>
 
 #include "session/src/data/sample_order.hpp"
 
@@ -32,6 +35,18 @@ class Cursor {
   void advance();
 
  private:
+  struct Upcoming {
+    std::int64_t step;
+    std::shared_ptr<Samples> samples;
+  };
+
+  [[nodiscard]] Part part(std::int64_t step) const;
+  [[nodiscard]] std::shared_ptr<Samples> make_samples(std::int64_t step) const;
+  /// The samples of a step, with whatever has been read ahead for it.
+  std::shared_ptr<Samples> take_samples(std::int64_t step);
+  /// Has these columns read for the current batch and the next few.
+  void read_ahead(const std::vector<std::size_t>& columns);
+
   Shard* shard_;
   Kind kind_;
   SampleOrder order_;
@@ -39,6 +54,7 @@ class Cursor {
   std::int64_t scanned_ = 0;
   Batch batch_;
   bool is_handed_out_ = false;
+  std::deque<Upcoming> upcoming_;  ///< Consecutive steps. Dropping one calls off its reads.
 };
 
 }  // namespace baton::detail

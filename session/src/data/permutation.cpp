@@ -56,4 +56,33 @@ std::uint64_t Permutation::scramble(std::uint64_t value) const {
   return (high << low_bits_) | low;
 }
 
+BlockPermutation::BlockPermutation(std::int64_t size, std::int64_t block_size, std::uint64_t seed,
+                                   std::int64_t epoch)
+    : size_(size),
+      block_size_(std::min(block_size, size)),
+      epoch_(epoch),
+      window_seed_(mix(seed + kGamma)),
+      whole_blocks_(size / block_size_, seed, epoch),
+      short_block_start_(block_size_ *
+                         Permutation{size / block_size_, window_seed_ - 1, epoch}(0)) {}
+
+std::int64_t BlockPermutation::operator()(std::int64_t place) const {
+  const std::int64_t short_size = size_ % block_size_;
+  std::int64_t at = place_in_line(place);
+  if (at >= short_block_start_) {
+    if (at < short_block_start_ + short_size) return size_ - short_size + (at - short_block_start_);
+    at -= short_size;
+  }
+  return (whole_blocks_(at / block_size_) * block_size_) + (at % block_size_);
+}
+
+std::int64_t BlockPermutation::place_in_line(std::int64_t place) const {
+  const std::int64_t last = std::max<std::int64_t>((size_ / block_size_ / kWindowBlocks) - 1, 0);
+  const std::int64_t window = std::min(place / block_size_ / kWindowBlocks, last);
+  const std::int64_t start = window * kWindowBlocks * block_size_;
+  const Permutation within{window == last ? size_ - start : kWindowBlocks * block_size_,
+                           window_seed_ + static_cast<std::uint64_t>(window), epoch_};
+  return start + within(place - start);
+}
+
 }  // namespace baton::detail

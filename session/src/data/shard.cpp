@@ -5,17 +5,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
-#include "core/src/json.hpp"
 #include "core/src/log.hpp"
 #include "core/src/text.hpp"
+#include "session/src/data/order_change.hpp"
 #include "session/src/data/samples.hpp"
 
 namespace baton {
 namespace detail {
 namespace {
-
-constexpr std::string_view kStartOver = "start another trial with --trial NAME";
 
 void check_global_size(const std::string& dataset, std::int64_t global_size) {
   if (global_size < 1) {
@@ -35,16 +34,24 @@ std::int64_t checked_limit(const std::string& dataset, std::string_view name, st
   return limit;
 }
 
-std::int64_t saturating_product(std::int64_t a, std::int64_t b) {
-  return b != 0 && a > endless / b ? endless : a * b;
+std::int64_t checked_size(const std::string& dataset, std::string_view name, std::int64_t size) {
+  if (size < 0) {
+    throw Refusal(
+        fmt::format("cannot make batches of dataset {}: .{} is {}. Give 1 or more, or 0 for none.",
+                    quote(dataset), name, size));
+  }
+  return size;
 }
 
 }  // namespace
 
 Shard::Shard(NamedTable dataset, std::uint64_t seed, Place place)
-    : dataset_(std::make_shared<const NamedTable>(std::move(dataset))),
-      seed_(seed),
-      place_(place) {}
+    : dataset_(std::make_shared<const NamedTable>(std::move(dataset))), seed_(seed), place_(place) {
+  const Table& table = *dataset_->table;
+  if (table.reads_storage() && table.reads_from_any_thread()) {
+    read_thread_ = std::make_shared<ReadThread>();
+  }
+}
 
 std::optional<Position> Shard::position() const {
   const std::scoped_lock lock{mutex_};
@@ -53,49 +60,32 @@ std::optional<Position> Shard::position() const {
 }
 
 void Shard::resume(const Metrics& record, const std::string& origin) {
-  const std::string name = quote(dataset_->name);
   const std::optional<Position> stored = Position::from_record(record);
-  if (!stored) {
-    throw Refusal(fmt::format(
-        "cannot resume: this version of Baton does not understand the position of dataset {} in "
-        "{}, {}. Use the version that wrote it, or {}.",
-        name, origin, to_json_text(record), kStartOver));
-  }
-  if (stored->order.size != size()) {
-    throw Refusal(fmt::format(
-        "cannot resume: dataset {} has {} samples, but {} was written with {}. Restore the data, "
-        "or {}.",
-        name, size(), origin, stored->order.size, kStartOver));
-  }
+  if (!stored) throw Refusal(unknown_position(dataset_->name, record, origin));
+  // Only `batches` knows the settings, and whether the order may change.
   const std::scoped_lock lock{mutex_};
   position_ = *stored;
   origin_ = origin;
-  // The other settings are not known until `batches`.
-  SampleOrder order = stored->order;
-  order.seed = seed_;
-  check_continues(order);
 }
 
 std::shared_ptr<Cursor> Shard::batches(const BatchOptions& options) {
   const std::string& name = dataset_->name;
   check_global_size(name, options.global_size);
-  if (options.micro_size < 0) {
-    throw Refusal(fmt::format(
-        "cannot make batches of dataset {}: .micro_size is {}. Give 1 or more, or 0 for none.",
-        quote(name), std::int64_t{options.micro_size}));
-  }
-  const SampleOrder order{.size = size(),
-                          .global_size = options.global_size,
-                          .seed = seed_,
-                          .shuffle = options.shuffle,
-                          .drop_last = options.drop_last};
+  const std::int64_t micro_size = checked_size(name, "micro_size", options.micro_size);
+  const std::int64_t block_size = checked_size(name, "block_size", options.block_size);
   const std::int64_t epochs =
       checked_limit(name, "epochs", options.epochs.value_or(options.steps ? endless : 1));
   const std::int64_t steps = checked_limit(name, "steps", options.steps.value_or(endless));
-  const std::int64_t end = std::min(steps, saturating_product(epochs, order.steps_per_epoch()));
 
   const std::scoped_lock lock{mutex_};
-  check_continues(order);
+  const SampleOrder order = continued({.size = size(),
+                                       .global_size = options.global_size,
+                                       .seed = seed_,
+                                       .shuffle = options.shuffle,
+                                       .drop_last = options.drop_last,
+                                       .block_size = options.shuffle ? block_size : 0},
+                                      options.may_change_order);
+  const std::int64_t end = std::min(steps, order.first_step_of(epochs));
   if (order.steps_per_epoch() == 0) {
     const std::string message = fmt::format(
         "dataset {} gives no batches: drop_last drops all its {} samples, as global_size is {}. "
@@ -111,7 +101,7 @@ std::shared_ptr<Cursor> Shard::batches(const BatchOptions& options) {
         "epochs with .epochs, or use scan() for a sweep that starts over.",
         quote(name), position_.step, end));
   }
-  return std::make_shared<Cursor>(*this, Cursor::Kind::training, order, end, options.micro_size);
+  return std::make_shared<Cursor>(*this, Cursor::Kind::training, order, end, micro_size);
 }
 
 std::shared_ptr<Cursor> Shard::scan(std::int64_t global_size) {
@@ -132,35 +122,41 @@ std::int64_t Shard::next_step() const {
 
 std::int64_t Shard::take_step(const SampleOrder& order) {
   const std::scoped_lock lock{mutex_};
-  // Another stream of this shard may have moved the position since `batches` checked.
-  check_continues(order);
-  position_.order = order;
+  if (position_.step == order.start.step) {
+    position_.order = order;
+  } else if (order != position_.order) {
+    const OrderChange change{dataset_->name, position_, order};
+    if (change.matters()) throw Refusal(change.refusal(origin_));
+    if (order.start != position_.order.start) {
+      throw Refusal(fmt::format(
+          "cannot go on with this stream of dataset {}: another has changed the order since it was "
+          "made. Call batches() again.",
+          quote(dataset_->name)));
+    }
+  }
   origin_.reset();
   return position_.step++;
 }
 
-std::shared_ptr<Samples> Shard::fetch(Cursor::Kind kind, std::vector<std::int64_t> indices) {
-  auto samples = std::make_shared<Samples>(dataset_, std::move(indices));
-  const std::scoped_lock lock{mutex_};
-  (kind == Cursor::Kind::training ? latest_training_ : latest_scan_) = samples;
-  return samples;
+std::shared_ptr<Samples> Shard::samples(std::vector<std::int64_t> indices) const {
+  return std::make_shared<Samples>(dataset_, std::move(indices), read_thread_);
 }
 
-void Shard::check_continues(const SampleOrder& order) const {
-  if (position_.step == 0) return;
-  const std::optional<OrderChange> change = find_change(position_.order, order);
-  if (!change) return;
-  if (origin_) {
-    throw Refusal(fmt::format(
-        "cannot resume: dataset {0} is read with {1} = {2}, but {3} was written with {4}, which "
-        "gives other batches. Set {1} back to {4}, or {5}.",
-        quote(dataset_->name), change->setting, change->after, *origin_, change->before,
-        kStartOver));
+void Shard::hold(Cursor::Kind kind, std::shared_ptr<Samples> samples) {
+  const std::scoped_lock lock{mutex_};
+  (kind == Cursor::Kind::training ? latest_training_ : latest_scan_) = std::move(samples);
+}
+
+SampleOrder Shard::continued(const SampleOrder& wanted, bool may_change) {
+  if (position_.step == 0) return wanted;
+  const OrderChange change{dataset_->name, position_, wanted};
+  if (!change.matters()) return position_.order;
+  if (!may_change) throw Refusal(change.refusal(origin_));
+  const std::string warning = change.warning();
+  if (std::exchange(last_warning_, warning) != warning && place_.rank == 0) {
+    log_message(LogLevel::warning, warning);
   }
-  throw Refusal(fmt::format(
-      "cannot read dataset {0} with {1} = {2}: it has come to step {3} with {4}, and has only one "
-      "position. Keep {1} at {4}, or add the dataset again under another name.",
-      quote(dataset_->name), change->setting, change->after, position_.step, change->before));
+  return change.new_order();
 }
 
 }  // namespace detail

@@ -7,9 +7,11 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "session/src/data/cursor.hpp"
-#include "session/src/data/sample_order.hpp"
+#include "session/src/data/position.hpp"
+#include "session/src/data/read_thread.hpp"
 #include "session/src/data/table.hpp"
 
 namespace baton::detail {
@@ -37,24 +39,32 @@ class Shard {
   /// A loop over a training stream begins. Calls to `batches` from now on are repeated ones.
   void note_loop();
   [[nodiscard]] std::int64_t next_step() const;
-  /// Returns the next step and moves past it. Throws Refusal if earlier ones had another order.
+  /// Returns the next step and moves past it. Throws Refusal if another stream has moved the
+  /// position in another order since `batches` made this one.
   std::int64_t take_step(const SampleOrder& order);
-  /// This rank's samples of a step. The shard holds on to the latest of each kind, so that spans
-  /// outlive a loop that ends by `break`.
-  std::shared_ptr<Samples> fetch(Cursor::Kind kind, std::vector<std::int64_t> indices);
+
+  /// Whether Baton's thread reads the table, which makes it worth reading ahead.
+  [[nodiscard]] bool reads_ahead() const { return read_thread_ != nullptr; }
+  /// Reads nothing yet.
+  [[nodiscard]] std::shared_ptr<Samples> samples(std::vector<std::int64_t> indices) const;
+  /// Holds on to the latest samples of each kind, so that spans outlive a loop that ends by
+  /// `break`.
+  void hold(Cursor::Kind kind, std::shared_ptr<Samples> samples);
 
  private:
-  /// The caller holds the lock.
-  void check_continues(const SampleOrder& order) const;
+  /// The order in which the position goes on with these settings. The caller holds the lock.
+  SampleOrder continued(const SampleOrder& wanted, bool may_change);
 
   std::shared_ptr<const NamedTable> dataset_;
   std::uint64_t seed_;
   Place place_;
+  std::shared_ptr<ReadThread> read_thread_;
   DatasetShard handle_{*this};
 
   mutable std::mutex mutex_;
   Position position_;
   std::optional<std::string> origin_;  ///< The checkpoint that the position is still at.
+  std::string last_warning_;
   bool has_looped_ = false;
   std::shared_ptr<Samples> latest_training_;
   std::shared_ptr<Samples> latest_scan_;

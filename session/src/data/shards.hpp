@@ -32,8 +32,9 @@ class Shards {
   /// What a checkpoint stores, by dataset name. The same on ranks that took the same batches.
   [[nodiscard]] std::map<std::string, Metrics> positions() const;
 
-  /// Goes on from stored positions. Throws Refusal, here or from `batches`, if the order would
-  /// change. `origin` names the checkpoint in those messages, as in "checkpoint_000940".
+  /// Goes on from stored positions. Throws Refusal for one that it does not understand, as
+  /// `batches` does if the order would change. `origin` is the checkpoint's folder, for those
+  /// messages.
   void resume(const std::map<std::string, Metrics>& positions, const std::string& origin);
 
  private:

@@ -20,7 +20,9 @@ baton_fuzz_sources(core checksum element file_system files json log metrics pati
   posix_file_system process reduction text)
 baton_fuzz_sources(checkpoint checkpoint description page_buffer restore state stored_checkpoint
   verified_file)
-baton_fuzz_sources(session data/idx data/input data/table)
+baton_fuzz_sources(session data/contents data/input data/table data/formats/array_file
+  data/formats/chunked_table data/formats/fortran_table data/formats/idx data/formats/npy
+  data/formats/python_literal data/formats/stored_values data/formats/strided_table)
 baton_fuzz_sources(coordinator scheduler status trial/journal trial/journal_reader trial/owner
   trial/run_record)
 

@@ -18,7 +18,8 @@
 #include "coordinator/src/trial/run_record.hpp"
 #include "core/src/checksum.hpp"
 #include "core/src/files.hpp"
-#include "session/src/data/idx.hpp"
+#include "session/src/data/formats/idx.hpp"
+#include "session/src/data/formats/npy.hpp"
 #include "tests/support/simulated_disk.hpp"
 
 namespace baton::testing {
@@ -151,18 +152,29 @@ bool run_slurm_time(std::string_view input) {
   return left.has_value();
 }
 
-bool run_idx(std::string_view input) {
-  const OneFile file{"/d/data.idx", input};
+template <auto kOpen>
+bool run_array_file(std::string_view input) {
+  const OneFile file{"/d/data", input};
   TablePtr table;
   try {
-    table = read_idx("/d/data.idx");
+    table = kOpen("/d/data", {});
   } catch (const Error&) {
     return false;
   }
-  const std::array<std::int64_t, 2> rows{0, table->size() - 1};
-  std::vector<std::byte> samples(rows.size() * table->columns().at(0).sample_bytes());
-  table->read(0, rows, samples);
+  if (table->size() == 0) return true;
+  const std::array<std::int64_t, 3> rows{0, table->size() / 2, table->size() - 1};
+  for (std::size_t column = 0; column < table->columns().size(); ++column) {
+    std::vector<std::byte> samples(rows.size() * table->columns()[column].sample_bytes());
+    table->read(column, rows, samples);
+  }
   return true;
+}
+
+/// With 24 bytes of values.
+std::string npy_seed(std::string_view type, std::string_view order, std::string_view shape) {
+  const std::string header =
+      fmt::format("{{'descr': {}, 'fortran_order': {}, 'shape': {}, }}\n", type, order, shape);
+  return "\x93NUMPY\1\0"s + static_cast<char>(header.size()) + '\0' + header + std::string(24, 'v');
 }
 
 constexpr std::array kTargets{
@@ -171,7 +183,16 @@ constexpr std::array kTargets{
     FuzzTarget{"run-record", run_record_seed, run_run_record},
     FuzzTarget{"owner", owner_seed, run_owner},
     FuzzTarget{"slurm-time", [] { return "1-02:03:04\n"s; }, run_slurm_time},
-    FuzzTarget{"idx", [] { return "\0\0\x0B\2\0\0\0\2\0\0\0\2ghijklmn"s; }, run_idx}};
+    FuzzTarget{"idx", [] { return "\0\0\x0B\2\0\0\0\2\0\0\0\2ghijklmn"s; },
+               run_array_file<open_idx>},
+    FuzzTarget{"npy", [] { return npy_seed("'>i2'", "True", "(2, 3, 2)"); },
+               run_array_file<open_npy>},
+    FuzzTarget{"npy-records",
+               [] {
+                 return npy_seed("[('a', '<f2', (2,)), ('', '|V3'), ('b', [('c', '|b1')])]",
+                                 "False", "(3,)");
+               },
+               run_array_file<open_npy>}};
 
 }  // namespace
 

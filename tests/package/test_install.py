@@ -4,10 +4,10 @@ import os
 import shutil
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
-from support.idx import idx_bytes
 from support.job import run
 from support.paths import BUILD_DIR, SOURCE_DIR
 from support.trial import checkpoints, read_journal, read_state
@@ -74,7 +74,8 @@ def test_an_outside_project_builds_the_whole_program_and_it_trains(outside, pref
     assert built.code == 0
     assert f'-I"{prefix}/include"' in built.output, "as system headers they could not warn"
 
-    (tmp_path / "train.idx").write_bytes(idx_bytes(np.tile(np.float32([2, 4]), 256)))
+    with h5py.File(tmp_path / "train.h5", "w") as file:
+        file["x"] = np.tile(np.float32([2, 4]), 256)
     assert run([outside / "whole_program"], ranks=2, cwd=tmp_path).code == 0
     trial = tmp_path / "runs/fashion/main"
     journal = read_journal(trial)

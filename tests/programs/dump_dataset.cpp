@@ -8,6 +8,7 @@
 //   column (once for each), delimiter, decimal_mark, header_line    as in OpenOptions
 //   type, sequence_length, stride, header_bytes                     as in TokenOptions
 //   rows=4,0,2    the rows to read, in place of all
+//   ranks=N       reads only rank 0's part of one shuffled epoch of a float32 column
 //   cut=N         cuts the first file to N bytes, once it is open
 //
 // "bytes_read" counts what `file_system()` delivered after the opening. An Error is printed to
@@ -24,6 +25,7 @@
 #include <vector>
 
 #include "core/src/text.hpp"
+#include "session/src/data/shards.hpp"
 #include "session/src/data/source.hpp"
 #include "tests/support/counting_file_system.hpp"
 
@@ -38,6 +40,7 @@ struct Request {
   std::optional<TokenOptions> tokens;
   std::vector<std::int64_t> rows;
   std::optional<std::uintmax_t> cut;
+  int ranks = 0;
 
   TokenOptions& token_options() { return tokens ? *tokens : tokens.emplace(); }
 
@@ -60,6 +63,8 @@ struct Request {
       token_options().stride = std::stoll(value);
     } else if (key == "header_bytes=") {
       token_options().header_bytes = std::stoll(value);
+    } else if (key == "ranks=") {
+      ranks = std::stoi(value);
     } else if (key == "cut=") {
       cut = std::stoull(value);
     } else if (key == "rows=") {
@@ -91,18 +96,28 @@ std::string column_as_json(const Table& table, std::size_t index, Rows rows) {
   return text + "\"}";
 }
 
+void read_as_one_rank(const Dataset& dataset, const Table& table, int ranks) {
+  const Shards shards{{{"train", dataset}}, 0, {0, ranks}};
+  for (const Batch& batch : shards.find("train")->batches({.global_size = 8 * ranks})) {
+    static_cast<void>(batch.column<float>(table.columns().at(0).name));
+  }
+}
+
 void dump(Request request) {
   baton::testing::CountingFileSystem disk;
   const ScopedFileSystem scope{disk};
   DataFiles files;
-  const TablePtr table = Source::open(Dataset::open(request.paths, request.open), files);
+  const Dataset dataset = request.tokens ? Dataset::tokens(request.paths, *request.tokens)
+                                         : Dataset::open(request.paths, request.open);
+  const TablePtr table = Source::open(dataset, files);
   if (request.cut) std::filesystem::resize_file(request.paths.at(0), *request.cut);
-  if (request.rows.empty()) {
+  if (request.rows.empty() && request.ranks == 0) {
     request.rows.resize(static_cast<std::size_t>(table->size()));
     std::iota(request.rows.begin(), request.rows.end(), 0);
   }
 
   const std::int64_t before = disk.bytes_read();
+  if (request.ranks > 0) read_as_one_rank(dataset, *table, request.ranks);
   std::string columns;
   for (std::size_t index = 0; index < table->columns().size(); ++index) {
     columns += (index == 0 ? "" : ", ") + column_as_json(*table, index, request.rows);

@@ -97,6 +97,20 @@ TEST_F(Idx, IsReadOnceUnderAllItsNames) {
   EXPECT_EQ(files.open(scratch_ / "link"), table);
 }
 
+TEST_F(Idx, TakesTwoNamesInBracesAsAList) {
+  const std::string other = scratch_ / "other";
+  spit(path_, header(0x08, {1}) + "\1");
+  spit(other, header(0x08, {1}) + "\2");
+  // Two pointers are also a pair of iterators, from which a path could be made.
+  for (const Dataset& both :
+       {Dataset::open({path_.c_str(), other.c_str()}), Dataset::open({path_, other}),
+        Dataset::open(std::vector{path_.string(), other})}) {
+    EXPECT_THAT(values_of<std::uint8_t>(both), ElementsAre(1, 2));
+  }
+  EXPECT_THAT(refusal_of(Dataset::open({"no.npy", "nor this.npy"})),
+              HasSubstr("\"no.npy\" does not"));
+}
+
 TEST_F(Idx, RefusesWhatIsNoFile) {
   const Dataset dataset = Dataset::open(path_);
   EXPECT_THAT(refusal_of(dataset), says("does not exist"));
@@ -156,7 +170,7 @@ TEST_F(Idx, RefusesAHugeShapeFromItsHeaderAlone) {
 }
 
 TEST_F(Idx, SaysWhatIsWrongWithAnotherKindOfFile) {
-  EXPECT_THAT(refusal_of(file_of("1,2,3\n")), says("is not an IDX file"));
+  EXPECT_THAT(refusal_of(file_of("1,2,3\n")), says("is not an HDF5, .npy or IDX file"));
   EXPECT_THAT(refusal_of(file_of("<!DOCTYPE html>")), says("web page"));
   EXPECT_THAT(refusal_of(file_of(gzip(gzip(sample_)))), says("gzipped twice"));
   EXPECT_THAT(refusal_of(file_of(header(0x0A, {1}) + "x")), says("0x0A is no element type"));

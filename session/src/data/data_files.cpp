@@ -3,12 +3,17 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <set>
 #include <string>
 #include <string_view>
 
 #include "core/src/text.hpp"
-#include "session/src/data/idx.hpp"
+#include "session/src/data/formats/hdf5.hpp"
+#include "session/src/data/formats/idx.hpp"
+#include "session/src/data/formats/npy.hpp"
 #include "session/src/data/input.hpp"
+#include "session/src/data/joined_table.hpp"
+#include "session/src/data/patterns.hpp"
 
 namespace baton::detail {
 namespace {
@@ -21,7 +26,10 @@ struct Signature {
 // What is often found in the place of a data file.
 constexpr auto kMistakes = std::to_array<Signature>({
     {"\x1F\x8B", "It was gzipped twice: unpack it once."},
-    {"PK\x03\x04", "It is a zip archive: unpack it."},
+    {"\x89HDF", "It is HDF5, but gzipped or damaged: unpack it, or copy it again."},
+    {"PK\x03\x04",
+     "It is a zip archive, as .npz files are: unpack it, and join the arrays with Dataset::zip."},
+    {"PAR1", "It is a Parquet file: save its columns as HDF5 or .npy."},
     {"BZh", "It is compressed with bzip2: unpack it."},
     {"\xFD\x37zXZ", "It is compressed with xz: unpack it."},
     {"\x28\xB5\x2F\xFD", "It is compressed with zstd: unpack it."},
@@ -33,48 +41,46 @@ std::string_view advice_for(std::string_view head) {
   for (const Signature& signature : kMistakes) {
     if (head.starts_with(signature.start)) return signature.advice;
   }
-  return "Convert it, or load it yourself and use Dataset::from.";
+  return "Convert it, or load it yourself and use Dataset::from. Dataset::tokens reads flat files.";
 }
 
-void check_is_file(const Path& path) {
-  const std::string name = quote(path.string());
-  const FileStatus status = file_system().status(path);
-  if (status.type == FileType::missing) {
-    std::error_code ignored;
-    const std::string from =
-        path.is_relative() ? " in " + quote(std::filesystem::current_path(ignored).string()) : "";
-    throw Error(
-        fmt::format("{} does not exist{}{}. Check the path, which every rank must be able to read.",
-                    name, from, status.is_symlink ? " (it is a broken link)" : ""));
-  }
-  if (status.type == FileType::directory) {
-    throw Error(fmt::format("{} is a folder. Name a data file in it.", name));
-  }
-  if (status.type != FileType::regular) {
-    throw Error(fmt::format("{} is not a regular file. Save the data to one.", name));
-  }
-}
+TablePtr read_table(const Path& path, const OpenOptions& options) {
+  // First, as an HDF5 file may start with any bytes that its writer likes.
+  if (is_hdf5(path)) return open_hdf5(path, options.columns);
 
-TablePtr read_table(const Path& path) {
   std::array<char, 16> buffer{};
   const std::int64_t count = open_input(path)->read(std::as_writable_bytes(std::span{buffer}));
   const std::string_view head{buffer.data(), static_cast<std::size_t>(count)};
-  if (is_idx(head)) return read_idx(path);
+  if (is_npy(head)) return open_npy(path, options.columns);
+  if (is_idx(head)) return open_idx(path, options.columns);
 
   const std::string name = quote(path.string());
   if (head.empty()) throw Error(fmt::format("{} is empty. Copy or download it again.", name));
-  throw Error(fmt::format("{} is not an IDX file. {}", name, advice_for(head)));
+  throw Error(fmt::format("{} is not an HDF5, .npy or IDX file. {}", name, advice_for(head)));
 }
 
 }  // namespace
 
-TablePtr DataFiles::open(const Path& path, const OpenOptions& /*options*/) {
-  check_is_file(path);
+TablePtr DataFiles::open(const Path& path, const OpenOptions& options) {
   std::error_code failure;
   const Path canonical = std::filesystem::canonical(path, failure);
-  TablePtr& table = tables_[failure ? path : canonical];
-  if (!table) table = read_table(path);
+  TablePtr& table = tables_[{failure ? path : canonical, options.columns, options.delimiter,
+                             options.decimal_mark, options.header_line}];
+  if (!table) table = read_table(path, options);
   return table;
+}
+
+TablePtr DataFiles::open_all(const std::vector<Path>& patterns, const OpenOptions& options) {
+  std::set<std::string_view> seen;
+  for (const std::string& name : options.columns) {
+    if (!seen.insert(name).second) {
+      throw Error(fmt::format("OpenOptions::columns has {} twice. Name it once.", quote(name)));
+    }
+  }
+  std::vector<NamedTable> parts;
+  for (const Path& path : find_files(patterns))
+    parts.push_back({path.string(), open(path, options)});
+  return join_tables(parts);
 }
 
 }  // namespace baton::detail

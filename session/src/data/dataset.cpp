@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "session/src/data/formats/tokens.hpp"
 #include "session/src/data/source.hpp"
 
 namespace baton {
@@ -28,7 +29,13 @@ Dataset Dataset::range(Count size) {
 
 Dataset Dataset::open(Paths files, OpenOptions options) {
   return Source::defer([paths = std::move(files.paths_), options = std::move(options)](
-                           DataFiles& opened) { return opened.open(paths.at(0), options); });
+                           DataFiles& opened) { return opened.open_all(paths, options); });
+}
+
+Dataset Dataset::tokens(Paths files, TokenOptions options) {
+  return Source::defer([paths = std::move(files.paths_), options](DataFiles& /*opened*/) {
+    return detail::open_tokens(paths, options);
+  });
 }
 
 Dataset Dataset::in_memory(std::shared_ptr<const void> values, std::int64_t count, ElementType type,

@@ -34,7 +34,7 @@ int main() {
   baton::RunConfig config;
   config.experiment = "fashion";
   config.checkpoints = {.keep = 3, .metric = "eval/loss", .order = baton::Order::min};
-  config.datasets["train"] = baton::Dataset::zip({{"x", baton::Dataset::open("train.idx")}});
+  config.datasets["train"] = baton::Dataset::open("train.h5");
 
   const baton::Result result = baton::fit(config, [] {
     std::vector<float> weights(784 * 10), gradient(weights.size());

@@ -12,8 +12,7 @@ namespace baton::detail {
 /// Whether contents that start with `head` are meant to be IDX.
 bool is_idx(std::string_view head);
 
-/// Reads a whole file, gzipped or not, into memory. Its first dimension counts the samples.
-/// Throws Error, naming the path and the cause.
-TablePtr read_idx(const Path& path);
+/// The first dimension counts the samples. Throws Error, naming the path and the cause.
+TablePtr open_idx(const Path& path, const std::vector<std::string>& columns = {});
 
 }  // namespace baton::detail

@@ -11,3 +11,7 @@ target_link_libraries(baton-fashion-mnist PRIVATE
 # Without this, the loop in Adam::step is not vectorized, for the sake of sqrt's errno.
 target_compile_options(baton-fashion-mnist PRIVATE -fno-math-errno)
 baton_install_program(baton-fashion-mnist)
+
+add_executable(baton-language-model language_model/main.cpp)
+target_link_libraries(baton-language-model PRIVATE
+  baton::baton baton_warnings Eigen3::Eigen fmt::fmt)

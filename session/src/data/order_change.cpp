@@ -12,7 +12,7 @@ namespace baton::detail {
 namespace {
 
 constexpr std::string_view kStartOver = "start another trial with --trial NAME";
-constexpr std::string_view kSize = "size";
+constexpr std::string_view kSizeSetting = "size";
 
 struct Origin {
   std::string cannot_resume;
@@ -47,7 +47,7 @@ void OrderChange::compare_sequences() {
   const auto compare = [this](std::string_view name, auto before, auto after) {
     if (before != after) settings_.push_back({name, fmt::to_string(before), fmt::to_string(after)});
   };
-  compare(kSize, old_order_.size, new_order_.size);
+  compare(kSizeSetting, old_order_.size, new_order_.size);
   if (new_order_.size == 1) return;
   compare("shuffle", old_order_.shuffle, new_order_.shuffle);
   if (!old_order_.shuffle || !new_order_.shuffle) return;
@@ -98,7 +98,7 @@ std::string OrderChange::refusal(const std::optional<std::string>& origin) const
         dataset_, name, after, next_.step, before, way_on);
   }
   const auto [cannot_resume, checkpoint] = describe_origin(*origin);
-  if (name == kSize) {
+  if (name == kSizeSetting) {
     return fmt::format(
         "{}: dataset {} has {} samples, but {} was written with {}. Restore the data, or {}. {}",
         cannot_resume, dataset_, after, checkpoint, before, kStartOver, way_on);

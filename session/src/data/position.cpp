@@ -8,7 +8,7 @@ namespace baton::detail {
 namespace {
 
 template <typename T>
-T field(const Metrics& record, std::string_view key) {
+T record_field(const Metrics& record, std::string_view key) {
   const T* const value = record.contains(key) ? std::get_if<T>(&record.at(key)) : nullptr;
   return value != nullptr ? *value : T{};
 }
@@ -41,17 +41,17 @@ Metrics Position::to_record() const {
 }
 
 std::optional<Position> Position::from_record(const Metrics& record) {
-  const auto count = [&](std::string_view key) { return field<std::int64_t>(record, key); };
+  const auto count = [&](std::string_view key) { return record_field<std::int64_t>(record, key); };
   Position position{.order = {.size = count("size"),
                               .global_size = count("global_size"),
-                              .shuffle = field<bool>(record, "shuffle"),
-                              .drop_last = field<bool>(record, "drop_last"),
+                              .shuffle = record_field<bool>(record, "shuffle"),
+                              .drop_last = record_field<bool>(record, "drop_last"),
                               .block_size = count("block_size"),
                               .start = {.step = count("start/step"),
                                         .epoch = count("start/epoch"),
                                         .place = count("start/place")}},
                     .step = count("step")};
-  const auto seed = field<std::string>(record, "seed");
+  const auto seed = record_field<std::string>(record, "seed");
   std::from_chars(seed.data(), seed.data() + seed.size(), position.order.seed);
 
   // The way back shows up any field that is missing, unknown or of another type.

@@ -101,7 +101,7 @@ class Loader(NamedTuple):
         return f"{self.workers} workers, {'a 128 MiB' if self.cache_bytes else 'the default'} cache"
 
     def rate(self, path: Path, seconds: float) -> float:
-        """Samples a second, from the first batch until the time or the epoch is over."""
+        """Samples a second, from the end of the start-up until the time or the epoch is over."""
         from torch.utils import data  # Only the second Python has it.
 
         loader = data.DataLoader(
@@ -112,7 +112,8 @@ class Loader(NamedTuple):
             collate_fn=data.default_convert if self.style is ByBatch else None,
         )
         stream = iter(loader)
-        next(stream)
+        for _ in range(1 + 2 * self.workers):  # What they read ahead while they started.
+            next(stream)
         start = time.perf_counter()
         count = 0
         for _, labels in stream:

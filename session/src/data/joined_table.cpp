@@ -54,6 +54,9 @@ class JoinedTable final : public Table {
   [[nodiscard]] bool reads_storage() const override {
     return std::ranges::any_of(parts_, &Table::reads_storage, &Part::table);
   }
+  [[nodiscard]] std::string why_absent(std::string_view column) const override {
+    return parts_.empty() ? "" : parts_.front().table->why_absent(column);
+  }
 
  private:
   std::vector<Part> parts_;

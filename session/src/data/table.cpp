@@ -55,6 +55,9 @@ class SliceTable final : public Table {
     return whole_->reads_from_any_thread();
   }
   [[nodiscard]] bool reads_storage() const override { return whole_->reads_storage(); }
+  [[nodiscard]] std::string why_absent(std::string_view column) const override {
+    return whole_->why_absent(column);
+  }
 
  private:
   TablePtr whole_;
@@ -68,8 +71,9 @@ class ZipTable final : public Table {
     std::size_t column;
   };
 
-  ZipTable(std::int64_t size, std::vector<Column> columns, std::vector<Origin> origins)
-      : Table(size, std::move(columns)), origins_(std::move(origins)) {}
+  ZipTable(std::int64_t size, std::vector<Column> columns, std::vector<Origin> origins,
+           std::vector<std::pair<std::string, TablePtr>> parts)
+      : Table(size, std::move(columns)), origins_(std::move(origins)), parts_(std::move(parts)) {}
 
   void read(std::size_t column, Rows rows, std::span<std::byte> into) const override {
     origins_[column].table->read(origins_[column].column, rows, into);
@@ -81,10 +85,37 @@ class ZipTable final : public Table {
   [[nodiscard]] bool reads_storage() const override {
     return std::ranges::any_of(origins_, &Table::reads_storage, &Origin::table);
   }
+  [[nodiscard]] std::string why_absent(std::string_view column) const override {
+    for (const auto& [name, table] : parts_) {
+      if (column.starts_with(name + "/")) return table->why_absent(column.substr(name.size() + 1));
+    }
+    return {};
+  }
 
  private:
   std::vector<Origin> origins_;
+  std::vector<std::pair<std::string, TablePtr>> parts_;
 };
+
+/// The type as a program spells it.
+std::string cpp_name(ElementType type) {
+  switch (type) {
+    case ElementType::float16:
+      return "baton::Float16";
+    case ElementType::bfloat16:
+      return "baton::BFloat16";
+    case ElementType::float32:
+      return "float";
+    case ElementType::float64:
+      return "double";
+    case ElementType::long_double:
+      return "long double";
+    case ElementType::boolean:
+      return "bool";
+    default:
+      return fmt::format("std::{}_t", to_string(type));
+  }
+}
 
 /// As in `"x" (uint8[28, 28]), "y" (uint8)`.
 std::string list_columns(const std::vector<Column>& columns) {
@@ -140,15 +171,16 @@ TablePtr zip_tables(const std::vector<std::pair<std::string, TablePtr>>& parts) 
       origins.push_back({table, index});
     }
   }
-  return std::make_shared<ZipTable>(size, std::move(columns), std::move(origins));
+  return std::make_shared<ZipTable>(size, std::move(columns), std::move(origins), parts);
 }
 
 std::size_t NamedTable::find_column(std::string_view column) const {
   const std::vector<Column>& columns = table->columns();
   const auto found = std::ranges::find(columns, column, &Column::name);
   if (found == columns.end()) {
-    throw Refusal(fmt::format("dataset {} has no column {}. It has {}.", quote(name), quote(column),
-                              list_columns(columns)));
+    const std::string why = table->why_absent(column);
+    throw Refusal(fmt::format("dataset {} has no column {}. {} has {}.", quote(name), quote(column),
+                              why.empty() ? "It" : why + " The dataset", list_columns(columns)));
   }
   return static_cast<std::size_t>(found - columns.begin());
 }
@@ -158,10 +190,10 @@ std::size_t NamedTable::find_column(std::string_view column, ElementType type) c
   const ElementType stored = table->columns()[index].type;
   if (stored != type) {
     throw Refusal(fmt::format(
-        "column {} of dataset {} holds {}, not {}. Ask for its own type, and convert the values. "
+        "column {} of dataset {} holds {}, not {}. Ask for column<{}>({}), and convert the values. "
         "The dataset has {}.",
-        quote(column), quote(name), to_string(stored), to_string(type),
-        list_columns(table->columns())));
+        quote(column), quote(name), to_string(stored), to_string(type), cpp_name(stored),
+        quote(column), list_columns(table->columns())));
   }
   return index;
 }

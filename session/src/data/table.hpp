@@ -47,6 +47,8 @@ class Table {
   [[nodiscard]] virtual bool reads_from_any_thread() const { return true; }
   /// Whether `read` goes to files, so that reading ahead pays.
   [[nodiscard]] virtual bool reads_storage() const { return false; }
+  /// If its source has a column of this name that the table lacks, sentences that say why.
+  [[nodiscard]] virtual std::string why_absent(std::string_view /*column*/) const { return {}; }
 
  private:
   std::int64_t size_;

@@ -74,7 +74,7 @@ endfunction()
 
 # The system's Python comes first, since that is the one that Debian's pytest and h5py serve.
 find_program(BATON_TEST_PYTHON python3 HINTS /usr/bin REQUIRED
-  DOC "A Python 3.11 or later that has pytest and h5py")
+  DOC "A Python 3.11 or later that has pytest, h5py and pandas")
 file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.py)
 foreach(file IN LISTS files)
   string(REGEX REPLACE "/test_(.*)\\.py$" "/\\1" test ${file})

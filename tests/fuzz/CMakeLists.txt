@@ -23,6 +23,9 @@ baton_fuzz_sources(checkpoint checkpoint description page_buffer restore state s
 baton_fuzz_sources(session data/contents data/input data/table data/formats/array_file
   data/formats/chunked_table data/formats/fortran_table data/formats/idx data/formats/npy
   data/formats/python_literal data/formats/stored_values data/formats/strided_table)
+baton_fuzz_sources(session data/formats/csv data/formats/csv_cell data/formats/csv_dialect
+  data/formats/csv_layout data/formats/csv_records data/formats/csv_schema data/formats/csv_survey
+  data/formats/csv_table data/formats/csv_text)
 baton_fuzz_sources(coordinator scheduler status trial/journal trial/journal_reader trial/owner
   trial/run_record)
 

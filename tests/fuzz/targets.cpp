@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <numeric>
 #include <stdexcept>
 #include <vector>
 
@@ -18,6 +19,8 @@
 #include "coordinator/src/trial/run_record.hpp"
 #include "core/src/checksum.hpp"
 #include "core/src/files.hpp"
+#include "core/src/text.hpp"
+#include "session/src/data/formats/csv.hpp"
 #include "session/src/data/formats/idx.hpp"
 #include "session/src/data/formats/npy.hpp"
 #include "tests/support/simulated_disk.hpp"
@@ -177,12 +180,46 @@ std::string npy_seed(std::string_view type, std::string_view order, std::string_
   return "\x93NUMPY\1\0"s + static_cast<char>(header.size()) + '\0' + header + std::string(24, 'v');
 }
 
+/// The first byte picks the options, and the rest is the file.
+std::string csv_seed() {
+  return "\0sep=;\r\nTitle;;;\n# note\n;id;\"a;\"\"b\";x;ok\r0;1;\"two\nlines\";-1.234,5;true\n;;;;\n1;NA;;1e3;FALSE\n2;3;c;inf;true\n"s;
+}
+
+bool run_csv(std::string_view input) {
+  if (input.empty()) return false;
+  const unsigned choice = static_cast<unsigned char>(input.front());
+  OpenOptions options{.delimiter = "\0,\t "[choice % 4], .decimal_mark = "\0\0.,"[choice / 4 % 4]};
+  if (choice / 16 % 4 > 0) options.header_line = (choice / 16 % 4) - 1;
+  const OneFile file{"/d/data.csv", input.substr(1)};
+  TablePtr table;
+  try {
+    table = open_csv("/d/data.csv", options);
+  } catch (const Error& error) {
+    require(is_utf8(error.what()), "the message is not UTF-8");
+    return false;
+  }
+  std::vector<std::int64_t> rows(static_cast<std::size_t>(table->size()));
+  std::iota(rows.begin(), rows.end(), 0);
+  for (const std::size_t column : {std::size_t{0}, table->columns().size() - 1}) {
+    const std::size_t width = table->columns().at(column).sample_bytes();
+    std::vector<std::byte> together(rows.size() * width);
+    std::vector<std::byte> alone(together.size());
+    table->read(column, rows, together);
+    for (std::size_t row = 0; row < rows.size(); ++row) {
+      table->read(column, {&rows[row], 1}, {&alone[row * width], width});
+    }
+    require(alone == together, "a row is another when it is read alone");
+  }
+  return true;
+}
+
 constexpr std::array kTargets{
     FuzzTarget{"checkpoint-head", head_seed, run_head},
     FuzzTarget{"journal", journal_seed, run_journal},
     FuzzTarget{"run-record", run_record_seed, run_run_record},
     FuzzTarget{"owner", owner_seed, run_owner},
     FuzzTarget{"slurm-time", [] { return "1-02:03:04\n"s; }, run_slurm_time},
+    FuzzTarget{"csv", csv_seed, run_csv},
     FuzzTarget{"idx", [] { return "\0\0\x0B\2\0\0\0\2\0\0\0\2ghijklmn"s; },
                run_array_file<open_idx>},
     FuzzTarget{"npy", [] { return npy_seed("'>i2'", "True", "(2, 3, 2)"); },

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "core/src/text.hpp"
+#include "session/src/data/formats/csv.hpp"
 #include "session/src/data/formats/hdf5.hpp"
 #include "session/src/data/formats/idx.hpp"
 #include "session/src/data/formats/npy.hpp"
@@ -28,12 +29,17 @@ constexpr auto kMistakes = std::to_array<Signature>({
     {"\x1F\x8B", "It was gzipped twice: unpack it once."},
     {"\x89HDF", "It is HDF5, but gzipped or damaged: unpack it, or copy it again."},
     {"PK\x03\x04",
-     "It is a zip archive, as .npz files are: unpack it, and join the arrays with Dataset::zip."},
+     "It is a zip archive, as .npz files are: unpack it, and join the arrays with Dataset::zip. If "
+     "it is a workbook, save the sheet as CSV."},
     {"PAR1", "It is a Parquet file: save its columns as HDF5 or .npy."},
     {"BZh", "It is compressed with bzip2: unpack it."},
     {"\xFD\x37zXZ", "It is compressed with xz: unpack it."},
     {"\x28\xB5\x2F\xFD", "It is compressed with zstd: unpack it."},
-    {"<", "It looks like a web page: download the file again."},
+    {"<!", "It looks like a web page: download the file again."},
+    {"<html", "It looks like a web page: download the file again."},
+    {"<?xml", "It is XML, as a server's error message may be: download the file again."},
+    {"{\"", "It looks like JSON: save its columns as CSV, HDF5 or .npy."},
+    {"\xD0\xCF\x11\xE0", "It is an Excel workbook: save the sheet as CSV."},
     {"version https:", "It is a Git LFS pointer: run `git lfs pull`."},
 });
 
@@ -41,7 +47,7 @@ std::string_view advice_for(std::string_view head) {
   for (const Signature& signature : kMistakes) {
     if (head.starts_with(signature.start)) return signature.advice;
   }
-  return "Convert it, or load it yourself and use Dataset::from. Dataset::tokens reads flat files.";
+  return {};
 }
 
 TablePtr read_table(const Path& path, const OpenOptions& options) {
@@ -56,7 +62,12 @@ TablePtr read_table(const Path& path, const OpenOptions& options) {
 
   const std::string name = quote(path.string());
   if (head.empty()) throw Error(fmt::format("{} is empty. Copy or download it again.", name));
-  throw Error(fmt::format("{} is not an HDF5, .npy or IDX file. {}", name, advice_for(head)));
+  std::string_view advice = advice_for(head);
+  if (advice.empty() && is_text(head)) return open_csv(path, options);
+  if (advice.empty())
+    advice =
+        "Convert it, or load it yourself and use Dataset::from. Dataset::tokens reads flat files.";
+  throw Error(fmt::format("{} is not an HDF5, .npy, IDX or CSV file. {}", name, advice));
 }
 
 }  // namespace
@@ -80,6 +91,7 @@ TablePtr DataFiles::open_all(const std::vector<Path>& patterns, const OpenOption
   std::vector<NamedTable> parts;
   for (const Path& path : find_files(patterns))
     parts.push_back({path.string(), open(path, options)});
+  reconcile_csv(parts);
   return join_tables(parts);
 }
 

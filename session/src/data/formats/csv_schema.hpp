@@ -1,0 +1,31 @@
+#pragma once
+
+#include <baton/dataset.hpp>
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "session/src/data/formats/csv_survey.hpp"
+#include "session/src/data/table.hpp"
+
+namespace baton::detail::csv {
+
+/// The columns that a file gives.
+struct Schema {
+  char decimal_mark = '.';
+  std::vector<Column> columns;
+  /// For each of them, its place in a row.
+  std::vector<std::size_t> cells;
+  /// Why each other column is left out, as sentences.
+  std::map<std::string, std::string, std::less<>> absent;
+};
+
+/// Throws Error if the decimal mark is in doubt, if a column that the options name is not to be
+/// had, or if none is. Warns of a column of numbers that a few words spoil.
+Schema choose_schema(const Text& text, const Layout& layout, const Survey& survey,
+                     const OpenOptions& options);
+
+}  // namespace baton::detail::csv

@@ -24,7 +24,7 @@ Coordinator::Coordinator(Trial& trial, const RunConfig& config, Clock::time_poin
 
 Verdict Coordinator::decide(Signals signals) {
   if (const Seconds write = last_write_; write > Seconds{}) policy_.note_write(write);
-  if (trial_.is_asked_to_stop()) policy_.note_stop_command(now());
+  if (trial_.is_asked_to_stop()) policy_.note_stop_command();
   return policy_.decide(now(), signals);
 }
 
@@ -41,7 +41,7 @@ void Coordinator::note_save(Seconds stall) {
 void Coordinator::commit(const Path& staging, std::int64_t iteration) {
   trial_.commit(staging, iteration);
   if (last_write_.exchange(now() - write_began_.load()) == Seconds{})
-    tell_supervisor({RunEvent::Kind::saved});
+    tell_supervisor({.kind = RunEvent::Kind::saved, .iteration = iteration});
 }
 
 }  // namespace baton::detail

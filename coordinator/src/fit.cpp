@@ -7,6 +7,7 @@
 #include "coordinator/src/job.hpp"
 #include "coordinator/src/supervisor_link.hpp"
 #include "core/src/process.hpp"
+#include "session/src/channel/process_exit.hpp"
 #include "session/src/signals.hpp"
 
 namespace baton {
@@ -32,7 +33,10 @@ Result fit(const RunConfig& config, const std::function<void()>& train) {
   const OnlyFit only;
   // Before MPI starts, which is slow: a signal in that time would otherwise kill the rank.
   const detail::SignalCatcher signals{detail::environment(detail::kSupervisorVariable).has_value()};
-  return detail::Job{config}.run(train);
+  Result result = detail::Job{config}.run(train);
+  if (result.status != Status::finished) detail::forget_signals();
+  detail::expect_exit_code(result.exit_code());
+  return result;
 }
 
 }  // namespace baton

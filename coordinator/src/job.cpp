@@ -37,7 +37,8 @@ struct CommonSettings {
 /// Starting MPI can take longer than a short hang_timeout without anything being wrong.
 Timeouts start_up_timeouts(const RunConfig& config) {
   const bool has_limit = config.hang_timeout > Seconds{};
-  return {.hang = has_limit ? std::max(config.hang_timeout, Seconds{30}) : Seconds{}};
+  return {.hang = has_limit ? std::max(config.hang_timeout, Seconds{30}) : Seconds{},
+          .stop = config.stop_timeout};
 }
 
 Status status_of(const Ending& ending) {
@@ -235,10 +236,9 @@ Result Job::conclude(const std::optional<Ending>& ending) {
                                  : "the start");
   }
   set_log_file({});
-  const bool by_command = result.status == Status::preempted && trial_->is_asked_to_stop();
   coordinator_.reset();
   trial_.reset();
-  tell_supervisor({RunEvent::Kind::ended, result.status, by_command});
+  tell_supervisor({RunEvent::Kind::ended, result.status});
   return result;
 }
 

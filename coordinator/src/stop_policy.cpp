@@ -35,11 +35,6 @@ void StopPolicy::note_write(Seconds duration) {
   longest_write_ = std::max(longest_write_, duration);
 }
 
-void StopPolicy::note_stop_command(Seconds now) {
-  if (!terminated_at_) terminated_at_ = now;
-  reason_ = kStopCommand;  // It outranks the others, after which a job script would requeue.
-}
-
 Verdict StopPolicy::decide(Seconds now, Signals signals) {
   if (signals.terminate && !terminated_at_) terminated_at_ = now;
   if (reason_.empty()) {

@@ -34,8 +34,8 @@ class StopPolicy {
   void note_save(Seconds now, Seconds stall);
   /// How long the writer took over a save.
   void note_write(Seconds duration);
-  /// Someone has run `baton stop`. Like SIGTERM, it waits only so long for a checkpoint.
-  void note_stop_command(Seconds now);
+  /// It outranks the other reasons, after which a job script would requeue.
+  void note_stop_command() { reason_ = kStopCommand; }
 
   Verdict decide(Seconds now, Signals signals);
 

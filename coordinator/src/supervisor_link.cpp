@@ -1,6 +1,8 @@
 #include "coordinator/src/supervisor_link.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <array>
 #include <charconv>
@@ -20,7 +22,7 @@ constexpr auto kEvents = std::to_array<std::pair<std::string_view, RunEvent>>({
     {"failed", {Kind::ended, Status::failed}},
     {"refused", {Kind::ended, Status::refused}},
     {"preempted", {Kind::ended, Status::preempted}},
-    {"stopped", {Kind::ended, Status::preempted, true}},
+    {"stop-command", {Kind::stop_command}},
 });
 
 std::string marker(std::string_view token) { return fmt::format("[baton run {}] ", token); }
@@ -37,7 +39,9 @@ std::optional<Seconds> supervisor_time_left() {
 
 std::string run_event_line(const RunEvent& event, std::string_view token) {
   for (const auto& [word, known] : kEvents) {
-    if (known == event) return fmt::format("{}{}\n", marker(token), word);
+    if (known.kind == event.kind && known.status == event.status) {
+      return fmt::format("{}{} {}\n", marker(token), word, event.iteration);
+    }
   }
   return {};
 }
@@ -45,7 +49,15 @@ std::string run_event_line(const RunEvent& event, std::string_view token) {
 void tell_supervisor(const RunEvent& event) {
   const auto token = environment(kSupervisorVariable);
   if (!token) return;
-  static_cast<void>(std::fputs(run_event_line(event, *token).c_str(), stderr));
+  const std::string line = run_event_line(event, *token);
+  const int file = ::open(environment(kSupervisorFileVariable).value_or("").c_str(),
+                          O_WRONLY | O_APPEND | O_CLOEXEC);
+  if (file >= 0) {
+    const bool is_told = ::write(file, line.data(), line.size()) == std::ssize(line);
+    ::close(file);
+    if (is_told) return;
+  }
+  static_cast<void>(std::fputs(line.c_str(), stderr));
   static_cast<void>(std::fflush(stderr));
 }
 
@@ -54,7 +66,12 @@ std::optional<FoundEvent> find_run_event(std::string_view line, std::string_view
   const std::size_t position = line.find(start);
   if (position == std::string_view::npos) return std::nullopt;
   for (const auto& [word, event] : kEvents) {
-    if (line.substr(position + start.size()).starts_with(word)) return FoundEvent{event, position};
+    const std::string_view rest = line.substr(position + start.size());
+    if (!rest.starts_with(word) || rest.size() == word.size()) continue;
+    FoundEvent found{event, position};
+    std::from_chars(rest.data() + word.size() + 1, rest.data() + rest.size(),
+                    found.event.iteration);
+    return found;
   }
   return std::nullopt;
 }

@@ -1,7 +1,8 @@
 #pragma once
 
-// Rank 0 tells `baton run` how the run goes in lines on its standard error. That is the one path
-// which every launcher carries from any host, so `baton run` need not see the storage.
+// Rank 0 tells `baton run` how the run goes, in lines. They go to a file of `baton run`'s if that
+// is on the same host, and otherwise to standard error, which every launcher carries from any host.
+// So `baton run` need not see the storage.
 
 #include <baton/checkpoint_config.hpp>
 #include <baton/result.hpp>
@@ -15,6 +16,8 @@ namespace baton::detail {
 
 /// Set by `baton run`, to a token that marks those lines.
 inline constexpr const char* kSupervisorVariable = "BATON_SUPERVISOR";
+/// Set by `baton run`, to that file.
+inline constexpr const char* kSupervisorFileVariable = "BATON_SUPERVISOR_FILE";
 /// Set by `baton run --time-limit`, in seconds since 1970, so that it holds across restarts.
 inline constexpr const char* kDeadlineVariable = "BATON_DEADLINE";
 
@@ -23,16 +26,15 @@ std::optional<Seconds> supervisor_time_left();
 
 struct RunEvent {
   enum class Kind : std::uint8_t {
-    entered,  ///< `fit` catches signals on every rank.
-    saved,    ///< The attempt's first checkpoint is durable.
+    entered,       ///< `fit` catches signals on every rank.
+    saved,         ///< The attempt's first checkpoint is durable.
+    stop_command,  ///< Someone has run `baton stop`.
     ended,
   };
 
   Kind kind{};
   Status status{};
-  bool by_baton_stop = false;
-
-  bool operator==(const RunEvent&) const = default;
+  std::int64_t iteration = 0;
 };
 
 std::string run_event_line(const RunEvent& event, std::string_view token);

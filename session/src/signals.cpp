@@ -10,6 +10,7 @@ constexpr std::array kStopSignals{SIGUSR1, SIGTERM, SIGINT};
 
 std::atomic<bool> got_user{false};
 std::atomic<bool> got_terminate{false};
+std::atomic<bool> got_stop_command{false};
 
 void note_signal(int number) { (number == SIGUSR1 ? got_user : got_terminate).store(true); }
 
@@ -23,11 +24,19 @@ struct sigaction action_for(void (*handler)(int)) {
 
 }  // namespace
 
-Signals received_signals() { return {got_user.load(), got_terminate.load()}; }
+Signals received_signals() {
+  return {got_user.load(), got_terminate.load() || got_stop_command.load()};
+}
 
-SignalCatcher::SignalCatcher(bool supervisor) {
+void note_stop_command() { got_stop_command = true; }
+
+void forget_signals() {
   got_user = false;
   got_terminate = false;
+}
+
+SignalCatcher::SignalCatcher(bool supervisor) {
+  got_stop_command = false;
   const struct sigaction action = action_for(note_signal);
   for (const int number : kStopSignals) ::sigaction(number, &action, &previous_[number]);
   if (supervisor) ::sigaction(SIGUSR2, &action, &previous_[SIGUSR2]);

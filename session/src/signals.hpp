@@ -14,6 +14,12 @@ struct Signals {
 
 Signals received_signals();
 
+/// `baton stop` counts as SIGTERM, for the running `fit` only.
+void note_stop_command();
+
+/// Signals that came too late to stop one `fit` stop the next, unless this is called between them.
+void forget_signals();
+
 /// Catches SIGUSR1, SIGTERM and SIGINT while it lives, and then puts the program's handlers back.
 class SignalCatcher {
  public:

@@ -129,3 +129,25 @@ def test_a_job_that_is_suspended_as_a_whole_is_no_hang(tmp_path):
         job.signal_rank(0, signal.SIGCONT)
         job.signal_rank(1, signal.SIGCONT)
         assert job.wait().code == 0
+
+
+def test_a_rank_that_calls_exit_ends_the_job(tmp_path):
+    command, trial_dir = stuck(tmp_path, "exit")
+    error = the_error(run(command, ranks=2))
+    assert re.fullmatch(r"rank 1 on \S+ called exit\(0\) inside fit \(iteration 2\)", error)
+    assert error in last_words(trial_dir)
+
+
+def test_a_rank_that_fails_between_two_fits_ends_the_job(tmp_path):
+    assert run(stuck(tmp_path, "leave_between_fits")[0], ranks=2).code == 3
+
+
+def test_a_forked_child_may_call_exit(tmp_path):
+    assert run(stuck(tmp_path, "fork")[0], ranks=2).code == 0
+
+
+@pytest.mark.parametrize("scene", ["terminate_while_one_computes", "terminate_in_a_callback"])
+def test_sigterm_ends_a_stuck_job_after_the_stop_timeout(tmp_path, scene):
+    command, trial_dir = stuck(tmp_path, scene)
+    assert run(command, ranks=2).code == 75
+    assert last_words(trial_dir).startswith("preempted: stopped without a checkpoint")

@@ -185,3 +185,14 @@ def test_a_really_full_disk_fails_the_run_until_there_is_room_again(trainee, unb
     (small_disk / "ballast").unlink()
     assert "from checkpoint_000010" in trainee.run(keep=1).stderr
     assert trainee.end_state() == unbroken(20).end_state()
+
+
+def test_reported_files_outlast_a_failed_commit(trainee, tmp_path):
+    broken = fault("rename", "*/.saving_000001_1", errno.EIO, 0)
+    outcome = trainee.run(broken, steps=1, files=tmp_path / "out")
+
+    assert outcome.code == 1
+    refuge = trainee.trial_dir / "unsaved_files"
+    assert f"The files that were reported are in {refuge}." in outcome.stderr
+    assert (refuge / "common").read_text() == "alike"
+    assert trainee.names() == []

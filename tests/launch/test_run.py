@@ -177,7 +177,7 @@ def test_it_backs_off_and_gives_up_on_a_job_that_makes_no_progress(tmp_path):
         "Restart 1.",
         "Restart 2 in 1 s.",
         "Restart 3 in 4 s.",
-        "Giving up, since 3 restarts in a row saved no checkpoint.",
+        "Giving up, since 3 restarts in a row saved no new checkpoint.",
     ]
     attempts = read_run(trainee.trial_dir)["attempts"]
     assert len(attempts) == 4
@@ -193,6 +193,40 @@ def test_a_job_that_makes_progress_is_restarted_up_to_the_limit(tmp_path, limit,
     command = ["sh", "-c", script, tmp_path / "count", *trainee.command()]
     assert run(baton_run(command, *flags, ranks=1)).code == code
     assert len(read_run(trainee.trial_dir)["attempts"]) == attempts
+
+
+def test_a_job_that_starts_over_each_time_makes_no_progress(tmp_path):
+    script = 'exec "$@" trial=$$'
+    command = ["sh", "-c", script, "-", *Trainee(tmp_path).command(at=8, do="throw")]
+    assert run(baton_run(command, ranks=1)).code == 1
+    assert len(list((tmp_path / "test").iterdir())) == 4
+
+
+def test_a_program_whose_errors_go_to_a_file_is_still_heard(tmp_path):
+    command = Trainee(tmp_path).command(steps=ENDLESS, time_limit=0)
+    redirected = ["sh", "-c", 'exec "$@" 2>"$0"', tmp_path / "log", *command]
+    assert run(baton_run(redirected, "--unsaved-exit-code", 9, ranks=1)).code == 75
+    assert "[baton run" not in (tmp_path / "log").read_text()
+
+
+def test_sigterm_ends_a_program_that_goes_on_after_fit(tmp_path):
+    script = '"$@"; touch "$0/after"; while sleep 1; do :; done'
+    with Job(baton_run(["sh", "-c", script, tmp_path, *Trainee(tmp_path).command()], ranks=1)) as job:
+        job.wait_until((tmp_path / "after").exists)
+        job.signal(signal.SIGTERM)
+        assert job.wait().code == 75
+    assert not processes_naming(tmp_path)
+
+
+def test_baton_stop_ends_a_stuck_job_which_is_not_restarted(tmp_path):
+    trainee = Trainee(tmp_path)
+    command = trainee.command(at=8, rank=-1, do="sleep", stop_timeout=0)
+    with Job(baton_run(command, "--stopped-exit-code", 9)) as job:
+        owner_pid(job, trainee)
+        job.wait_until(lambda: journal_length(trainee.trial_dir) == 7)
+        assert run([program("baton"), "stop", trainee.trial_dir]).code == 0
+        assert job.wait().code == 9
+    assert len(read_run(trainee.trial_dir)["attempts"]) == 1
 
 
 def test_the_time_limit_holds_across_restarts(tmp_path):

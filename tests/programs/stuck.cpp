@@ -5,9 +5,13 @@
 #include <baton/baton.hpp>
 #include <baton/mpi.hpp>
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <atomic>
 #include <chrono>
 #include <csignal>
+#include <cstdlib>
 #include <memory>
 #include <span>
 #include <stdexcept>
@@ -28,6 +32,7 @@ constexpr auto kHangTimeout = 1s;
 constexpr auto kSlow = 2 * kHangTimeout;
 
 bool freezes_in_mpi = false;
+bool leaves = false;
 
 /// Once armed, it takes longer than the hang_timeout to open the next of the ranks' files.
 class SlowStorage final : public baton::detail::FileSystem {
@@ -94,6 +99,25 @@ void play(std::string_view scene) {
     std::vector<float> values(100000);
     freezes_in_mpi = session::get_world_rank() == 1;
     session::all_reduce(values, baton::Op::sum);
+  } else if (scene == "exit") {
+    if (session::get_world_rank() == 1) std::exit(0);
+    session::barrier();
+  } else if (scene == "fork") {
+    const pid_t child = ::fork();
+    if (child == 0) std::exit(0);
+    ::waitpid(child, nullptr, 0);
+  } else if (scene == "terminate_while_one_computes") {
+    if (session::get_world_rank() == 1) compute();
+    static_cast<void>(std::raise(SIGTERM));
+    session::barrier();
+  } else if (scene == "terminate_in_a_callback") {
+    const auto never = [](std::span<float>) {
+      static_cast<void>(std::raise(SIGTERM));
+      compute();
+    };
+    session::report({}, baton::State{}.per_rank("device", baton::external<float>(1, never, {})));
+  } else if (scene == "leave_between_fits") {
+    leaves = session::get_world_rank() == 1;
   } else if (scene == "deadlock_in_mpi") {
     wait_in_mpi();
   } else if (scene == "swallow_a_failure_and_sleep") {
@@ -127,5 +151,8 @@ int main(int argc, char** argv) {
   baton::RunConfig config{.storage = argv[1]};
   if (scene.starts_with("slow") || scene.starts_with("freeze")) config.hang_timeout = kHangTimeout;
   if (scene.starts_with("deadlock")) config.step_timeout = 1s;
-  return baton::fit(config, [&] { play(scene); }).exit_code();
+  if (scene.starts_with("terminate")) config.stop_timeout = 0s;
+  const int code = baton::fit(config, [&] { play(scene); }).exit_code();
+  if (scene != "leave_between_fits") return code;
+  return leaves ? 3 : baton::fit(config, [] {}).exit_code();
 }

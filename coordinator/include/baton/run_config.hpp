@@ -20,11 +20,14 @@ namespace baton {
 /// Names a checkpoint, by its path or as a Checkpoint. Empty for none.
 struct CheckpointPath {
   CheckpointPath() = default;
+  CheckpointPath(std::nullopt_t /*none*/) {}
   template <std::convertible_to<std::filesystem::path> Text>
   CheckpointPath(const Text& text) : path(text) {}
   CheckpointPath(const Checkpoint& checkpoint) : path(checkpoint.path()) {}
   CheckpointPath(const std::optional<Checkpoint>& checkpoint)
       : path(checkpoint ? checkpoint->path() : std::filesystem::path{}) {}
+
+  explicit operator bool() const { return !path.empty(); }
 
   std::filesystem::path path;
 };

@@ -8,8 +8,10 @@
 #include <random>
 #include <thread>
 
+#include "coordinator/src/supervisor_link.hpp"
 #include "core/src/files.hpp"
 #include "core/src/process.hpp"
+#include "session/src/signals.hpp"
 
 namespace baton::detail {
 namespace {
@@ -101,8 +103,11 @@ void Lease::renew() {
     renewed_ = now;
     // Listed, since NFS remembers for a while that a name it was asked for was not there.
     const auto names = file_system().list(file_.parent_path());
-    if (std::ranges::count(names, stop_request_path(file_).filename().string()) != 0)
-      is_asked_to_stop_ = true;
+    if (std::ranges::count(names, stop_request_path(file_).filename().string()) != 0 &&
+        !is_asked_to_stop_.exchange(true)) {
+      tell_supervisor({RunEvent::Kind::stop_command});
+      note_stop_command();
+    }
   } catch (const IoError&) {
     renewed_ = now - kSilenceOfTheDead;  // From now on `check_cheaply` looks for itself.
   }

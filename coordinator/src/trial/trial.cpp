@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <chrono>
 #include <ranges>
 #include <utility>
 
@@ -183,14 +184,24 @@ void Trial::record_attempt() {
 
 void Trial::record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint) {
   manager_.note_report(metrics, has_checkpoint);
-  lease_.check_cheaply();
-  if (!last_report_) {
-    run_patiently([this] {
+  const auto write = [&] {
+    lease_.check_cheaply();
+    if (!last_report_) {
       if (!is_recorded_) record_attempt();
       journal_.value().roll_back(has_own_checkpoints_ ? attempt_.start_iteration : 0);
-    });
+    }
+    const auto start = std::chrono::steady_clock::now();
+    journal_.value().append(iteration, attempt_.number, metrics);
+    journal_is_slow_ = journal_is_slow_ ||
+                       std::chrono::steady_clock::now() - start > std::chrono::milliseconds{500};
+  };
+  // Waiting patiently costs several times a report, so it is kept for storage that has shown a
+  // need.
+  if (!last_report_ || journal_is_slow_) {
+    run_patiently(write);
+  } else {
+    write();
   }
-  journal_.value().append(iteration, attempt_.number, metrics);
   last_report_ = metrics;
   attempt_.end_iteration = iteration;
 }

@@ -73,6 +73,7 @@ class Trial {
   std::vector<std::pair<Path, std::string>> damaged_;
   Attempt attempt_;
   bool is_recorded_ = false;
+  bool journal_is_slow_ = false;
   std::optional<Journal> journal_;
   std::optional<Metrics> last_report_;
 };

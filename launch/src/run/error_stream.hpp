@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "coordinator/src/supervisor_link.hpp"
 
@@ -11,8 +12,12 @@ namespace baton::launch {
 
 /// What rank 0 has told of one launch.
 struct News {
-  bool entered_fit = false;
-  bool saved = false;
+  /// A checkpoint's iteration, after the number of the `fit` that saved it.
+  using Progress = std::pair<int, std::int64_t>;
+
+  int fits = 0;                     ///< That have been entered.
+  std::optional<Progress> saved{};  ///< The first checkpoint of the last `fit` that has one.
+  bool has_stop_command = false;
   std::optional<detail::RunEvent> ending{};  ///< Of the last `fit`, if that has ended.
 };
 
@@ -26,6 +31,9 @@ class ErrorStream {
   std::string feed(std::string_view bytes);
   /// Returns what is held back, once the stream has gone quiet.
   std::string flush();
+
+  /// Takes in a line that may have a message of rank 0's. Returns where that starts, if it has.
+  std::optional<std::size_t> take_event(std::string_view line);
 
   [[nodiscard]] bool holds_text() const { return !partial_.empty() || banner_ == Banner::maybe; }
   [[nodiscard]] const News& news() const { return news_; }

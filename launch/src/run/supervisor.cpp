@@ -7,6 +7,8 @@
 
 #include <cstdio>
 #include <cstring>
+#include <fstream>
+#include <utility>
 
 #include "core/src/process.hpp"
 #include "launch/src/program_path.hpp"
@@ -26,6 +28,8 @@ using Clock = std::chrono::steady_clock;
 /// How long a job that has not reached `fit` gets to do so after a stop request. It has nothing to
 /// save.
 constexpr auto kStartUpGrace = 3s;
+/// The same, for a program that goes on after `fit` has returned.
+constexpr auto kWindDownGrace = 10s;
 /// How long a launcher gets to take its ranks down.
 constexpr auto kLauncherGrace = 5s;
 
@@ -57,10 +61,11 @@ class Supervisor {
     RestartPolicy policy{options_.max_restarts};
     while (true) {
       const auto [code, news] = launch_once();
-      has_saved_ = has_saved_ || news.saved;
+      // A job that starts over each time saves, but gets no further.
+      const bool went_further = news.saved && news.saved != std::exchange(last_saved_, news.saved);
       if (const auto final_code = settled_exit_code(code, news)) return *final_code;
 
-      const RestartPolicy::Decision decision = policy.after_failure(news.saved);
+      const RestartPolicy::Decision decision = policy.after_failure(went_further);
       if (!decision.delay) {
         say(Style::bad,
             fmt::format("{}. Giving up, since {}.", describe_failure(code), decision.why_not));
@@ -85,37 +90,53 @@ class Supervisor {
   };
 
   [[nodiscard]] int stop_code() const {
-    return has_saved_ ? EX_TEMPFAIL : options_.unsaved_exit_code;
+    return last_saved_ ? EX_TEMPFAIL : options_.unsaved_exit_code;
   }
 
   /// Nothing for a failure that a restart may cure. Rank 0's word counts for more than the
   /// launcher's, which may be that of a rank that it killed on the way out.
   [[nodiscard]] std::optional<int> settled_exit_code(int code, const News& news) const {
     if (code == 0 && !killed_) return 0;
-    if (news.ending && news.ending->status == Status::preempted) {
-      return news.ending->by_baton_stop ? options_.stopped_exit_code : stop_code();
-    }
+    if (news.has_stop_command)
+      return news.ending && news.ending->status == Status::failed ? 1 : options_.stopped_exit_code;
+    if (news.ending && news.ending->status == Status::preempted) return stop_code();
     if (code == 2 || (news.ending && news.ending->status == Status::refused)) return 2;
-    if (code == EX_TEMPFAIL) return stop_code();
+    // With no word from rank 0, it may well have saved.
+    if (code == EX_TEMPFAIL) return news.fits > 0 ? stop_code() : code;
     if (!requested_at_) return std::nullopt;
     if (news.ending && news.ending->status == Status::failed) return 1;
-    say(Style::warning, "stopped without a new checkpoint. Run it again to go on.");
+    say(Style::warning, news.ending
+                            ? "stopped the program after its last fit. Run it again to go on."
+                            : "stopped without a new checkpoint. Run it again to go on.");
     return stop_code();
   }
 
   Outcome launch_once() {
     const ScratchFolder scratch;
+    std::ifstream events;
+    if (!scratch.path().empty()) {
+      const std::string& path = variables_[detail::kSupervisorFileVariable] =
+          scratch.path() / "events";
+      std::ofstream{path}.close();
+      events.open(path);
+    }
     Child child{launch_command(launcher_, options_, variables_, scratch.path(), program_)};
     ErrorStream errors{token_};
+    const auto read_events = [&] {
+      for (std::string line; std::getline(events, line);) errors.take_event(line);
+      events.clear();
+    };
     std::optional<int> code;
     while (!code) {
       const bool is_busy = errors.holds_text() || requested_at_;
       take_signals(child.error_pipe(), is_busy ? 50ms : 10s);
       const std::string bytes = child.read_errors();
+      read_events();
       show(bytes.empty() ? errors.flush() : errors.feed(bytes));
       if (requested_at_) press_for_stop(child, errors.news());
       code = child.exit_code();
     }
+    read_events();
     // A process that is left behind may write for ever, so only what the pipe can hold is read.
     for (int i = 0; i < 16; ++i) show(errors.feed(child.read_errors()));
     show(errors.flush());
@@ -141,16 +162,20 @@ class Supervisor {
   /// They are sent again and again, since ranks ignore them outside `fit`.
   void press_for_stop(const Child& child, const News& news) {
     const auto now = Clock::now();
+    const bool is_in_fit = news.fits > 0 && !news.ending;
+    if (is_in_fit) outside_fit_since_.reset();
+    if (!is_in_fit && !outside_fit_since_) outside_fit_since_ = now;
+    const bool is_overdue = !is_in_fit && now - outside_fit_since_.value_or(now) >
+                                              (news.ending ? kWindDownGrace : kStartUpGrace);
     if (killed_) {
       if (now - *killed_ > kLauncherGrace) child.signal(SIGKILL);
-    } else if (must_quit_ ||
-               (!news.entered_fit && is_urgent_ && now - *requested_at_ > kStartUpGrace)) {
+    } else if (must_quit_ || (is_urgent_ && is_overdue)) {
       child.signal(SIGTERM);
       killed_ = now;
     } else if (now >= next_signal_ && !news.ending) {
       // Hydra forwards only the first of the two.
       child.signal(is_urgent_ && launcher_.kind != Launcher::Kind::hydra ? SIGUSR2 : SIGUSR1);
-      next_signal_ = now + (news.entered_fit ? 2s : 100ms);
+      next_signal_ = now + (is_in_fit ? 2s : 100ms);
     }
   }
 
@@ -164,7 +189,8 @@ class Supervisor {
   std::optional<Clock::time_point> requested_at_;
   bool is_urgent_ = false;  ///< The stop_timeout runs.
   bool must_quit_ = false;
-  bool has_saved_ = false;
+  std::optional<News::Progress> last_saved_;
+  std::optional<Clock::time_point> outside_fit_since_;
   Clock::time_point next_signal_;
   std::optional<Clock::time_point> killed_;
 };

@@ -2,11 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <cstdlib>
 #include <ranges>
 #include <utility>
 
 #include "session/src/channel/links.hpp"
 #include "session/src/channel/messages.hpp"
+#include "session/src/channel/process_exit.hpp"
 
 namespace baton::detail {
 
@@ -41,9 +43,18 @@ Channel::Channel(const Timeouts& timeouts)
   set_timeouts(timeouts);
   roster_ = ask(*this, {Call::Kind::start}, Member::self(transport_->node_leader()), Roster::of);
   watchdog_.set_roster(roster_);
+  set_early_exit_handler([this](int code) {
+    const int exit_code = code == 0 ? 1 : code;  // The run has not finished.
+    watchdog_.last_words(
+        {Ending::Kind::failed, fmt::format("{} called exit({}) inside fit{}",
+                                           roster_.name(place_.rank), code, watchdog_.when())},
+        exit_code);
+    std::_Exit(exit_code);
+  });
 }
 
 Channel::~Channel() {
+  set_early_exit_handler({});
   set_pulse(nullptr);
   set_current_place({});
 }

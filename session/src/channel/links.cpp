@@ -110,8 +110,12 @@ void Links::check_on(int peer, Seconds waited) {
   if (tree_.parent < 0) answer_alarms();
   if (urgent_ && urgent_for_ > kAgreementTime) give_up(*urgent_);
 
-  const Seconds limit =
-      peer_is_excused_ ? std::max<Seconds>(10 * hang_timeout_, 10min) : hang_timeout_;
+  if (const auto stop = watchdog_.overdue_stop(peer, waited)) {
+    watchdog_.last_words(*stop, stop->exit_code());
+    transport_.abort(stop->exit_code());
+  }
+
+  const Seconds limit = peer_is_excused_ ? Timeouts{hang_timeout_}.callback() : hang_timeout_;
   if (hang_timeout_ > 0s && waited > limit) {
     // If a blocking call holds the peer, the rank that it waits for is the one to name.
     give_up({Ending::Kind::failed,
@@ -125,18 +129,19 @@ void Links::beat() {
   const auto before_excuse = std::exchange(phase_before_excuse_, std::nullopt);
   if (before_excuse) watchdog_.enter(*before_excuse);
   if (watchdog_.phase() != Watchdog::Phase::unwinding) watchdog_.note_progress();
-  if (before_excuse || Clock::now() - last_beat_ > hang_timeout_ / 4) tell_neighbours(kBeat);
+  // Often enough for an overdue stop too, which waits only seconds for a silent rank.
+  const Seconds period = hang_timeout_ > 0s ? std::min<Seconds>(hang_timeout_ / 4, 1s) : 1s;
+  if (before_excuse || Clock::now() - last_beat_ > period) tell_neighbours(kBeat);
 }
 
 void Links::excuse() {
   if (watchdog_.phase() == Watchdog::Phase::unwinding) return;
   if (!phase_before_excuse_) phase_before_excuse_ = watchdog_.phase();
-  watchdog_.enter(Watchdog::Phase::baton);
+  watchdog_.enter(Watchdog::Phase::callback);
   tell_neighbours(kExcuse);
 }
 
 void Links::tell_neighbours(const Header& header) {
-  if (hang_timeout_ == 0s) return;
   last_beat_ = Clock::now();
   // Each of these is followed by a message to the same rank, so none is left unread at the end.
   const ByteView bytes = std::as_bytes(std::span{&header, 1});

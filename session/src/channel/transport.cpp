@@ -4,14 +4,13 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
 #include <cstdlib>
 #include <functional>
 #include <numeric>
 
 #include "core/src/element.hpp"
 #include "core/src/process.hpp"
-#include "session/src/signals.hpp"
+#include "session/src/channel/process_exit.hpp"
 
 namespace baton::detail {
 namespace {
@@ -79,10 +78,6 @@ bool has_launcher() {
 }
 
 void finalize_mpi() {
-  // A scheduler's second signal must not replace the exit code of a run that has already stopped.
-  ignore_stop_signals();
-  // Once one rank has exited with a code other than 0, the launcher may kill this one.
-  static_cast<void>(std::fflush(nullptr));
   int finalized = 0;
   MPI_Finalized(&finalized);
   if (finalized == 0) MPI_Finalize();
@@ -109,7 +104,7 @@ void Transport::start_mpi() {
   int provided = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
   for (const char* name : borrowed) ::unsetenv(name);
-  if (std::atexit(finalize_mpi) != 0) throw Error("cannot arrange to finalize MPI at exit");
+  finalize_at_exit(finalize_mpi);
 }
 
 Transport::Transport() {

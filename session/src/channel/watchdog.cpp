@@ -90,7 +90,7 @@ void Watchdog::tick() {
   }
   const std::uint64_t progress = progress_.load(std::memory_order_relaxed);
   idle_ = std::exchange(seen_progress_, progress) == progress ? idle_ + lap : 0s;
-  if (received_signals().terminate) since_terminate_ += lap;
+  if (received_signals().terminate) since_terminate_ = since_terminate_.load() + lap;
 
   if (const auto ending = diagnose()) {
     last_words(*ending, ending->exit_code());
@@ -109,7 +109,17 @@ std::optional<Ending> Watchdog::diagnose() const {
   if (idle_ == 0s) return std::nullopt;
 
   const std::string self = roster_.name(place.rank);
-  if (phase() == Phase::mpi) return diagnose_mpi_call(self);
+  if (phase() == Phase::mpi) {
+    const auto hang = diagnose_mpi_call(self);
+    return hang ? hang : diagnose_stop(place.rank, idle_);
+  }
+  if (phase() == Phase::callback) {
+    if (timeouts_.hang == 0s || idle_ < timeouts_.callback())
+      return diagnose_stop(place.rank, idle_);
+    return Ending{Ending::Kind::failed,
+                  fmt::format("{} has been in a callback of its State for {:.0f} s{}", self,
+                              idle_.count(), when())};
+  }
   if (phase() == Phase::unwinding) {
     const bool is_stop = standing_.kind == Ending::Kind::stopped;
     if (idle_ < (is_stop ? timeouts_.stop + kStopGrace : kFailureGrace)) return std::nullopt;
@@ -126,13 +136,24 @@ std::optional<Ending> Watchdog::diagnose() const {
                               stopped ? roster_.name(*stopped) : self, timeouts_.step.count(),
                               name_of(call_), when())};
   }
-  if (since_terminate_ > timeouts_.stop + kStopGrace && idle_ > kStopGrace) {
-    return Ending{Ending::Kind::stopped,
-                  fmt::format("stopped without a checkpoint: {} made no collective call within the "
-                              "stop_timeout of {:g} s{}",
-                              self, timeouts_.stop.count(), when())};
-  }
-  return std::nullopt;
+  return diagnose_stop(place.rank, idle_);
+}
+
+std::optional<Ending> Watchdog::overdue_stop(int rank, Seconds silent) const {
+  if (silent < kStopGrace) return std::nullopt;
+  const std::scoped_lock lock{mutex_};
+  return diagnose_stop(rank, silent);
+}
+
+std::optional<Ending> Watchdog::diagnose_stop(int rank, Seconds silent) const {
+  if (since_terminate_.load() < timeouts_.stop + kStopGrace || silent < kStopGrace)
+    return std::nullopt;
+  return Ending{
+      Ending::Kind::stopped,
+      fmt::format(
+          "stopped without a checkpoint: {} reached none within the stop_timeout of {:g} s{}",
+          roster_.name(roster_.find_stopped_rank().value_or(rank)), timeouts_.stop.count(),
+          when())};
 }
 
 std::optional<Ending> Watchdog::diagnose_mpi_call(const std::string& self) const {

@@ -2,6 +2,7 @@
 
 #include <baton/checkpoint_config.hpp>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -20,6 +21,11 @@ struct Timeouts {
   Seconds hang{};  ///< Zero: none.
   Seconds step{};  ///< Zero: none.
   Seconds stop{};
+
+  /// For the program's callbacks in a save or a restore, which cannot give signs of life.
+  [[nodiscard]] Seconds callback() const {
+    return hang == Seconds{} ? hang : std::max<Seconds>(10 * hang, std::chrono::minutes{10});
+  }
 };
 
 /// Time that a process has really had. A gap, as when a scheduler suspends the whole job, counts
@@ -41,6 +47,7 @@ class Watchdog {
   enum class Phase : std::uint8_t {
     baton,      ///< In Baton's own waits, which watch themselves.
     mpi,        ///< In a blocking MPI call of Baton's.
+    callback,   ///< In the program's part of a save or a restore.
     program,    ///< In `train`.
     unwinding,  ///< In `train`, after a stop or a failure was thrown.
   };
@@ -73,6 +80,9 @@ class Watchdog {
   /// Starts the time that `train` has to unwind.
   void expect_unwinding(const Ending& ending);
 
+  /// The ending for a rank that has been `silent` so long, if a stop is overdue by now.
+  [[nodiscard]] std::optional<Ending> overdue_stop(int rank, Seconds silent) const;
+
   /// Records and prints why the job is about to be aborted. From then on, the process exits with
   /// `exit_code` within seconds whatever the caller does. Safe from any thread.
   void last_words(const Ending& ending, int exit_code);
@@ -80,12 +90,14 @@ class Watchdog {
  private:
   void tick();
   [[nodiscard]] std::optional<Ending> diagnose() const;
+  [[nodiscard]] std::optional<Ending> diagnose_stop(int rank, Seconds silent) const;
   [[nodiscard]] std::optional<Ending> diagnose_mpi_call(const std::string& self) const;
 
   std::atomic<Phase> phase_ = Phase::mpi;
   std::atomic<std::uint64_t> progress_ = 0;
   std::atomic<Call::Kind> call_ = Call::Kind::start;
   std::atomic<std::int64_t> iteration_ = 0;
+  std::atomic<Seconds> since_terminate_{};
   std::atomic<int> exit_code_ = 0;
 
   mutable std::mutex mutex_;
@@ -98,7 +110,6 @@ class Watchdog {
   Stopwatch stopwatch_;
   std::uint64_t seen_progress_ = 0;
   Seconds idle_{};
-  Seconds since_terminate_{};
   Seconds since_last_words_{};
   int launcher_;
   Ticker ticker_;

@@ -255,4 +255,16 @@ std::string move_directories(Channel& channel, const RunContext& run, const Path
       .run();
 }
 
+std::string rescue_files(const Path& staging, const Path& trial_dir) {
+  const Path refuge = trial_dir / "unsaved_files";
+  try {
+    if (!path_exists(staging / kFilesFolder)) return {};
+    remove_tree(refuge);
+    file_system().rename(staging / kFilesFolder, refuge);
+  } catch (const IoError&) {
+    return {};
+  }
+  return fmt::format(" The files that were reported are in {}.", refuge.string());
+}
+
 }  // namespace baton::detail

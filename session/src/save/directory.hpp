@@ -18,4 +18,8 @@ namespace baton::detail {
 std::string move_directories(Channel& channel, const RunContext& run, const Path& staging,
                              const std::optional<Checkpoint>& own);
 
+/// After a failed save, moves those files to the trial's unsaved_files, in place of an earlier
+/// save's. Returns a sentence that says so, after a space, or nothing if that has failed too.
+std::string rescue_files(const Path& staging, const Path& trial_dir);
+
 }  // namespace baton::detail

@@ -59,6 +59,7 @@ void Saver::begin(const Summary& summary) {
       .summary = {summary.iteration, summary.world_size, summary.attempt, summary.trial_id}};
   gathered_.clear();
   cancelled_ = false;
+  holds_only_copy_ = false;
 }
 
 void Saver::save(const Summary& summary, const State& state) {
@@ -153,6 +154,7 @@ std::string Saver::relay_rank_files(const std::vector<int>& ranks) {
 }
 
 void Saver::launch(std::string failure) {
+  holds_only_copy_ = state_file_.summary.has_files && failure.empty();
   const bool writes = channel_.is_root() || !rank_file_.payloads.empty();
   if (writes && !hdf5_is_thread_safe()) {
     run_excused([this] {
@@ -219,8 +221,11 @@ void Saver::settle(Call::Kind call) {
     // commits only a whole checkpoint, so if it did, the save has not failed.
     const std::string at_root = await_own_part();
     failure = at_root.empty() ? "" : first_text({failure, at_root});
-    if (!failure.empty())
-      get_patiently(writer_.submit([this] { controller_->discard_failed_save(); }));
+    if (failure.empty()) return failure;
+    get_patiently(writer_.submit([&] {
+      if (holds_only_copy_) failure += rescue_files(staging_, run_.trial_dir);
+      controller_->discard_failed_save();
+    }));
     return failure;
   });
   is_in_flight_ = false;

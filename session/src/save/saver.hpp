@@ -80,6 +80,7 @@ class Saver {
 
   std::chrono::steady_clock::time_point began_;
   bool is_in_flight_ = false;
+  bool holds_only_copy_ = false;  ///< Of files that the program has reported.
   std::future<void> own_part_;
   std::atomic<bool> failed_here_ = false;
   std::atomic<bool> cancelled_ = false;

@@ -39,5 +39,12 @@ TEST_F(Stopping, PassesOrdinaryHandlersAndPutsTheProgramsSignalHandlersBack) {
   }
 }
 
+TEST_F(Stopping, ASignalThatComesTooLateForOneFitStopsTheNext) {
+  finish([] {
+    if (rank() == 0) static_cast<void>(std::raise(SIGTERM));
+  });
+  EXPECT_EQ(fit(config, [] { session::report({}, State{}); }).exit_code(), 75);
+}
+
 }  // namespace
 }  // namespace baton::testing

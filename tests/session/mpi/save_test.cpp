@@ -140,6 +140,9 @@ std::int64_t resident_bytes() {
 }
 
 TEST_F(Saves, TwoHundredBackToBackKeepMemoryFlat) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "a sanitizer holds on to freed memory";
+#endif
   config.checkpoints.keep = 1;
   finish([] {
     std::vector<char> own(std::size_t{1} << 20);

@@ -10,6 +10,7 @@ struct Flags {
   int epochs = 12;
   int checkpoint_every = 250;
   int seed = 0;
+  bool reproducible = false;
 };
 
 /// Exits instead of returning: with 0 after --help, and with 2 for a bad flag. One rank prints.

@@ -18,6 +18,7 @@ namespace session = baton::session;
 namespace {
 
 constexpr int kBatchSize = 128;  // Over all ranks.
+constexpr int kMicroSize = 16;   // With --reproducible: the images that are always summed together.
 constexpr int kHeldOut = 5000;   // Training images that only choose the best checkpoint.
 constexpr double kFirstRate = 2e-3;
 constexpr double kRateDecay = 0.8;
@@ -46,6 +47,25 @@ Images images_of(const baton::Batch& batch) {
     throw baton::Refusal{"--data must hold images of 28 by 28 pixels, with labels from 0 to 9"};
   }
   return images;
+}
+
+/// Sets the network's gradient to that of the whole batch, and returns this rank's mean loss.
+double backward(Network& network, const baton::Batch& batch) {
+  const double loss = network.backward(images_of(batch), batch.global_size());
+  session::all_reduce(network.gradient(), baton::Op::sum);
+  return loss;
+}
+
+/// The same, but every addition is made in an order that the number of ranks has no say in.
+double backward(Network& network, const baton::Batch& batch, baton::ReproducibleSum<float>& sum) {
+  double loss = 0;
+  for (const baton::Batch& micro : batch.micro_batches()) {
+    const double share = static_cast<double>(micro.size()) / static_cast<double>(batch.size());
+    loss += share * network.backward(images_of(micro), batch.global_size());
+    sum.add(micro.micro_index(), network.gradient());
+  }
+  sum.all_reduce(network.gradient());
+  return loss;
 }
 
 /// Each rank scores its own part of the dataset, and `report` combines the parts.
@@ -79,9 +99,12 @@ void train(const Flags& flags) {
 
   // After a resume, this starts at the batch that follows the checkpoint.
   baton::DatasetShard* shard = session::get_dataset_shard("train");
-  for (const auto& batch : shard->batches({.global_size = kBatchSize, .epochs = flags.epochs})) {
-    const double loss = network.backward(images_of(batch), batch.global_size());
-    session::all_reduce(network.gradient(), baton::Op::sum);
+  baton::ReproducibleSum<float> sum;
+  for (const auto& batch : shard->batches({.global_size = kBatchSize,
+                                           .epochs = flags.epochs,
+                                           .micro_size = flags.reproducible ? kMicroSize : 0})) {
+    const double loss =
+        flags.reproducible ? backward(network, batch, sum) : backward(network, batch);
     adam.step(network.parameters(), network.gradient(), learning_rate(batch.epoch()));
 
     baton::Metrics metrics{{"train/loss", baton::mean(loss, static_cast<double>(batch.size()))}};
@@ -110,6 +133,7 @@ int main(int argc, char** argv) {
   config.params = {{"batch_size", kBatchSize},
                    {"learning_rate", kFirstRate},
                    {"learning_rate_decay", kRateDecay},
+                   {"reproducible", flags.reproducible},
                    {"epochs", flags.epochs}};
   config.may_change = {"epochs"};
 

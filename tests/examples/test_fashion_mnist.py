@@ -141,6 +141,24 @@ def test_more_ranks_train_the_same_model_even_if_some_get_no_images(tmp_path, sm
         assert series(trial_of(tmp_path / "many"), key) == pytest.approx(expected, abs=tolerance)
 
 
+def test_reproducible_weights_do_not_depend_on_the_ranks_of_any_attempt(tmp_path, small_data):
+    def weights(storage):
+        return {name: value.tobytes() for name, value in final_state(storage).items() if "model" in name}
+
+    def in_turn(storage, *flags):
+        for epochs, ranks in enumerate([1, 3, 2, 5], start=1):
+            words = command(storage, "--data", small_data, "--epochs", epochs, *flags)
+            assert run(words, ranks=ranks).code == 0
+        return weights(storage)
+
+    def alone(storage, *flags):
+        assert run(command(storage, "--data", small_data, "--epochs", 4, *flags)).code == 0
+        return weights(storage)
+
+    assert in_turn(tmp_path / "a", "--reproducible") == alone(tmp_path / "b", "--reproducible")
+    assert in_turn(tmp_path / "c") != alone(tmp_path / "d"), "the flag would not be needed"
+
+
 def refusal(words):
     """Runs on 3 ranks, checks that each exits with 2, and returns what they printed."""
     outcome = run(["sh", "-c", '"$@"; echo "exit $?"', "sh", *words], ranks=3)

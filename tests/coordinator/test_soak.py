@@ -24,13 +24,16 @@ OPTIONS = {"elements": 150_000, "save_every": 3, "keep": 2, "metric": "score"}
 NO_GRACE = ["--mca", "odls_base_sigkill_timeout", "0"]
 
 
-def kill_once(trainee, chance):
+def kill_once(trainee, chance, after_a_commit):
     """Returns the victim."""
     known = set(trainee.trial_dir.glob(".owner-*"))
+    saved = checkpoints(trainee.trial_dir).keys()
     command = trainee.command(steps=ENDLESS, **OPTIONS)
     with Job(command, ranks=RANKS, mpirun_options=NO_GRACE) as job:
         # From the moment that it takes the trial, so that its repairs are cut short too.
         job.wait_until(lambda: set(trainee.trial_dir.glob(".owner-*")) - known)
+        if after_a_commit:  # However slow the machine is, the run must get somewhere.
+            job.wait_until(lambda: checkpoints(trainee.trial_dir).keys() - saved)
         time.sleep(chance.expovariate(1 / 0.04))
         assert job.is_running(), job.output
         victim = chance.choice(["rank 0", "rank 1", "all ranks", "mpirun"])
@@ -51,8 +54,8 @@ def test_random_kills_change_nothing(tmp_path):
     chance = random.Random(SEED)
     victims = collections.Counter()
     in_a_save = latest = 0
-    for _ in range(KILLS):
-        victims[kill_once(trainee, chance)] += 1
+    for kill in range(KILLS):
+        victims[kill_once(trainee, chance, after_a_commit=kill % 4 == 3)] += 1
         in_a_save += any(trainee.trial_dir.glob("checkpoints/.*"))
         previous, latest = latest, max(checkpoints(trainee.trial_dir), default=0)
         assert latest >= previous

@@ -15,7 +15,7 @@
 namespace baton::detail {
 namespace {
 
-struct Part {
+struct JoinedPart {
   TablePtr table;
   std::int64_t begin;
   /// Where this table has each of the joined table's columns.
@@ -24,7 +24,7 @@ struct Part {
 
 class JoinedTable final : public Table {
  public:
-  JoinedTable(std::int64_t size, std::vector<Column> columns, std::vector<Part> parts)
+  JoinedTable(std::int64_t size, std::vector<Column> columns, std::vector<JoinedPart> parts)
       : Table(size, std::move(columns)), parts_(std::move(parts)) {}
 
   void read(std::size_t column, Rows rows, std::span<std::byte> into) const override {
@@ -33,7 +33,8 @@ class JoinedTable final : public Table {
     std::vector<std::int64_t> local;
     std::vector<std::byte> samples;
     for (auto next = sorted.begin(); next != sorted.end();) {
-      const Part& part = *std::prev(std::ranges::upper_bound(parts_, next->row, {}, &Part::begin));
+      const JoinedPart& part =
+          *std::prev(std::ranges::upper_bound(parts_, next->row, {}, &JoinedPart::begin));
       const std::span<const PlacedRow> own{
           next, std::ranges::lower_bound(next, sorted.end(), part.begin + part.table->size(), {},
                                          &PlacedRow::row)};
@@ -49,17 +50,17 @@ class JoinedTable final : public Table {
   }
 
   [[nodiscard]] bool reads_from_any_thread() const override {
-    return std::ranges::all_of(parts_, &Table::reads_from_any_thread, &Part::table);
+    return std::ranges::all_of(parts_, &Table::reads_from_any_thread, &JoinedPart::table);
   }
   [[nodiscard]] bool reads_storage() const override {
-    return std::ranges::any_of(parts_, &Table::reads_storage, &Part::table);
+    return std::ranges::any_of(parts_, &Table::reads_storage, &JoinedPart::table);
   }
   [[nodiscard]] std::string why_absent(std::string_view column) const override {
     return parts_.empty() ? "" : parts_.front().table->why_absent(column);
   }
 
  private:
-  std::vector<Part> parts_;
+  std::vector<JoinedPart> parts_;
 };
 
 [[noreturn]] void fail_to_join(std::string_view cause) {
@@ -100,7 +101,7 @@ std::vector<std::size_t> match_columns(const NamedTable& first, const NamedTable
 
 TablePtr join_tables(const std::vector<NamedTable>& parts) {
   if (parts.size() == 1) return parts.front().table;
-  std::vector<Part> filled;
+  std::vector<JoinedPart> filled;
   std::int64_t size = 0;
   for (const NamedTable& part : parts) {
     std::vector<std::size_t> columns = match_columns(parts.front(), part);

@@ -16,7 +16,7 @@ namespace {
 
 using Coordinates = std::vector<hsize_t>;
 
-constexpr std::string_view kInspect = "inspect its chunks";
+constexpr std::string_view kInspectChunks = "inspect its chunks";
 constexpr std::string_view kRead = "read it";
 
 Coordinates coordinates_of(const Extents& extents) { return {extents.begin(), extents.end()}; }
@@ -30,12 +30,12 @@ LruCache<const Hdf5Handle>& open_datasets() {
 /// In the order of writing. Throws Error if the library lacks one.
 std::vector<H5Z_filter_t> filters_of(hid_t creation) {
   std::vector<H5Z_filter_t> filters;
-  const auto count = static_cast<unsigned>(checked(H5Pget_nfilters(creation), kInspect));
+  const auto count = static_cast<unsigned>(checked(H5Pget_nfilters(creation), kInspectChunks));
   for (unsigned index = 0; index < count; ++index) {
     std::array<char, 64> name{};
     filters.push_back(checked(H5Pget_filter2(creation, index, nullptr, nullptr, nullptr,
                                              name.size() - 1, name.data(), nullptr),
-                              kInspect));
+                              kInspectChunks));
     if (H5Zfilter_avail(filters.back()) <= 0) {
       throw Error(fmt::format(
           "it needs the filter {} (number {}), which this HDF5 library lacks. Save it with "
@@ -61,7 +61,8 @@ Plan plan_for(const Hdf5Array& array) {
   if (H5Pget_layout(array.creation) != H5D_CHUNKED) return {page};
 
   Coordinates extents(page.size());
-  checked(H5Pget_chunk(array.creation, static_cast<int>(extents.size()), extents.data()), kInspect);
+  checked(H5Pget_chunk(array.creation, static_cast<int>(extents.size()), extents.data()),
+          kInspectChunks);
   const Extents shape{extents.begin(), extents.end()};
   const std::vector<H5Z_filter_t> filters = filters_of(array.creation);
   if (filters.empty() && std::equal(page.begin() + 1, page.end(), shape.begin() + 1)) return {page};
@@ -73,7 +74,7 @@ Plan plan_for(const Hdf5Array& array) {
         describe(array.column.type, shape)));
   }
   unsigned options = 0;  // The only one leaves the chunks at the edges unfiltered.
-  checked(H5Pget_chunk_opts(array.creation, &options), kInspect);
+  checked(H5Pget_chunk_opts(array.creation, &options), kInspectChunks);
   const bool is_usual = filters == std::vector{H5Z_FILTER_DEFLATE} ||
                         filters == std::vector{H5Z_FILTER_SHUFFLE, H5Z_FILTER_DEFLATE};
   return is_usual && options == 0 ? Plan{shape, filters} : Plan{shape};
@@ -96,9 +97,9 @@ class Hdf5ChunkTable final : public ChunkedTable {
         file_(array.path),
         entry_(array.entry),
         name_(array.name),
-        stored_type_(H5Tcopy(array.stored_type), kInspect),
+        stored_type_(H5Tcopy(array.stored_type), kInspectChunks),
         open_(open_datasets()) {
-    checked(H5is_library_threadsafe(&is_thread_safe_), kInspect);
+    checked(H5is_library_threadsafe(&is_thread_safe_), kInspectChunks);
   }
 
   [[nodiscard]] bool reads_from_any_thread() const override { return is_thread_safe_; }

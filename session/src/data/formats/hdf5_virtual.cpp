@@ -12,7 +12,7 @@
 namespace baton::detail {
 namespace {
 
-constexpr std::string_view kInspect = "inspect its sources";
+constexpr std::string_view kInspectSources = "inspect its sources";
 constexpr std::string_view kAdvice = "Open the sources themselves, or copy it to a plain dataset.";
 
 struct RowRange {
@@ -71,9 +71,9 @@ RowRange rows_of(hid_t selection, const Hdf5Array& array) {
 /// A source's name, in which HDF5 doubles each percent sign.
 template <typename Getter>
 std::string name_from(const Getter& get, hid_t creation, std::size_t index) {
-  std::string name(static_cast<std::size_t>(checked(get(creation, index, nullptr, 0), kInspect)),
-                   0);
-  checked(get(creation, index, name.data(), name.size() + 1), kInspect);
+  std::string name(
+      static_cast<std::size_t>(checked(get(creation, index, nullptr, 0), kInspectSources)), 0);
+  checked(get(creation, index, name.data(), name.size() + 1), kInspectSources);
   for (std::size_t at = name.find("%%"); at != std::string::npos; at = name.find("%%", at + 1)) {
     name.erase(at, 1);
   }
@@ -115,7 +115,7 @@ NamedTable open_mapping(const Hdf5Array& array, std::size_t index, std::int64_t 
   const std::string dataset = name_from(H5Pget_virtual_dsetname, array.creation, index);
   try {
     const Hdf5Array source{open_hdf5_file(locate(file, array.path)), dataset};
-    const Hdf5Handle selection{H5Pget_virtual_srcspace(array.creation, index), kInspect};
+    const Hdf5Handle selection{H5Pget_virtual_srcspace(array.creation, index), kInspectSources};
     return {file, open_source(array, source, selection, size)};
   } catch (const Error& error) {
     throw Error(fmt::format("it is virtual, and takes rows from {} in {}, but {}", quote(dataset),
@@ -128,10 +128,10 @@ NamedTable open_mapping(const Hdf5Array& array, std::size_t index, std::int64_t 
 TablePtr hdf5_virtual_table(const Hdf5Array& array) {
   if (array.size == 0) return memory_table(nullptr, 0, array.column);
   std::size_t count = 0;
-  checked(H5Pget_virtual_count(array.creation, &count), kInspect);
+  checked(H5Pget_virtual_count(array.creation, &count), kInspectSources);
   std::vector<std::pair<RowRange, std::size_t>> mappings;
   for (std::size_t index = 0; index < count; ++index) {
-    const Hdf5Handle selection{H5Pget_virtual_vspace(array.creation, index), kInspect};
+    const Hdf5Handle selection{H5Pget_virtual_vspace(array.creation, index), kInspectSources};
     if (H5Sget_select_npoints(selection) == 0) continue;
     mappings.emplace_back(rows_of(selection, array), index);
   }

@@ -9,7 +9,7 @@ namespace {
 using Kind = PythonLiteral::Kind;
 using Parsed = std::optional<PythonLiteral>;
 
-constexpr int kMostDepth = 32;
+constexpr int kDeepestLiteral = 32;
 
 class Parser {
  public:
@@ -40,7 +40,7 @@ class Parser {
   }
 
   Parsed value(int depth) {
-    if (depth > kMostDepth) return std::nullopt;
+    if (depth > kDeepestLiteral) return std::nullopt;
     if (take("(")) return items(Kind::sequence, ")", depth);
     if (take("[")) return items(Kind::sequence, "]", depth);
     if (take("{")) return items(Kind::dictionary, "}", depth);

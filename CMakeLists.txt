@@ -28,6 +28,7 @@ add_subdirectory(core)
 add_subdirectory(checkpoint)
 add_subdirectory(session)
 add_subdirectory(coordinator)
+add_subdirectory(worker)
 include(cmake/package.cmake)
 add_subdirectory(launch)
 

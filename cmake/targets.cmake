@@ -3,6 +3,9 @@ add_library(baton SHARED)
 add_library(baton::baton ALIAS baton)
 target_compile_features(baton PUBLIC cxx_std_20)
 target_link_libraries(baton PUBLIC MPI::MPI_CXX Boost::serialization)
+# <baton/baton.hpp> brings in every folder, and so belongs to none of them.
+target_include_directories(baton PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+install(DIRECTORY include/ TYPE INCLUDE)
 set_target_properties(baton PROPERTIES
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}

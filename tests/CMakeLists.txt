@@ -7,7 +7,7 @@ target_link_libraries(baton_test_support INTERFACE baton baton_private GTest::gm
 add_compile_options($<$<BOOL:$<FILTER:$<TARGET_PROPERTY:NAME>,INCLUDE,_test>>:-O0>)
 
 # Each folder's *_test.cpp files make one program, which needs no MPI start-up.
-foreach(folder core checkpoint session coordinator launch)
+foreach(folder core checkpoint session coordinator worker launch)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
   if(sources)
     add_executable(${folder}_test ${sources})

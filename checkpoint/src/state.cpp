@@ -76,6 +76,14 @@ State& State::add(std::string name, detail::StateEntry entry) {
   return *this;
 }
 
+State& State::include(const std::string& prefix, const State& other) {
+  check_name(prefix);
+  // A copy, since `other` may be this object.
+  for (auto& [name, entry] : std::map{other.entries_})
+    add(fmt::format("{}/{}", prefix, name), std::move(entry));
+  return *this;
+}
+
 namespace detail {
 
 std::string_view to_string(Sharing sharing) {

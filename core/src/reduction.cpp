@@ -15,6 +15,23 @@ namespace {
 
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
+/// Metrics hands out only const entries, to guard the order of its keys. Changing a value of one
+/// that is not const leaves that alone, and saves a search for each metric of each report.
+Metrics::Value& in_place(const Metrics::Value& value) { return const_cast<Metrics::Value&>(value); }
+
+const Reduced* find_reduced(const Metrics& metrics, const std::string& key) {
+  return metrics.contains(key) ? std::get_if<Reduced>(&metrics.at(key)) : nullptr;
+}
+
+std::string treatment(const Metrics& metrics, const std::string& key) {
+  constexpr std::array kNames{"mean", "sum", "min", "max"};
+  const Reduced* share = find_reduced(metrics, key);
+  if (share == nullptr) return "does not reduce it";
+  return fmt::format("reports its {}", kNames.at(static_cast<std::size_t>(share->kind)));
+}
+
+}  // namespace
+
 Reduced combine(const Reduced& a, const Reduced& b) {
   if (a.weight == 0) return b;
   if (b.weight == 0) return a;
@@ -34,23 +51,6 @@ Reduced combine(const Reduced& a, const Reduced& b) {
   const Wide total = (Wide{a.value} * a.weight) + (Wide{b.value} * b.weight);
   return {a.kind, static_cast<double>(total / (Wide{a.weight} + b.weight)), a.weight + b.weight};
 }
-
-/// Metrics hands out only const entries, to guard the order of its keys. Changing a value of one
-/// that is not const leaves that alone, and saves a search for each metric of each report.
-Metrics::Value& in_place(const Metrics::Value& value) { return const_cast<Metrics::Value&>(value); }
-
-const Reduced* find_reduced(const Metrics& metrics, const std::string& key) {
-  return metrics.contains(key) ? std::get_if<Reduced>(&metrics.at(key)) : nullptr;
-}
-
-std::string treatment(const Metrics& metrics, const std::string& key) {
-  constexpr std::array kNames{"mean", "sum", "min", "max"};
-  const Reduced* share = find_reduced(metrics, key);
-  if (share == nullptr) return "does not reduce it";
-  return fmt::format("reports its {}", kNames.at(static_cast<std::size_t>(share->kind)));
-}
-
-}  // namespace
 
 std::vector<std::string> keys_of(const Metrics& metrics) {
   std::vector<std::string> keys;

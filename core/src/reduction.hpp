@@ -7,6 +7,9 @@
 
 namespace baton::detail {
 
+/// Two shares of one kind as one. A share with a weight of 0 is left out.
+Reduced combine(const Reduced& a, const Reduced& b);
+
 std::vector<std::string> keys_of(const Metrics& metrics);
 
 /// Only the entries that are reduced over ranks.

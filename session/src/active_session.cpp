@@ -38,10 +38,7 @@ class ReportCargo final : public Cargo {
     merge_reduced(metrics_, rank_, unpack<Metrics>(body), child);
   }
   void write_up(std::string& out) override { pack(metrics_, out); }
-  void conclude(Flags flags) override {
-    metrics_ = resolve(std::move(metrics_));
-    record_(metrics_, flags);
-  }
+  void conclude(Flags flags) override { record_(metrics_, flags); }
   void write_down(std::string& out) override { pack(metrics_, out); }
   void read_down(std::string_view body) override { metrics_ = unpack<Metrics>(body); }
 
@@ -197,7 +194,8 @@ Summary Session::summary_for(const Metrics& metrics, bool has_files) {
 
 Metrics Session::report(const Metrics& metrics, const State* state,
                         const std::optional<Checkpoint>& files) {
-  const auto record = [&](const Metrics& reduced, Flags flags) {
+  const auto record = [&](Metrics& reduced, Flags flags) {
+    reduced = resolve(std::move(reduced));
     const bool saves = state != nullptr || has(flags, kHasFiles);
     if (saves && run_.checkpoint && !has(flags, kTookCheckpoint)) {
       throw Refusal(fmt::format(
@@ -232,6 +230,13 @@ Metrics Session::report(const Metrics& metrics, const State* state,
     }
   });
   return reduced;
+}
+
+Metrics Session::reduce(const Metrics& metrics) {
+  const auto keep = [](Metrics& /*reduced*/, Flags /*flags*/) {};
+  ReportCargo cargo{metrics, channel_.place().rank, keep};
+  collective([&](Channel& channel) { channel.meet({Call::Kind::reduce}, cargo); });
+  return cargo.take();
 }
 
 void Session::wait_for_checkpoint() {

@@ -39,6 +39,7 @@ class Session {
   // From the thread that runs `train`.
   Metrics report(const Metrics& metrics, const State* state,
                  const std::optional<Checkpoint>& files);
+  Metrics reduce(const Metrics& metrics);
   void wait_for_checkpoint();
 
   /// Runs one of the program's collective calls. What goes wrong in it ends the run on every rank,

@@ -183,6 +183,11 @@ Metrics report(const Metrics& metrics, const std::optional<Checkpoint>& checkpoi
   return report_any(metrics, nullptr, checkpoint);
 }
 
+Metrics reduce(const Metrics& metrics) {
+  Session* now = session_for_collective("reduce", kAsOneRank);
+  return now != nullptr ? now->reduce(metrics) : metrics;
+}
+
 void wait_for_checkpoint() {
   if (Session* now = session_for_collective("wait_for_checkpoint", "returns at once"))
     now->wait_for_checkpoint();

@@ -70,6 +70,11 @@ class State {
                                  .shape = std::move(shape.extents)});
   }
 
+  /// Adds all that `other` names, under `prefix/`.
+  State& include(const std::string& prefix, const State& other);
+
+  [[nodiscard]] bool empty() const { return entries_.empty(); }
+
  private:
   friend struct detail::StateAccess;
   State& add(std::string name, detail::StateEntry entry);

@@ -101,6 +101,10 @@ Metrics report(const Metrics& metrics, const State& state);
 /// files pass std::nullopt; if all do, there is no checkpoint.
 Metrics report(const Metrics& metrics, const std::optional<Checkpoint>& checkpoint);
 
+/// Combines metrics as `report` does, but reports nothing. Collective. A reduced entry stays a
+/// Reduced, with the weight of all ranks, so it can be combined further.
+Metrics reduce(const Metrics& metrics);
+
 /// Blocks until the last reported checkpoint is durable. Collective.
 /// Throws Error if writing it failed; older checkpoints are then untouched.
 void wait_for_checkpoint();

@@ -23,7 +23,8 @@ std::string_view name_of(Call::Kind kind) {
                               "barrier",
                               "the end of train",
                               "the end of fit",
-                              "ReproducibleSum::all_reduce"};
+                              "ReproducibleSum::all_reduce",
+                              "reduce"};
   return kNames.at(static_cast<std::size_t>(kind));
 }
 

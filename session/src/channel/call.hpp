@@ -23,6 +23,7 @@ struct Call {
     returned,
     finish,
     reproducible_sum,
+    reduce,
   };
 
   Kind kind{};

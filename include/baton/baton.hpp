@@ -8,8 +8,12 @@
 #include <baton/error.hpp>
 #include <baton/fit.hpp>
 #include <baton/metrics.hpp>
+#include <baton/progress_callback.hpp>
+#include <baton/report_checkpoint_callback.hpp>
 #include <baton/reproducible_sum.hpp>
 #include <baton/result.hpp>
 #include <baton/run_config.hpp>
+#include <baton/schedules.hpp>
 #include <baton/session.hpp>
 #include <baton/state.hpp>
+#include <baton/trainer.hpp>

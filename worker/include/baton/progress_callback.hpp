@@ -1,0 +1,9 @@
+#pragma once
+
+#include <baton/callback.hpp>
+
+namespace baton {
+
+class ProgressCallback final : public Callback {};
+
+}  // namespace baton

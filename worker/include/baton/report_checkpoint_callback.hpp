@@ -1,0 +1,77 @@
+#pragma once
+
+#include <baton/callback.hpp>
+
+#include <initializer_list>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace baton {
+
+/// One name or several: `"epoch_end"`, or `{"epoch_end", "train_end"}`.
+struct Names {
+  Names() = default;
+  Names(const char* name) : list{name} {}
+  Names(std::string name) : list{std::move(name)} {}
+  Names(std::initializer_list<std::string> names) : list(names) {}
+  Names(std::vector<std::string> names) : list(std::move(names)) {}
+
+  std::vector<std::string> list;
+};
+
+/// Which of the logs to report: all of them, one key, a list, or a map from new names to keys.
+struct MetricChoice {
+  MetricChoice() = default;
+  MetricChoice(const char* key) : keys{{key, key}} {}
+  MetricChoice(const std::string& key) : keys{{key, key}} {}
+  MetricChoice(std::initializer_list<std::string> list) : MetricChoice(std::vector(list)) {}
+  MetricChoice(const std::vector<std::string>& list) {
+    for (const std::string& key : list) keys.emplace(key, key);
+  }
+  MetricChoice(std::map<std::string, std::string> renamed) : keys(std::move(renamed)) {}
+
+  std::map<std::string, std::string> keys;  ///< Empty for all.
+};
+
+struct ReportCheckpointOptions {
+  /// A trigger is epoch, train_batch, test_batch, predict_batch, train, test or predict, followed
+  /// by _begin or _end. "test" is evaluation.
+  Names checkpoint_on = "epoch_end";
+  Names report_metrics_on = "epoch_end";
+  MetricChoice metrics{};
+};
+
+/// Reports the logs at some events, and saves at some. A checkpoint always carries the metrics.
+class ReportCheckpointCallback final : public Callback {
+ public:
+  /// Throws Refusal, listing the triggers, for a wrong one.
+  explicit ReportCheckpointCallback(ReportCheckpointOptions options = {});
+
+  void on_train_begin(Trainer& trainer) override { handle(trainer, "train_begin"); }
+  void on_train_end(Trainer& trainer) override;
+  void on_epoch_begin(Trainer& trainer) override { handle(trainer, "epoch_begin"); }
+  void on_epoch_end(Trainer& trainer) override { handle(trainer, "epoch_end"); }
+  void on_train_step_begin(Trainer& trainer) override { handle(trainer, "train_batch_begin"); }
+  void on_train_step_end(Trainer& trainer) override { handle(trainer, "train_batch_end"); }
+  void on_evaluate_begin(Trainer& trainer) override { handle(trainer, "test_begin"); }
+  void on_evaluate_end(Trainer& trainer) override { handle(trainer, "test_end"); }
+  void on_evaluate_step_begin(Trainer& trainer) override { handle(trainer, "test_batch_begin"); }
+  void on_evaluate_step_end(Trainer& trainer) override { handle(trainer, "test_batch_end"); }
+  void on_predict_begin(Trainer& trainer) override { handle(trainer, "predict_begin"); }
+  void on_predict_end(Trainer& trainer) override { handle(trainer, "predict_end"); }
+  void on_predict_step_begin(Trainer& trainer) override { handle(trainer, "predict_batch_begin"); }
+  void on_predict_step_end(Trainer& trainer) override { handle(trainer, "predict_batch_end"); }
+
+ private:
+  void handle(Trainer& trainer, std::string_view trigger);
+
+  ReportCheckpointOptions options_;
+  std::set<std::string> found_;
+  std::set<std::string> missed_;
+};
+
+}  // namespace baton

@@ -1,0 +1,53 @@
+#pragma once
+
+// From what steps return to what the logs show. A "tally" is a Metrics whose numbers are all
+// Reduced, so that it can be combined with others over ranks and over time.
+
+#include <baton/trainer.hpp>
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "worker/src/window.hpp"
+
+namespace baton::detail {
+
+/// A step's result as a tally, in which a plain number is a mean over `samples`.
+Metrics as_tally(const Metrics& result, std::int64_t samples);
+
+/// Text and booleans take the newer value. Throws Refusal if a key's kind of reduction changes.
+void add_tally(Metrics& total, const Metrics& more);
+
+/// Sets `<prefix>/<key><suffix>` in `logs` for each of the tally's keys, after the reducers.
+void log_tally(Metrics& logs, const Metrics& tally, const std::vector<Reducer>& reducers,
+               std::string_view prefix, std::string_view suffix = {});
+
+/// Whether `key` is `group`, or is nested under it.
+bool is_within(std::string_view key, std::string_view group);
+
+/// A window for each key within one of the `groups`.
+class Windows {
+ public:
+  Windows() = default;
+  Windows(std::vector<std::string> groups, std::int64_t length)
+      : groups_(std::move(groups)), length_(length) {}
+
+  /// Takes the tally of the step with this number, from 0, and returns that of the window.
+  Metrics push(std::int64_t step, const Metrics& tally);
+
+  /// Takes up stored values, of which it keeps the newest. `steps` are done.
+  void restore(const std::string& key, std::int64_t steps, const std::deque<Reduced>& values);
+  [[nodiscard]] const std::map<std::string, Window>& by_key() const { return windows_; }
+
+ private:
+  [[nodiscard]] bool follows(std::string_view key) const;
+
+  std::vector<std::string> groups_;
+  std::int64_t length_ = 1;
+  std::map<std::string, Window> windows_;
+};
+
+}  // namespace baton::detail

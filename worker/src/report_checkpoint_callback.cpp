@@ -1,0 +1,65 @@
+#include <baton/error.hpp>
+#include <baton/report_checkpoint_callback.hpp>
+#include <baton/session.hpp>
+#include <baton/trainer.hpp>
+
+#include <algorithm>
+
+#include "core/src/log.hpp"
+#include "core/src/reduction.hpp"
+#include "core/src/text.hpp"
+
+namespace baton {
+namespace {
+
+void check_triggers(std::string_view option, const Names& names) {
+  std::vector<std::string> triggers;
+  for (const char* stage :
+       {"epoch", "train_batch", "test_batch", "predict_batch", "train", "test", "predict"}) {
+    for (const char* end : {"_begin", "_end"}) triggers.push_back(std::string{stage} + end);
+  }
+  for (const std::string& name : names.list) {
+    if (std::ranges::count(triggers, name) == 0) {
+      throw Refusal(fmt::format("{} has the unknown trigger {}. The triggers are: {}", option,
+                                detail::quote(name), detail::quote_list(triggers)));
+    }
+  }
+}
+
+}  // namespace
+
+ReportCheckpointCallback::ReportCheckpointCallback(ReportCheckpointOptions options)
+    : options_(std::move(options)) {
+  check_triggers("checkpoint_on", options_.checkpoint_on);
+  check_triggers("report_metrics_on", options_.report_metrics_on);
+}
+
+void ReportCheckpointCallback::handle(Trainer& trainer, std::string_view trigger) {
+  const bool saves = std::ranges::count(options_.checkpoint_on.list, trigger) != 0;
+  if (!saves && std::ranges::count(options_.report_metrics_on.list, trigger) == 0) return;
+  if (saves) trainer.request_checkpoint();
+  if (options_.metrics.keys.empty()) {
+    trainer.request_logs();
+    return;
+  }
+  Metrics chosen;
+  for (const auto& [name, key] : options_.metrics.keys) {
+    const bool is_there = trainer.logs().contains(key);
+    if (is_there) chosen.set(name, trainer.logs().at(key));
+    (is_there ? found_ : missed_).insert(key);
+  }
+  trainer.request_report(chosen);
+}
+
+void ReportCheckpointCallback::on_train_end(Trainer& trainer) {
+  handle(trainer, "train_end");
+  // Only now is a key known to be wrong: one of evaluation is absent from most training steps.
+  for (const std::string& key : missed_) {
+    if (found_.contains(key) || session::get_world_rank() != 0) continue;
+    detail::log(detail::LogLevel::warning,
+                "no report of this attempt had the metric {}. The logs have: {}",
+                detail::quote(key), detail::quote_list(detail::keys_of(trainer.logs())));
+  }
+}
+
+}  // namespace baton

@@ -1,0 +1,261 @@
+#include "worker/src/trainer_loop.hpp"
+
+#include <baton/error.hpp>
+#include <baton/session.hpp>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+namespace baton::detail {
+namespace {
+
+DatasetShard& shard_named(const std::string& name) {
+  DatasetShard* shard = session::get_dataset_shard(name);
+  if (shard == nullptr)
+    throw Refusal("a Trainer must run inside baton::fit, with its data in RunConfig::datasets");
+  return *shard;
+}
+
+bool is_multiple(std::int64_t count, std::int64_t every) { return every > 0 && count % every == 0; }
+
+void erase_keys(Metrics& logs, const std::string& prefix, std::string_view suffix) {
+  Metrics rest;
+  for (const auto& [key, value] : logs) {
+    if (!is_within(key, prefix) || !key.ends_with(suffix)) rest.set(key, value);
+  }
+  logs = std::move(rest);
+}
+
+}  // namespace
+
+TrainerLoop::SweepKind TrainerLoop::evaluation() {
+  return {options.evaluations,
+          options.evaluate_step,
+          state.evaluation,
+          &Callback::on_evaluate_begin,
+          &Callback::on_evaluate_step_begin,
+          &Callback::on_evaluate_step_end,
+          &Callback::on_evaluate_end};
+}
+
+TrainerLoop::SweepKind TrainerLoop::prediction() {
+  return {options.predictions,
+          options.predict_step,
+          state.prediction,
+          &Callback::on_predict_begin,
+          &Callback::on_predict_step_begin,
+          &Callback::on_predict_step_end,
+          &Callback::on_predict_end};
+}
+
+void TrainerLoop::run() {
+  require_not_started("run");
+  has_started_ = true;
+  std::optional<BatchStream> stream;
+  if (options.train_step) stream = shard_named(options.dataset).batches(options.batches);
+  set_up(stream ? stream->steps_per_epoch() : 0);
+  announce(&Callback::on_setup_end);
+
+  if (!std::exchange(state.has_begun, true)) announce(&Callback::on_train_begin);
+  finish_what_is_due();
+  if (stream) train(*stream);
+
+  for (const SweepKind& kind : {evaluation(), prediction()})
+    schedule(kind, [](const Sweep&) { return true; });
+  finish_what_is_due();
+  if (!std::exchange(state.has_ended, true)) announce(&Callback::on_train_end, Saving::if_changed);
+}
+
+void TrainerLoop::train(BatchStream& stream) {
+  // A checkpoint counts a batch as done once it is looked at, so that waits for the step itself.
+  for (auto next = stream.begin(); !state.is_stopped && next != BatchStream::end();) {
+    state.has_ended = false;  // A higher limit extends a finished run.
+    if (!std::exchange(state.is_in_epoch, true)) {
+      state.position.epoch = state.next_epoch;
+      state.position.step_in_epoch = 0;
+      state.epoch_tally = {};
+      note_position();
+      announce(&Callback::on_epoch_begin);
+    } else if (!std::exchange(state.is_in_step, true)) {
+      announce(&Callback::on_train_step_begin);
+    } else {
+      take_step(*next);
+      ++next;
+      finish_what_is_due();
+    }
+  }
+}
+
+void TrainerLoop::take_step(const Batch& next) {
+  Metrics own;
+  const auto work_on = [&](const Batch& part) {
+    add_tally(own, as_tally(options.train_step(part), part.size()));
+  };
+  if (options.batches.micro_size > 0 && next.size() > 0) {
+    std::ranges::for_each(next.micro_batches(), work_on);
+  } else {
+    work_on(next);
+  }
+  state.logs = {};
+  optimizers.log_learning_rates(state.logs);
+  optimizers.step();
+
+  const Metrics tally = session::reduce(own);
+  Position& position = state.position;
+  log_tally(state.logs, tally, options.reducers, "train");
+  log_tally(state.logs, state.windows.push(position.step, tally), options.reducers, "train",
+            "/window");
+  add_tally(state.epoch_tally, tally);
+  if (next.ends_epoch())
+    log_tally(state.logs, state.epoch_tally, options.reducers, "train", "/epoch");
+
+  position.epoch = next.epoch();
+  ++position.step;
+  ++position.step_in_epoch;
+  note_position();
+  state.next_epoch = next.epoch() + 1;
+  state.is_in_step = false;
+  state.epoch_is_over = next.ends_epoch();
+  for (const SweepKind& kind : {evaluation(), prediction()}) {
+    schedule(kind, [&](const Sweep& one) {
+      return is_multiple(position.step, one.every_steps) ||
+             (next.ends_epoch() && is_multiple(state.next_epoch, one.every_epochs));
+    });
+  }
+  has_unsaved_work_ = true;
+  batch = &next;
+  announce(&Callback::on_train_step_end, Saving::if_asked_with_logs);
+}
+
+void TrainerLoop::schedule(const SweepKind& kind, const std::function<bool(const Sweep&)>& is_due) {
+  for (const Sweep& one : kind.sweeps) {
+    if (!is_due(one)) continue;
+    std::int64_t& last_step = kind.state.last_step.try_emplace(one.dataset, -1).first->second;
+    if (std::exchange(last_step, state.position.step) == state.position.step) continue;
+    kind.state.due.push_back(
+        {one.dataset, one.global_size > 0 ? one.global_size : options.batches.global_size});
+    state.has_ended = false;
+  }
+}
+
+void TrainerLoop::finish_what_is_due() {
+  sweep(evaluation());
+  sweep(prediction());
+  if (!std::exchange(state.epoch_is_over, false)) return;
+  state.is_in_epoch = false;
+  add_to_history();
+  announce(&Callback::on_epoch_end);
+}
+
+void TrainerLoop::sweep(const SweepKind& kind) {
+  SweepState& progress = kind.state;
+  // What a resumed program no longer asks for is dropped.
+  const auto is_dropped = [&](const SweepState::Due& due) {
+    return std::ranges::count(kind.sweeps, due.dataset, &Sweep::dataset) == 0;
+  };
+  if (!progress.due.empty() && is_dropped(progress.due[0])) {
+    progress = {
+        .due = progress.due, .has_begun = progress.has_begun, .last_step = progress.last_step};
+  }
+  std::erase_if(progress.due, is_dropped);
+  if (progress.due.empty() && !progress.has_begun) return;
+
+  if (!std::exchange(progress.has_begun, true)) announce(kind.begin);
+  while (!progress.due.empty()) sweep_dataset(kind);
+  progress.has_begun = false;
+  has_unsaved_work_ = true;
+  if (&progress == &state.evaluation) add_to_history();
+  announce(kind.end);
+}
+
+void TrainerLoop::sweep_dataset(const SweepKind& kind) {
+  SweepState& progress = kind.state;
+  const auto [dataset, global_size] = progress.due.front();
+  const BatchStream scan = shard_named(dataset).scan(global_size);
+  Position& position = state.position;
+  position.dataset = dataset;
+  position.batch = progress.batches_done;
+  position.batches = scan.steps_per_epoch();
+  // Training's own keys are not to be overwritten.
+  const std::string prefix = dataset == "train" ? "train/all" : dataset;
+
+  auto next = scan.begin();
+  for (std::int64_t i = 0; i < progress.batches_done && next != BatchStream::end(); ++i) ++next;
+  for (; next != BatchStream::end(); ++next) {
+    if (!std::exchange(progress.is_in_step, true)) announce(kind.step_begin);
+    const Metrics tally = session::reduce(as_tally(kind.step(*next), next->size()));
+    add_tally(progress.tally, tally);
+    log_tally(state.logs, tally, options.reducers, prefix, "/batch");
+    progress.is_in_step = false;
+    position.batch = ++progress.batches_done;
+    batch = &*next;
+    announce(kind.step_end, Saving::if_asked_with_position);
+  }
+  erase_keys(state.logs, prefix, "/batch");
+  log_tally(state.logs, std::exchange(progress.tally, {}), options.reducers, prefix);
+  progress.due.erase(progress.due.begin());
+  position.dataset.clear();
+  position.batch = position.batches = progress.batches_done = 0;
+}
+
+void TrainerLoop::note_position() {
+  state.logs.set("epoch", state.position.epoch);
+  state.logs.set("step", state.position.step);
+}
+
+void TrainerLoop::add_to_history() {
+  note_position();
+  if (!state.history.empty() && state.history.back().at("step") == state.logs.at("step"))
+    state.history.pop_back();
+  state.history.push_back(state.logs);
+}
+
+void TrainerLoop::announce(Hook hook, Saving saving) {
+  for (const auto& callback : callbacks) ((*callback).*hook)(trainer_);
+  batch = nullptr;
+
+  // This also brings the session's latest word on saving, at every event.
+  Requests own = std::exchange(requests, {});
+  std::array wanted{own.report.has_value(), own.logs, own.checkpoint, own.stop};
+  session::all_reduce(wanted, Op::max);
+  const auto [has_report, wants_logs, wants_checkpoint, wants_stop] = wanted;
+  if (wants_stop && !std::exchange(state.is_stopped, true)) has_unsaved_work_ = true;
+
+  const bool is_due = saving == Saving::if_changed
+                          ? has_unsaved_work_
+                          : saving != Saving::no && session::should_checkpoint();
+  const bool saves = wants_checkpoint || is_due;
+  if (!has_report && !wants_logs && !saves) return;
+
+  Metrics metrics;
+  if (wants_logs ||
+      (!has_report && (wants_checkpoint || saving != Saving::if_asked_with_position))) {
+    metrics = state.logs;
+  } else if (!has_report) {
+    // A stop in the middle of an evaluation adds nothing to any curve.
+    metrics = {{"epoch", state.position.epoch}, {"step", state.position.step}};
+  }
+  for (const auto& [key, value] : own.report.value_or(Metrics{})) metrics.set(key, value);
+  report(metrics, saves);
+}
+
+void TrainerLoop::report(const Metrics& metrics, bool saves) {
+  for (const auto& callback : callbacks) callback->on_log(trainer_, metrics);
+  if (!saves) {
+    session::report(metrics);
+    return;
+  }
+  for (const auto& callback : callbacks) callback->on_save(trainer_);
+  // A stop that those two hooks asked for must be in this checkpoint, or a resume would lose it.
+  std::array stops{requests.stop};
+  session::all_reduce(stops, Op::max);
+  state.is_stopped = state.is_stopped || stops[0];
+
+  state.learning_rates = optimizers.rates_by_name();
+  store(state, stored_);
+  session::report(metrics, parts_);
+  has_unsaved_work_ = false;
+}
+
+}  // namespace baton::detail

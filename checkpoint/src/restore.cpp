@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "checkpoint/src/entry_errors.hpp"
 #include "checkpoint/src/page_buffer.hpp"
 #include "checkpoint/src/state.hpp"
 #include "checkpoint/src/verified_file.hpp"
@@ -190,8 +191,10 @@ void fill(Reader& reader, const std::vector<Target>& targets) {
   run_excused([&] {
     for (const Target& target : targets) {
       const Binding& binding = *target.binding;
-      if (binding.decode) binding.decode(target.text);
-      if (binding.resize) binding.resize(static_cast<std::size_t>(target.count));
+      naming_entry("restore", *target.name, [&] {
+        if (binding.decode) binding.decode(target.text);
+        if (binding.resize) binding.resize(static_cast<std::size_t>(target.count));
+      });
     }
   });
   run_patiently([&] {
@@ -206,7 +209,8 @@ void fill(Reader& reader, const std::vector<Target>& targets) {
     if (!target.binding->copy_in) continue;
     const auto staged = buffer.take(target.count * size_of(target.binding->type));
     run_patiently([&] { reader.read(target, staged); });
-    run_excused([&] { target.binding->copy_in(staged); });
+    run_excused(
+        [&] { naming_entry("restore", *target.name, [&] { target.binding->copy_in(staged); }); });
   }
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "checkpoint/src/entry_errors.hpp"
 #include "checkpoint/src/state.hpp"
 #include "core/src/patience.hpp"
 #include "core/src/text.hpp"
@@ -144,12 +145,14 @@ void Snapshot::take(const State& state, Place place, bool share_replicated) {
       Part& part = parts[i];
       auto bytes = memory.subspan(static_cast<std::size_t>(offsets[i]),
                                   static_cast<std::size_t>(part.piece.bytes()));
-      if (part.binding->encode) {
-        bytes = std::as_writable_bytes(std::span{texts_.emplace_back(part.binding->encode())});
-        part.piece.count = std::ssize(bytes);
-      } else {
-        copy_array(part, bytes);
-      }
+      naming_entry("save", part.piece.name, [&] {
+        if (part.binding->encode) {
+          bytes = std::as_writable_bytes(std::span{texts_.emplace_back(part.binding->encode())});
+          part.piece.count = std::ssize(bytes);
+        } else {
+          copy_array(part, bytes);
+        }
+      });
       (part.in_rank_file ? for_rank_file_ : for_state_file_)
           .push_back({std::move(part.piece), bytes});
     }

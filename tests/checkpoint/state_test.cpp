@@ -270,5 +270,45 @@ TEST_F(States, NameAnObjectOfAnotherTypeAndChangeNothing) {
   EXPECT_THAT(complaint(1, "text"s), HasSubstr("int32 there, but string"));
 }
 
+TEST_F(States, IncludeAnothersEntriesUnderAPrefix) {
+  int value = 5;
+  const State inner = State{}.replicated("x", value);
+  State outer;
+  EXPECT_TRUE(outer.include("nothing", {}).empty());
+  outer.include("a/b", inner).include("again", outer);
+  EXPECT_THROW(outer.include("a/b", inner), Refusal);
+  EXPECT_THROW(outer.include("a/b/x", inner), Refusal);
+  EXPECT_THROW(outer.include("", inner), Refusal);
+
+  value = 6;
+  std::array<int, 2> found{};
+  writer_.save(outer).restore(
+      State{}.replicated("a/b/x", found[0]).replicated("again/a/b/x", found[1]));
+  EXPECT_THAT(found, Each(6));
+}
+
+/// It can be neither made nor copied, so a restore has no stand-in to try its text on.
+struct Fragile {
+  explicit Fragile(bool broken) : is_broken(broken) {}
+  Fragile(const Fragile&) = delete;
+  Fragile& operator=(const Fragile&) = delete;
+  ~Fragile() = default;
+
+  void serialize(auto& /*archive*/, unsigned /*version*/) const {
+    if (is_broken) throw Refusal("no way");
+  }
+  bool is_broken;
+};
+
+TEST_F(States, NameAnObjectWhoseSerializationThrows) {
+  Fragile fragile{false};
+  const State state = State{}.replicated("x", fragile);
+  const Checkpoint checkpoint = writer_.save(state);
+  fragile.is_broken = true;
+  const auto names_it = ::testing::ThrowsMessage<Refusal>(HasSubstr(R"(entry "x": no way)"));
+  EXPECT_THAT([&] { checkpoint.restore(state); }, names_it);
+  EXPECT_THAT([&] { writer_.save(state); }, names_it);
+}
+
 }  // namespace
 }  // namespace baton::testing

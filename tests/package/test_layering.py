@@ -71,6 +71,17 @@ def test_every_include_keeps_to_the_layers():
     assert [(*pair, why) for pair in includes if (why := fault(*pair))] == []
 
 
+def test_the_umbrella_header_has_every_public_header_that_is_not_opt_in():
+    by_name = {"baton/baton.hpp": SOURCE_DIR / "include/baton/baton.hpp"}
+    by_name |= {name: SOURCE_DIR / owner / "include" / name for name, owner in OWNERS.items()}
+
+    def brought_by(name):
+        included = set(re.findall(r"#include <(baton/.+)>", by_name[name].read_text()))
+        return included.union(*map(brought_by, included))
+
+    assert brought_by("baton/baton.hpp") == set(OWNERS) - set(OPT_IN)
+
+
 def test_every_folder_of_the_library_is_in_the_table():
     folders = {
         path.parent.name for kind in ("src", "include") for path in SOURCE_DIR.glob(f"*/{kind}")
@@ -94,7 +105,7 @@ def test_every_folder_of_the_library_is_in_the_table():
         ("checkpoint/include/baton/serialization.hpp", "hdf5.h"),
         ("core/include/baton/error.hpp", "spdlog/spdlog.h"),
         ("core/include/baton/error.hpp", "core/src/log.hpp"),
-        ("coordinator/include/baton/baton.hpp", "baton/mpi.hpp"),
+        ("coordinator/include/baton/fit.hpp", "baton/mpi.hpp"),
     ],
 )
 def test_a_breach_is_noticed(file, included):

@@ -89,6 +89,7 @@ void load_json(const Json& json, const StoredLoopState& stored, LoopState& state
   state.position.step = whole_number_at(json, "step");
   state.position.step_in_epoch = whole_number_at(json, "step_in_epoch");
   state.next_epoch = whole_number_at(json, "next_epoch");
+  state.trains = json.at("trains");
   state.has_begun = json.at("has_begun");
   state.is_in_epoch = json.at("is_in_epoch");
   state.is_in_step = json.at("is_in_step");
@@ -129,6 +130,7 @@ void store(const LoopState& state, StoredLoopState& stored) {
                            {"step", state.position.step},
                            {"step_in_epoch", state.position.step_in_epoch},
                            {"next_epoch", state.next_epoch},
+                           {"trains", state.trains},
                            {"has_begun", state.has_begun},
                            {"is_in_epoch", state.is_in_epoch},
                            {"is_in_step", state.is_in_step},

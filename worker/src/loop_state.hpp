@@ -30,6 +30,7 @@ struct SweepState {
 /// announced, and a checkpoint of that event goes on after it. It is the same on every rank.
 struct LoopState {
   Position position{};
+  bool trains = false;  ///< Whether the Trainer has a train_step.
   bool has_begun = false;
   bool is_in_epoch = false;
   bool is_in_step = false;

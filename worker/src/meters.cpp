@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "core/src/log.hpp"
 #include "core/src/reduction.hpp"
 #include "core/src/text.hpp"
 
@@ -77,6 +78,17 @@ Metrics Windows::push(std::int64_t step, const Metrics& tally) {
     if (const Reduced total = window.total(); total.weight > 0) totals.set(key, total);
   }
   return totals;
+}
+
+void Windows::warn_of_unused_groups() const {
+  for (const std::string& group : groups_) {
+    const auto is_inside = [&](const auto& entry) { return is_within(entry.first, group); };
+    if (std::ranges::any_of(windows_, is_inside)) continue;
+    log(LogLevel::warning,
+        "TrainerOptions::windowed has {}, which train_step never returned. Name the step's own "
+        "key, with no prefix.",
+        quote(group));
+  }
 }
 
 void Windows::restore(const std::string& key, std::int64_t steps,

@@ -38,6 +38,9 @@ class Windows {
   /// Takes the tally of the step with this number, from 0, and returns that of the window.
   Metrics push(std::int64_t step, const Metrics& tally);
 
+  /// Of those that no step has had a key in, which may be misspelt.
+  void warn_of_unused_groups() const;
+
   /// Takes up stored values, of which it keeps the newest. `steps` are done.
   void restore(const std::string& key, std::int64_t steps, const std::deque<Reduced>& values);
   [[nodiscard]] const std::map<std::string, Window>& by_key() const { return windows_; }

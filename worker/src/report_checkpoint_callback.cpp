@@ -34,6 +34,15 @@ ReportCheckpointCallback::ReportCheckpointCallback(ReportCheckpointOptions optio
   check_triggers("report_metrics_on", options_.report_metrics_on);
 }
 
+Metrics ReportCheckpointCallback::choose(const Metrics& logs) const {
+  if (options_.metrics.keys.empty()) return logs;
+  Metrics chosen;
+  for (const auto& [name, key] : options_.metrics.keys) {
+    if (logs.contains(key)) chosen.set(name, logs.at(key));
+  }
+  return chosen;
+}
+
 void ReportCheckpointCallback::handle(Trainer& trainer, std::string_view trigger) {
   const bool saves = std::ranges::count(options_.checkpoint_on.list, trigger) != 0;
   if (!saves && std::ranges::count(options_.report_metrics_on.list, trigger) == 0) return;
@@ -42,13 +51,11 @@ void ReportCheckpointCallback::handle(Trainer& trainer, std::string_view trigger
     trainer.request_logs();
     return;
   }
-  Metrics chosen;
   for (const auto& [name, key] : options_.metrics.keys) {
-    const bool is_there = trainer.logs().contains(key);
-    if (is_there) chosen.set(name, trainer.logs().at(key));
-    (is_there ? found_ : missed_).insert(key);
+    (trainer.logs().contains(key) ? found_ : missed_).insert(key);
   }
-  trainer.request_report(chosen);
+  if (const Metrics chosen = choose(trainer.logs()); !chosen.empty())
+    trainer.request_report(chosen);
 }
 
 void ReportCheckpointCallback::on_train_end(Trainer& trainer) {

@@ -4,7 +4,6 @@
 #include <baton/session.hpp>
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 namespace baton::detail {
@@ -59,7 +58,10 @@ void TrainerLoop::run() {
 
   if (!std::exchange(state.has_begun, true)) announce(&Callback::on_train_begin);
   finish_what_is_due();
+  const std::int64_t first_step = state.position.step;
   if (stream) train(*stream);
+  if (state.position.step > first_step && session::get_world_rank() == 0)
+    state.windows.warn_of_unused_groups();
 
   for (const SweepKind& kind : {evaluation(), prediction()})
     schedule(kind, [](const Sweep&) { return true; });
@@ -103,6 +105,10 @@ void TrainerLoop::take_step(const Batch& next) {
 
   const Metrics tally = session::reduce(own);
   Position& position = state.position;
+  if (next.epoch() != position.epoch) {  // A change of order has left out the rest of an epoch.
+    position.step_in_epoch = 0;
+    state.epoch_tally = {};
+  }
   log_tally(state.logs, tally, options.reducers, "train");
   log_tally(state.logs, state.windows.push(position.step, tally), options.reducers, "train",
             "/window");
@@ -209,53 +215,6 @@ void TrainerLoop::add_to_history() {
   if (!state.history.empty() && state.history.back().at("step") == state.logs.at("step"))
     state.history.pop_back();
   state.history.push_back(state.logs);
-}
-
-void TrainerLoop::announce(Hook hook, Saving saving) {
-  for (const auto& callback : callbacks) ((*callback).*hook)(trainer_);
-  batch = nullptr;
-
-  // This also brings the session's latest word on saving, at every event.
-  Requests own = std::exchange(requests, {});
-  std::array wanted{own.report.has_value(), own.logs, own.checkpoint, own.stop};
-  session::all_reduce(wanted, Op::max);
-  const auto [has_report, wants_logs, wants_checkpoint, wants_stop] = wanted;
-  if (wants_stop && !std::exchange(state.is_stopped, true)) has_unsaved_work_ = true;
-
-  const bool is_due = saving == Saving::if_changed
-                          ? has_unsaved_work_
-                          : saving != Saving::no && session::should_checkpoint();
-  const bool saves = wants_checkpoint || is_due;
-  if (!has_report && !wants_logs && !saves) return;
-
-  Metrics metrics;
-  if (wants_logs ||
-      (!has_report && (wants_checkpoint || saving != Saving::if_asked_with_position))) {
-    metrics = state.logs;
-  } else if (!has_report) {
-    // A stop in the middle of an evaluation adds nothing to any curve.
-    metrics = {{"epoch", state.position.epoch}, {"step", state.position.step}};
-  }
-  for (const auto& [key, value] : own.report.value_or(Metrics{})) metrics.set(key, value);
-  report(metrics, saves);
-}
-
-void TrainerLoop::report(const Metrics& metrics, bool saves) {
-  for (const auto& callback : callbacks) callback->on_log(trainer_, metrics);
-  if (!saves) {
-    session::report(metrics);
-    return;
-  }
-  for (const auto& callback : callbacks) callback->on_save(trainer_);
-  // A stop that those two hooks asked for must be in this checkpoint, or a resume would lose it.
-  std::array stops{requests.stop};
-  session::all_reduce(stops, Op::max);
-  state.is_stopped = state.is_stopped || stops[0];
-
-  state.learning_rates = optimizers.rates_by_name();
-  store(state, stored_);
-  session::report(metrics, parts_);
-  has_unsaved_work_ = false;
 }
 
 }  // namespace baton::detail

@@ -71,6 +71,8 @@ class TrainerLoop {
   void add_to_history();
 
   void announce(Hook hook, Saving saving = Saving::no);
+  /// For a checkpoint whose event has no report.
+  [[nodiscard]] Metrics chosen_logs() const;
   void report(const Metrics& metrics, bool saves);
 
   Trainer& trainer_;

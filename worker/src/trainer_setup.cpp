@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "core/src/text.hpp"
 #include "worker/src/trainer_loop.hpp"
@@ -104,6 +105,13 @@ void TrainerLoop::set_up(std::int64_t steps_per_epoch) {
                    options.window.value_or(std::max<std::int64_t>(steps_per_epoch, 1))};
   note_position();
   restore();
+
+  const bool trains = static_cast<bool>(options.train_step);
+  if (std::exchange(state.trains, trains) && !trains) {
+    // A program that only evaluates a trained model does so whatever its training had covered.
+    state.evaluation = state.prediction = {};
+    state.epoch_is_over = false;
+  }
 }
 
 void TrainerLoop::restore() {

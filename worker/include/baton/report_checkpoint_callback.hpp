@@ -12,6 +12,10 @@
 
 namespace baton {
 
+namespace detail {
+class TrainerLoop;
+}
+
 /// One name or several: `"epoch_end"`, or `{"epoch_end", "train_end"}`.
 struct Names {
   Names() = default;
@@ -23,12 +27,25 @@ struct Names {
   std::vector<std::string> list;
 };
 
-/// Which of the logs to report: all of them, one key, a list, or a map from new names to keys.
+/// Which of the logs to report: all of them, one key, a list such as `{"lr", "train/loss"}`, or a
+/// map from new names to keys such as `{{"loss", "train/loss"}}`.
 struct MetricChoice {
+  /// A key, or `{name, key}`. As a std::string, the latter would be read as two iterators.
+  struct Item {
+    Item(const char* own) : name(own), key(own) {}
+    Item(const std::string& own) : name(own), key(own) {}
+    Item(std::string new_name, std::string own) : name(std::move(new_name)), key(std::move(own)) {}
+
+    std::string name;
+    std::string key;
+  };
+
   MetricChoice() = default;
   MetricChoice(const char* key) : keys{{key, key}} {}
   MetricChoice(const std::string& key) : keys{{key, key}} {}
-  MetricChoice(std::initializer_list<std::string> list) : MetricChoice(std::vector(list)) {}
+  MetricChoice(std::initializer_list<Item> list) {
+    for (const Item& item : list) keys.emplace(item.name, item.key);
+  }
   MetricChoice(const std::vector<std::string>& list) {
     for (const std::string& key : list) keys.emplace(key, key);
   }
@@ -45,7 +62,8 @@ struct ReportCheckpointOptions {
   MetricChoice metrics{};
 };
 
-/// Reports the logs at some events, and saves at some. A checkpoint always carries the metrics.
+/// Reports the logs at some events, and saves at some. An event whose logs have none of the
+/// chosen metrics makes no report, or if it saves, one of all the logs.
 class ReportCheckpointCallback final : public Callback {
  public:
   /// Throws Refusal, listing the triggers, for a wrong one.
@@ -67,6 +85,10 @@ class ReportCheckpointCallback final : public Callback {
   void on_predict_step_end(Trainer& trainer) override { handle(trainer, "predict_batch_end"); }
 
  private:
+  friend class detail::TrainerLoop;
+
+  /// Those of the chosen metrics that `logs` has, under their new names.
+  [[nodiscard]] Metrics choose(const Metrics& logs) const;
   void handle(Trainer& trainer, std::string_view trigger);
 
   ReportCheckpointOptions options_;

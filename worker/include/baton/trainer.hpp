@@ -142,12 +142,13 @@ class Trainer {
   void set_learning_rates(const std::vector<double>& rates, std::string_view optimizer = {});
 
   // For hooks. One rank's request is enough, and is met when the event's hooks have all run.
+  // In `on_log` and `on_save` it is too late for any but `stop_training`.
 
   /// Adds to the event's one report. Rank 0's values count.
   void request_report(const Metrics& metrics);
   /// Adds all the logs to that report, as they are after the event's last hook.
   void request_logs();
-  /// Adds a checkpoint to that report. If nothing else was requested, it has all the logs.
+  /// Adds a checkpoint to that report. If nothing else was requested, it has the logs.
   void request_checkpoint();
   /// Takes no further training step, now or when the job is run again.
   void stop_training();

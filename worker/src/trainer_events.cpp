@@ -1,0 +1,80 @@
+// What a Trainer does at each event: its hooks, and then its one report.
+
+#include <baton/error.hpp>
+#include <baton/report_checkpoint_callback.hpp>
+#include <baton/session.hpp>
+
+#include <array>
+#include <utility>
+
+#include "worker/src/trainer_loop.hpp"
+
+namespace baton::detail {
+
+void TrainerLoop::announce(Hook hook, Saving saving) {
+  for (const auto& callback : callbacks) ((*callback).*hook)(trainer_);
+  batch = nullptr;
+
+  // This also brings the session's latest word on saving, at every event.
+  Requests own = std::exchange(requests, {});
+  std::array wanted{own.report.has_value(), own.logs, own.checkpoint, own.stop};
+  session::all_reduce(wanted, Op::max);
+  const auto [has_report, wants_logs, wants_checkpoint, wants_stop] = wanted;
+  if (wants_stop && !std::exchange(state.is_stopped, true)) has_unsaved_work_ = true;
+
+  const bool is_due = saving == Saving::if_changed
+                          ? has_unsaved_work_
+                          : saving != Saving::no && session::should_checkpoint();
+  const bool saves = wants_checkpoint || is_due;
+  if (!has_report && !wants_logs && !saves) return;
+
+  Metrics metrics;
+  if (wants_logs) {
+    metrics = state.logs;
+  } else if (!has_report && (wants_checkpoint || saving != Saving::if_asked_with_position)) {
+    metrics = chosen_logs();
+  } else if (!has_report) {
+    // A stop in the middle of an evaluation adds nothing to any curve.
+    metrics = {{"epoch", state.position.epoch}, {"step", state.position.step}};
+  }
+  for (const auto& [key, value] : own.report.value_or(Metrics{})) metrics.set(key, value);
+  report(metrics, saves);
+}
+
+Metrics TrainerLoop::chosen_logs() const {
+  // The keep rules may go by a metric's new name.
+  Metrics chosen;
+  for (const auto& callback : callbacks) {
+    if (const auto* reporter = dynamic_cast<const ReportCheckpointCallback*>(callback.get())) {
+      for (const auto& [key, value] : reporter->choose(state.logs)) chosen.set(key, value);
+    }
+  }
+  return chosen.empty() ? state.logs : chosen;
+}
+
+void TrainerLoop::report(const Metrics& metrics, bool saves) {
+  for (const auto& callback : callbacks) callback->on_log(trainer_, metrics);
+  if (saves) {
+    for (const auto& callback : callbacks) callback->on_save(trainer_);
+  }
+  if (requests.report || requests.logs || requests.checkpoint) {
+    throw Refusal(
+        "a callback requested a report or a checkpoint in on_log or on_save, when the event's "
+        "report is already settled. Request it in the event's own hook.");
+  }
+  if (!saves) {
+    session::report(metrics);
+    return;
+  }
+  // A stop that those two hooks asked for must be in this checkpoint, or a resume would lose it.
+  std::array stops{requests.stop};
+  session::all_reduce(stops, Op::max);
+  state.is_stopped = state.is_stopped || stops[0];
+
+  state.learning_rates = optimizers.rates_by_name();
+  store(state, stored_);
+  session::report(metrics, parts_);
+  has_unsaved_work_ = false;
+}
+
+}  // namespace baton::detail

@@ -9,7 +9,7 @@ namespace {
 
 using Reducing = FitTest;
 using LearningRates = ToyTest;
-using Stopping = ToyTest;
+using TrainerStops = ToyTest;
 
 class SlidingWindows : public ToyTest {
  protected:
@@ -165,7 +165,7 @@ TEST_F(LearningRates, APlateauGoesNoLowerThanTheLeastRate) {
   EXPECT_THAT(counter.rates, ElementsAre(0.3));
 }
 
-TEST_F(Stopping, EarlyStaysStopped) {
+TEST_F(TrainerStops, EarlyStaysStopped) {
   options.batches = {.global_size = 10, .epochs = 8};
   options.train_step = losses({1, 2, 2.05, kNotANumber, 9, 9, 9, 9});
   const EarlyStopping stopping{
@@ -178,12 +178,12 @@ TEST_F(Stopping, EarlyStaysStopped) {
   EXPECT_EQ(kept(), before);
 }
 
-TEST_F(Stopping, EarlyWarnsOfAMetricThatNeverCame) {
+TEST_F(TrainerStops, EarlyWarnsOfAMetricThatNeverCame) {
   EXPECT_THAT(log_of(attempt_with(EarlyStopping{{.metric = "valid/loss"}})),
               HasSubstr(R"("valid/loss", which was never in the logs)"));
 }
 
-TEST_F(Stopping, OnANonFiniteLossOfOneRankLeavesTheLastGoodCheckpoint) {
+TEST_F(TrainerStops, OnANonFiniteLossOfOneRankLeavesTheLastGoodCheckpoint) {
   reporting.checkpoint_on = "train_batch_end";
   const double bad = rank() == 0 ? std::numeric_limits<double>::infinity() : 1;
   options.train_step = losses({3, 2, bad});

@@ -14,6 +14,7 @@
 #include "launch/src/program_path.hpp"
 #include "launch/src/run/child.hpp"
 #include "launch/src/run/error_stream.hpp"
+#include "launch/src/run/progress_screen.hpp"
 #include "launch/src/run/rank_environment.hpp"
 #include "launch/src/run/restart_policy.hpp"
 #include "launch/src/run/scratch_folder.hpp"
@@ -33,7 +34,7 @@ constexpr auto kWindDownGrace = 10s;
 /// How long a launcher gets to take its ranks down.
 constexpr auto kLauncherGrace = 5s;
 
-void show(const std::string& text) {
+void write_error_text(std::string_view text) {
   static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
 }
 
@@ -55,6 +56,7 @@ class Supervisor {
     }
     if (options.hosts.empty() && options.host_file.empty()) find_program(program[0], "the program");
     variables_[detail::kSupervisorVariable] = token_;
+    erase_bar_ = share_terminal(options, variables_);
   }
 
   int run() {
@@ -88,6 +90,10 @@ class Supervisor {
     int code = 0;
     News news{};
   };
+
+  void show(const std::string& text) const {
+    if (!text.empty()) write_error_text(std::string{erase_bar_} + text);
+  }
 
   [[nodiscard]] int stop_code() const {
     return last_saved_ ? EX_TEMPFAIL : options_.unsaved_exit_code;
@@ -140,6 +146,7 @@ class Supervisor {
     // A process that is left behind may write for ever, so only what the pipe can hold is read.
     for (int i = 0; i < 16; ++i) show(errors.feed(child.read_errors()));
     show(errors.flush());
+    write_error_text(erase_bar_);  // A rank that was killed could not.
     return {*code, errors.news()};
   }
 
@@ -149,6 +156,7 @@ class Supervisor {
       if (!requested_at_) {
         requested_at_ = Clock::now();
         if (number != SIGQUIT) {
+          write_error_text(erase_bar_);
           say(Style::bold, fmt::format("SIG{}: saving and stopping{}", ::sigabbrev_np(number),
                                        number == SIGINT ? ". Ctrl-\\ quits at once." : ""));
         }
@@ -185,6 +193,7 @@ class Supervisor {
   Variables variables_;
   Launcher launcher_;
   std::string token_ = detail::random_token().substr(0, 12);
+  std::string_view erase_bar_;
 
   std::optional<Clock::time_point> requested_at_;
   bool is_urgent_ = false;  ///< The stop_timeout runs.

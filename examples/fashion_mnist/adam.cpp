@@ -14,10 +14,12 @@ constexpr float kFloor = 1e-15F;
 
 }  // namespace
 
-void Adam::add_to(baton::State& state) {
-  state.replicated("optimizer/steps", steps_);
-  state.replicated("optimizer/mean", mean_);
-  state.replicated("optimizer/mean_square", mean_square_);
+baton::State Adam::state() {
+  baton::State state;
+  state.replicated("steps", steps_);
+  state.replicated("mean", mean_);
+  state.replicated("mean_square", mean_square_);
+  return state;
 }
 
 void Adam::step(std::span<float> parameters, std::span<const float> gradient,

@@ -12,8 +12,8 @@ class Adam {
  public:
   explicit Adam(std::size_t size) : mean_(size), mean_square_(size) {}
 
-  /// Names all that the next step depends on, under "optimizer/". This must outlive `state`.
-  void add_to(baton::State& state);
+  /// What it needs at a resume. It must outlive the State.
+  baton::State state();
 
   void step(std::span<float> parameters, std::span<const float> gradient, double learning_rate);
 

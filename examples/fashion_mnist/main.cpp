@@ -22,11 +22,11 @@ constexpr int kMicroSize = 16;   // With --reproducible: the images that are alw
 constexpr int kHeldOut = 5000;   // Training images that only choose the best checkpoint.
 constexpr double kFirstRate = 2e-3;
 constexpr double kRateDecay = 0.8;
-constexpr double kLeastRate = 2e-5;
+constexpr double kLeastFactor = 0.01;
 
 /// It does not depend on --epochs, so an extended run equals one that was longer from the start.
-double learning_rate(std::int64_t epoch) {
-  return std::max(kFirstRate * std::pow(kRateDecay, epoch), kLeastRate);
+double rate_factor(std::int64_t epoch) {
+  return std::max(std::pow(kRateDecay, epoch), kLeastFactor);
 }
 
 /// `part` is "train" or "t10k".
@@ -49,75 +49,86 @@ Images images_of(const baton::Batch& batch) {
   return images;
 }
 
-/// Sets the network's gradient to that of the whole batch, and returns this rank's mean loss.
-double backward(Network& network, const baton::Batch& batch) {
-  const double loss = network.backward(images_of(batch), batch.global_size());
-  session::all_reduce(network.gradient(), baton::Op::sum);
-  return loss;
-}
+/// Sums the ranks' gradients, and gives the sum to Adam.
+class DataParallel final : public baton::Optimizer {
+ public:
+  DataParallel(Network& network, bool reproducible)
+      : network_(network), adam_(network.parameters().size()), reproducible_(reproducible) {}
 
-/// The same, but every addition is made in an order that the number of ranks has no say in.
-double backward(Network& network, const baton::Batch& batch, baton::ReproducibleSum<float>& sum) {
-  double loss = 0;
-  for (const baton::Batch& micro : batch.micro_batches()) {
-    const double share = static_cast<double>(micro.size()) / static_cast<double>(batch.size());
-    loss += share * network.backward(images_of(micro), batch.global_size());
-    sum.add(micro.micro_index(), network.gradient());
+  /// Returns the mean loss of this rank's part of a batch, or of one micro-batch.
+  double backward(const baton::Batch& part) {
+    const double loss = network_.backward(images_of(part), part.global_size());
+    if (reproducible_ && part.size() > 0) sum_.add(part.micro_index(), network_.gradient());
+    return loss;
   }
-  sum.all_reduce(network.gradient());
-  return loss;
-}
 
-/// Each rank scores its own part of the dataset, and `report` combines the parts.
-baton::Reduced accuracy(const Network& network, std::string_view dataset) {
-  double correct = 0;
-  double seen = 0;
-  for (const baton::Batch& batch : session::get_dataset_shard(dataset)->scan(500)) {
-    correct += static_cast<double>(network.count_correct(images_of(batch)));
-    seen += static_cast<double>(batch.size());
+  void step() override {
+    if (reproducible_) {
+      sum_.all_reduce(network_.gradient());  // In an order that the number of ranks has no say in.
+    } else {
+      session::all_reduce(network_.gradient(), baton::Op::sum);
+    }
+    adam_.step(network_.parameters(), network_.gradient(), rate_);
   }
-  return baton::mean(correct / seen, seen);
-}
 
-void show_progress(const baton::Batch& batch, int epochs, const baton::Metrics& metrics) {
-  if (session::get_world_rank() != 0) return;
-  fmt::print("epoch {:2}/{}  train/loss {:.4f}  valid/accuracy {:.4f}  eval/accuracy {:.4f}\n",
-             batch.epoch() + 1, epochs, metrics.number("train/loss"),
-             metrics.number("valid/accuracy"), metrics.number("eval/accuracy"));
-  std::fflush(stdout);
-}
+  baton::State state() override { return adam_.state(); }
+  [[nodiscard]] std::vector<double> learning_rates() const override { return {rate_}; }
+  void set_learning_rates(const std::vector<double>& rates) override { rate_ = rates[0]; }
 
-/// What each rank runs.
+ private:
+  Network& network_;
+  Adam adam_;
+  double rate_ = kFirstRate;
+  bool reproducible_;
+  baton::ReproducibleSum<float> sum_;
+};
+
+/// Saves after each evaluation, with its accuracies as the checkpoint's metrics.
+class SaveAfterEvaluation final : public baton::Callback {
+  void on_evaluate_end(baton::Trainer& trainer) override {
+    for (const char* key : {"epoch", "step", "valid/accuracy", "eval/accuracy"}) {
+      if (trainer.logs().contains(key)) trainer.request_report({{key, trainer.logs().at(key)}});
+    }
+    trainer.request_checkpoint();
+  }
+};
+
+/// What each rank runs. The Trainer restores all of it if the trial has a checkpoint.
 void train(const Flags& flags) {
   Network network(flags.seed);
-  Adam adam(network.parameters().size());
+  DataParallel optimizer(network, flags.reproducible);
 
-  baton::State state;
-  network.add_to(state);
-  adam.add_to(state);
-  if (const auto checkpoint = session::get_checkpoint()) checkpoint->restore(state);
-
-  // After a resume, this starts at the batch that follows the checkpoint.
-  baton::DatasetShard* shard = session::get_dataset_shard("train");
-  baton::ReproducibleSum<float> sum;
-  for (const auto& batch : shard->batches({.global_size = kBatchSize,
-                                           .epochs = flags.epochs,
-                                           .micro_size = flags.reproducible ? kMicroSize : 0})) {
-    const double loss =
-        flags.reproducible ? backward(network, batch, sum) : backward(network, batch);
-    adam.step(network.parameters(), network.gradient(), learning_rate(batch.epoch()));
-
-    baton::Metrics metrics{{"train/loss", baton::mean(loss, static_cast<double>(batch.size()))}};
-    const bool is_due = (batch.step() + 1) % flags.checkpoint_every == 0;
-    if (is_due || batch.ends_epoch() || session::should_checkpoint()) {
-      metrics.set("valid/accuracy", accuracy(network, "valid"));
-      if (batch.ends_epoch()) metrics.set("eval/accuracy", accuracy(network, "test"));
-      metrics = session::report(metrics, state);
-    } else {
-      session::report(metrics);
-    }
-    if (batch.ends_epoch()) show_progress(batch, flags.epochs, metrics);
+  const auto train_step = [&](const baton::Batch& part) {
+    return baton::Metrics{{"loss", optimizer.backward(part)}};
+  };
+  const auto evaluate_step = [&](const baton::Batch& part) {
+    const auto correct = static_cast<double>(network.count_correct(images_of(part)));
+    return baton::Metrics{{"accuracy", correct / static_cast<double>(part.size())}};
+  };
+  baton::Trainer trainer({
+      .batches = {.global_size = kBatchSize,
+                  .epochs = flags.epochs,
+                  .micro_size = flags.reproducible ? kMicroSize : 0},
+      .train_step = train_step,
+      .evaluate_step = evaluate_step,
+      .evaluations = {{.dataset = "valid",
+                       .global_size = 500,
+                       .every_steps = flags.checkpoint_every},
+                      {.dataset = "eval", .global_size = 500}},
+      .windowed = {"loss"},
+  });
+  for (int layer = 0; layer < Network::kLayers; ++layer) {
+    trainer.add_component(fmt::format("layer{}", layer + 1), network.state_of(layer));
   }
+  trainer.add_optimizer("adam", optimizer);
+
+  trainer.add_callback(
+      baton::LearningRateSchedule({.factor = rate_factor, .per = baton::Per::epoch}));
+  trainer.add_callback(baton::StopOnNonFinite{});
+  trainer.add_callback(baton::ReportCheckpointCallback(
+      {.checkpoint_on = {}, .report_metrics_on = "train_batch_end"}));
+  trainer.add_callback(SaveAfterEvaluation{});
+  trainer.run();
 }
 
 }  // namespace
@@ -140,7 +151,7 @@ int main(int argc, char** argv) {
   const baton::Dataset training_images = open_images(flags.data, "train");
   config.datasets["train"] = training_images.slice(0, -kHeldOut);
   config.datasets["valid"] = training_images.slice(-kHeldOut);
-  config.datasets["test"] = open_images(flags.data, "t10k");
+  config.datasets["eval"] = open_images(flags.data, "t10k");
 
   bool is_rank_zero = false;
   const baton::Result result = baton::fit(config, [&] {

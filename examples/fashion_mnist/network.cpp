@@ -1,14 +1,13 @@
 #include "network.hpp"
 
-#include <fmt/core.h>
-
 #include <array>
 #include <cmath>
 #include <random>
 
 namespace {
 
-constexpr std::array<Eigen::Index, 5> kWidths{Network::kPixels, 256, 128, 100, Network::kClasses};
+constexpr std::array<Eigen::Index, Network::kLayers + 1> kWidths{Network::kPixels, 256, 128, 100,
+                                                                 Network::kClasses};
 
 // Over the training images.
 constexpr float kPixelMean = 72.9F;
@@ -34,15 +33,15 @@ Network::Network(std::uint64_t seed) {
   }
 }
 
-void Network::add_to(baton::State& state) {
-  for (int number = 1; const Layer& layer : layers_) {
-    const std::string name = fmt::format("model/layer{}", number++);
-    const auto weights = parameters().subspan(layer.offset, layer.inputs * layer.outputs);
-    const auto biases = parameters().subspan(layer.offset + weights.size(), layer.outputs);
-    // Eigen stores a matrix by columns, so HDF5, which goes by rows, sees its transpose.
-    state.replicated(name + "/weights", weights, {layer.inputs, layer.outputs});
-    state.replicated(name + "/biases", biases);
-  }
+baton::State Network::state_of(int number) {
+  const Layer& layer = layers_.at(number);
+  const auto weights = parameters().subspan(layer.offset, layer.inputs * layer.outputs);
+  const auto biases = parameters().subspan(layer.offset + weights.size(), layer.outputs);
+  baton::State state;
+  // Eigen stores a matrix by columns, so HDF5, which goes by rows, sees its transpose.
+  state.replicated("weights", weights, {layer.inputs, layer.outputs});
+  state.replicated("biases", biases);
+  return state;
 }
 
 std::vector<Eigen::MatrixXf> Network::forward(const Images& images) const {

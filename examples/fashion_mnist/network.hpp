@@ -21,12 +21,13 @@ class Network {
  public:
   static constexpr int kPixels = 28 * 28;
   static constexpr int kClasses = 10;
+  static constexpr int kLayers = 4;
 
   /// Ranks that pass the same seed start with the same weights.
   explicit Network(std::uint64_t seed);
 
-  /// Names each layer's weights and biases under "model/". The network must outlive `state`.
-  void add_to(baton::State& state);
+  /// A layer's weights and biases, from 0. The network must outlive the State.
+  baton::State state_of(int number);
 
   /// Returns the images' mean cross-entropy, and sets `gradient()` to their share of the gradient
   /// of the mean over `global_size` images. The shares of all ranks add up to the whole.

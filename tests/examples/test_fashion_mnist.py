@@ -32,6 +32,11 @@ def final_state(storage):
     return read_state([*checkpoints(trial_of(storage)).values()][-1])
 
 
+def weights(storage):
+    state = final_state(storage)
+    return {name: state[name].tobytes() for name in state if name.startswith("model/")}
+
+
 def assert_same_run(storage, other):
     """The same state to the bit, the same reports each once, and the same checkpoints kept."""
     state, other_state = final_state(storage), final_state(other)
@@ -112,7 +117,24 @@ def test_a_run_killed_in_mid_epoch_ends_as_an_unbroken_one(tmp_path, two_epochs,
     assert run(command(tmp_path, "--epochs", 2), ranks=2, timeout=180).code == 0
     assert_same_run(tmp_path, two_epochs)
     attempts = [line["attempt"] for line in read_journal(trial)]
-    assert attempts == [1] * saved + [2] * (2 * STEPS_PER_EPOCH - saved)
+    assert attempts == [1] * saved + [2] * (journal_length(trial_of(two_epochs)) - saved)
+
+
+@pytest.mark.parametrize("lines", [1, 250, STEPS_PER_EPOCH])
+def test_a_run_stopped_at_any_step_has_the_series_of_an_unbroken_one(tmp_path, two_epochs, lines):
+    trial = trial_of(tmp_path)
+    with Job(command(tmp_path, "--epochs", 2), ranks=2, timeout=180) as job:
+        job.wait_until(lambda: journal_length(trial) >= lines)
+        job.signal_rank(1, signal.SIGUSR1)
+        assert job.wait().code == 75
+    assert run(command(tmp_path, "--epochs", 2), ranks=2, timeout=180).code == 0
+
+    steps = 2 * STEPS_PER_EPOCH
+    counts = {"train/loss": steps, "train/loss/window": steps, "lr": steps, "eval/accuracy": 2}
+    for key, count in counts.items():
+        assert len(series(trial, key)) == count
+        assert series(trial, key) == series(trial_of(two_epochs), key)
+    assert weights(tmp_path) == weights(two_epochs)
 
 
 def test_more_epochs_extend_a_finished_run(tmp_path, two_epochs):
@@ -125,8 +147,8 @@ def test_more_epochs_extend_a_finished_run(tmp_path, two_epochs):
 def test_a_finished_run_only_names_its_best_checkpoint_again(tmp_path, small_data):
     first, second = (run(command(tmp_path, "--data", small_data, "--epochs", 1)) for _ in range(2))
     assert (first.code, second.code) == (0, 0)
-    assert second.stdout.splitlines() == first.stdout.splitlines()[-1:]
-    assert journal_length(trial_of(tmp_path)) == 4
+    assert second.stdout.splitlines()[-1] == first.stdout.splitlines()[-1]
+    assert journal_length(trial_of(tmp_path)) == 5  # Four steps and an evaluation.
     assert read_run(trial_of(tmp_path))["status"] == "finished"
 
 
@@ -142,9 +164,6 @@ def test_more_ranks_train_the_same_model_even_if_some_get_no_images(tmp_path, sm
 
 
 def test_reproducible_weights_do_not_depend_on_the_ranks_of_any_attempt(tmp_path, small_data):
-    def weights(storage):
-        return {name: value.tobytes() for name, value in final_state(storage).items() if "model" in name}
-
     def in_turn(storage, *flags):
         for epochs, ranks in enumerate([1, 3, 2, 5], start=1):
             words = command(storage, "--data", small_data, "--epochs", epochs, *flags)

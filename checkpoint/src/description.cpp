@@ -42,14 +42,16 @@ std::string encode_summary(const Summary& summary) {
   Json positions = Json::object();
   for (const auto& [name, position] : summary.positions)
     positions[name] = metrics_to_json(position);
-  return dump_json({{"iteration", summary.iteration},
-                    {"world_size", summary.world_size},
-                    {"attempt", summary.attempt},
-                    {"trial_id", summary.trial_id},
-                    {"has_files", summary.has_files},
-                    {"metrics", metrics_to_json(summary.metrics)},
-                    {"params", metrics_to_json(summary.params)},
-                    {"positions", positions}});
+  Json json({{"iteration", summary.iteration},
+             {"world_size", summary.world_size},
+             {"attempt", summary.attempt},
+             {"trial_id", summary.trial_id},
+             {"has_files", summary.has_files},
+             {"metrics", metrics_to_json(summary.metrics)},
+             {"params", metrics_to_json(summary.params)},
+             {"positions", positions}});
+  if (summary.is_export) json["is_export"] = true;
+  return dump_json(json);
 }
 
 std::string encode_index(const Index& index) {
@@ -207,7 +209,8 @@ Summary Head::summary() const {
                     .trial_id = json.at("trial_id"),
                     .has_files = json.at("has_files"),
                     .metrics = metrics_from_json(json.at("metrics")),
-                    .params = metrics_from_json(json.at("params"))};
+                    .params = metrics_from_json(json.at("params")),
+                    .is_export = json.value("is_export", false)};
     for (const auto& [name, position] : json.at("positions").items()) {
       summary.positions[name] = metrics_from_json(position);
     }

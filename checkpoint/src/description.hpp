@@ -43,6 +43,7 @@ struct Summary {
   Metrics metrics{};
   Metrics params{};
   std::map<std::string, Metrics> positions{};  ///< By dataset name.
+  bool is_export = false;  ///< Only the model was copied, so no run can go on from it.
 };
 
 /// Consecutive elements of one entry, stored in one place.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
 #include <tuple>
 
 namespace baton::detail {
@@ -16,6 +17,14 @@ std::vector<std::int64_t> iterations_of(std::span<const Candidate> candidates) {
   std::vector<std::int64_t> iterations(candidates.size());
   std::ranges::transform(candidates, iterations.begin(), &Candidate::iteration);
   return iterations;
+}
+
+/// The highest loss that is good enough. It never rises as `best` falls, even after rounding, so a
+/// checkpoint that has once missed it can be deleted.
+double highest_good_loss(double best, double tolerance) {
+  if (std::isinf(best)) return best;
+  return std::min(best * (best > 0 ? 1 + tolerance : 1 - tolerance),
+                  std::numeric_limits<double>::max());
 }
 
 }  // namespace
@@ -44,9 +53,60 @@ KeepRule keep_latest(std::int64_t count) {
   };
 }
 
+KeepRule keep_archive(std::int64_t length) {
+  return [length](std::span<const Candidate> candidates) {
+    std::map<std::int64_t, std::int64_t> last_by_stretch;
+    for (const Candidate& candidate : candidates) {
+      std::int64_t& last = last_by_stretch[(candidate.iteration - 1) / length];
+      last = std::max(last, candidate.iteration);
+    }
+    Iterations kept;
+    for (const auto& [stretch, last] : last_by_stretch) kept.insert(last);
+    return kept;
+  };
+}
+
+KeepRule keep_earliest_good(double tolerance, Order order) {
+  return [tolerance, order](std::span<const Candidate> candidates) {
+    std::map<std::int64_t, double> losses;
+    double best = std::numeric_limits<double>::infinity();
+    for (const auto& [iteration, score] : candidates) {
+      if (std::isnan(score)) continue;
+      losses[iteration] = order == Order::min ? score : -score;
+      best = std::min(best, losses[iteration]);
+    }
+    Iterations kept;
+    double bar = highest_good_loss(best, tolerance);
+    for (const auto& [iteration, loss] : losses) {
+      if (kept.empty() ? loss > bar : loss >= bar) continue;
+      kept.insert(iteration);
+      bar = loss;
+    }
+    return kept;
+  };
+}
+
+std::optional<std::int64_t> earliest_good(const CheckpointConfig& config,
+                                          std::span<const Candidate> candidates) {
+  if (!config.earliest_good_tolerance) return std::nullopt;
+  const Iterations good =
+      keep_earliest_good(*config.earliest_good_tolerance, config.order)(candidates);
+  return good.empty() ? std::nullopt : std::optional{*good.begin()};
+}
+
+std::int64_t best_to_keep(const CheckpointConfig& config) {
+  if (config.keep) return *config.keep;
+  return config.keep_last || config.archive_every || config.earliest_good_tolerance ? 1 : kKeepAll;
+}
+
 std::vector<KeepRule> keep_rules(const CheckpointConfig& config) {
-  return {keep_best(config.keep.value_or(std::numeric_limits<std::int64_t>::max()), config.order),
-          keep_latest(1)};
+  std::vector rules{keep_best(best_to_keep(config), config.order),
+                    keep_latest(config.keep_last.value_or(1))};
+  if (config.archive_every) rules.push_back(keep_archive(*config.archive_every));
+  if (config.earliest_good_tolerance) {
+    rules.push_back(keep_earliest_good(*config.earliest_good_tolerance, config.order));
+  }
+  return rules;
 }
 
 Iterations kept_by(std::span<const KeepRule> rules, std::span<const Candidate> candidates) {

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
+#include <optional>
 #include <set>
 #include <span>
 #include <vector>
@@ -24,6 +26,20 @@ std::vector<std::int64_t> rank_candidates(std::span<const Candidate> candidates,
 
 KeepRule keep_best(std::int64_t count, Order order);
 KeepRule keep_latest(std::int64_t count);
+/// The last of each stretch of `length` iterations: 1 to N, N + 1 to 2N, and so on.
+KeepRule keep_archive(std::int64_t length);
+/// Those whose score is within `tolerance` of the best and beats every earlier one. The first is
+/// the earliest good checkpoint, and no other that exists can ever become it, as long as
+/// 0 <= `tolerance` < 1.
+KeepRule keep_earliest_good(double tolerance, Order order);
+
+/// Nothing unless the config has a tolerance and some candidate has a score.
+std::optional<std::int64_t> earliest_good(const CheckpointConfig& config,
+                                          std::span<const Candidate> candidates);
+
+inline constexpr std::int64_t kKeepAll = std::numeric_limits<std::int64_t>::max();
+/// How many of the best are kept: `keep`, or what stands in for it if it is unset.
+std::int64_t best_to_keep(const CheckpointConfig& config);
 
 std::vector<KeepRule> keep_rules(const CheckpointConfig& config);
 

@@ -27,19 +27,6 @@ std::int64_t roomy(std::int64_t size) {
   return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(size) | 511U));
 }
 
-DatasetSpec dataset_for(const Piece& piece) {
-  constexpr std::int64_t kLongestString = std::int64_t{1} << 30;  // HDF5's sizes have 32 bits.
-  if (is_numeric(piece.type)) return {path_of(piece), piece.type, piece.shape};
-  if (piece.type == ElementType::serialized || piece.count > kLongestString) {
-    return {path_of(piece), ElementType::uint8, {piece.count}};
-  }
-  const bool is_exact = piece.type == ElementType::string;
-  return {path_of(piece),
-          ElementType::string,
-          {},
-          is_exact ? std::max<std::int64_t>(piece.count, 1) : roomy(piece.count)};
-}
-
 /// The datasets of a file, and where each payload lies in them.
 struct Plan {
   struct Spot {
@@ -85,6 +72,19 @@ Plan plan_for(const FileContents& contents) {
 }
 
 }  // namespace
+
+DatasetSpec dataset_for(const Piece& piece) {
+  constexpr std::int64_t kLongestString = std::int64_t{1} << 30;  // HDF5's sizes have 32 bits.
+  if (is_numeric(piece.type)) return {path_of(piece), piece.type, piece.shape};
+  if (piece.type == ElementType::serialized || piece.count > kLongestString) {
+    return {path_of(piece), ElementType::uint8, {piece.count}};
+  }
+  const bool is_exact = piece.type == ElementType::string;
+  return {path_of(piece),
+          ElementType::string,
+          {},
+          is_exact ? std::max<std::int64_t>(piece.count, 1) : roomy(piece.count)};
+}
 
 void StateFileWriter::prepare(const FileContents& contents) {
   use_layout_for(plan_for(contents).datasets);

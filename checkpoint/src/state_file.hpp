@@ -23,6 +23,9 @@ struct FileContents {
   std::vector<Piece> elsewhere{};
 };
 
+/// The dataset that holds the whole of a piece's entry.
+DatasetSpec dataset_for(const Piece& piece);
+
 /// Writes one kind of file again and again. HDF5 is called only when its layout has changed.
 /// For one thread at a time.
 class StateFileWriter {

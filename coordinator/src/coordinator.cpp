@@ -40,8 +40,11 @@ void Coordinator::note_save(Seconds stall) {
 
 void Coordinator::commit(const Path& staging, std::int64_t iteration) {
   trial_.commit(staging, iteration);
-  if (last_write_.exchange(now() - write_began_.load()) == Seconds{})
+  const bool is_first = last_write_.exchange(now() - write_began_.load()) == Seconds{};
+  // A restart gains nothing from a simulated save.
+  if (is_first && !trial_.is_simulated()) {
     tell_supervisor({.kind = RunEvent::Kind::saved, .iteration = iteration});
+  }
 }
 
 }  // namespace baton::detail

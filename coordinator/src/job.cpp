@@ -27,10 +27,11 @@ struct CommonSettings {
   double step_timeout = 0;
   double stop_timeout = 0;
   LogLevel log_level{};
+  bool is_simulated = false;
 
   void serialize(auto& archive, unsigned /*version*/) {
     fields(archive, experiment, trial, trial_dir, seed, hang_timeout, step_timeout, stop_timeout,
-           log_level);
+           log_level, is_simulated);
   }
 };
 
@@ -145,12 +146,14 @@ void Job::agree_on_settings() {
     return CommonSettings{config.experiment,           config.trial,
                           settings_.trial_dir(),       config.seed,
                           config.hang_timeout.count(), config.step_timeout.count(),
-                          config.stop_timeout.count(), settings_.log_level};
+                          config.stop_timeout.count(), settings_.log_level,
+                          config.checkpoints.simulate};
   });
   context_ = {.experiment = common.experiment,
               .trial = common.trial,
               .trial_dir = common.trial_dir,
-              .params = settings_.config.params};
+              .params = settings_.config.params,
+              .is_simulated = common.is_simulated};
   seed_ = common.seed;
   set_log_level(common.log_level);
   channel_.set_timeouts(
@@ -170,8 +173,9 @@ void Job::open_trial() {
                                         trial_ = std::make_unique<Trial>(settings_);
                                         return trial_->proof_of_access().string();
                                       }));
-  context_.sees_storage = channel_.is_root();
-  if (!channel_.is_root()) run_patiently([&] { context_.sees_storage = can_write(proof); });
+  // A simulation needs no proof: whether a rank can read a checkpoint is tested by reading it.
+  context_.sees_storage = channel_.is_root() || context_.is_simulated;
+  if (!context_.sees_storage) run_patiently([&] { context_.sees_storage = can_write(proof); });
   context_.all_see_storage = ranks_where(channel_, kStartCall, !context_.sees_storage).empty();
 }
 
@@ -203,7 +207,7 @@ void Job::begin_attempt() {
                   coordinator_ = std::make_unique<Coordinator>(*trial_, settings_.config, began_);
                   return trial_->attempt();
                 }));
-  if (!context_.sees_storage) return;
+  if (!context_.sees_storage || context_.is_simulated) return;
   if (!channel_.is_root()) set_log_file(log_file_for(context_.trial_dir, channel_.place().rank));
   channel_.watchdog().set_recorder(
       [folder = context_.trial_dir, attempt = context_.attempt](const Ending& ending) {
@@ -213,7 +217,7 @@ void Job::begin_attempt() {
 
 void Job::announce(const Ending& ending) {
   // The words are left now, in case a rank that does not unwind has the job aborted.
-  if (!coordinator_ ||
+  if (!coordinator_ || context_.is_simulated ||
       leave_last_words(context_.trial_dir, context_.attempt, status_of(ending), ending.message)) {
     log_message(LogLevel::error, ending.message);
   }

@@ -8,7 +8,7 @@ namespace baton::detail {
 namespace {
 
 struct CheckpointMessage {
-  std::string folder{};
+  std::string folder{};  ///< Empty for none.
   Summary summary{};
 
   void serialize(auto& archive, unsigned /*version*/) { fields(archive, folder, summary); }
@@ -20,19 +20,33 @@ struct ResultMessage {
   Metrics metrics{};
   std::string trial_dir{};
   std::vector<CheckpointMessage> best_then_latest{};
+  CheckpointMessage earliest_good{};
+  CheckpointMessage best_model{};
 
   void serialize(auto& archive, unsigned /*version*/) {
-    fields(archive, status, error, metrics, trial_dir, best_then_latest);
+    fields(archive, status, error, metrics, trial_dir, best_then_latest, earliest_good, best_model);
   }
 };
+
+CheckpointMessage message_for(const std::optional<Checkpoint>& checkpoint) {
+  if (!checkpoint) return {};
+  return {checkpoint->path(), CheckpointAccess::stored(*checkpoint)->summary()};
+}
+
+std::optional<Checkpoint> checkpoint_in(const CheckpointMessage& message) {
+  if (message.folder.empty()) return std::nullopt;
+  return CheckpointAccess::wrap(
+      std::make_shared<StoredCheckpoint>(message.folder, message.summary));
+}
 
 ResultMessage to_message(Result result) {
   ResultMessage message{result.status, result.error, result.metrics, result.trial_dir};
   if (result.latest_checkpoint) result.best_checkpoints.push_back(*result.latest_checkpoint);
   for (const Checkpoint& checkpoint : result.best_checkpoints) {
-    message.best_then_latest.push_back(
-        {checkpoint.path(), CheckpointAccess::stored(checkpoint)->summary()});
+    message.best_then_latest.push_back(message_for(checkpoint));
   }
+  message.earliest_good = message_for(result.earliest_good_checkpoint);
+  message.best_model = message_for(result.best_model);
   return message;
 }
 
@@ -40,7 +54,9 @@ Result from_message(const ResultMessage& message) {
   Result result{.status = message.status,
                 .error = message.error,
                 .metrics = message.metrics,
-                .trial_dir = message.trial_dir};
+                .trial_dir = message.trial_dir,
+                .earliest_good_checkpoint = checkpoint_in(message.earliest_good),
+                .best_model = checkpoint_in(message.best_model)};
   for (const auto& [folder, summary] : message.best_then_latest) {
     result.best_checkpoints.push_back(
         CheckpointAccess::wrap(std::make_shared<StoredCheckpoint>(folder, summary)));

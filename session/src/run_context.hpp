@@ -23,6 +23,7 @@ struct RunContext {
   bool all_see_storage = false;
   /// To resume from, verified, and where this rank can read it.
   std::optional<Checkpoint> checkpoint{};
+  bool is_simulated = false;  ///< Nothing may be written to the storage.
 };
 
 }  // namespace baton::detail

@@ -225,6 +225,10 @@ int main(int argc, char** argv) {
   }
   fmt::print("result {} latest {}\n", to_string(result.status),
              result.latest_checkpoint ? result.latest_checkpoint->iteration() : 0);
+  if (const auto& good = result.earliest_good_checkpoint) {
+    fmt::print("earliest good {}\n", good->iteration());
+  }
+  if (result.best_model) fmt::print("best model {}\n", result.best_model->iteration());
   static_cast<void>(std::fflush(stdout));
   return result.exit_code();
 }

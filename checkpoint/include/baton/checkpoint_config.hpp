@@ -17,7 +17,8 @@ enum class Order : std::uint8_t { max, min };
 
 /// Which checkpoints to keep, and when `session::should_checkpoint` asks for one.
 struct CheckpointConfig {
-  /// Keeps the best this many, and always the latest. Unset: keeps all.
+  /// Keeps the best this many, and always the latest. Unset: all, unless `keep_last`,
+  /// `archive_every` or `earliest_good_tolerance` is set, and then the best one.
   std::optional<Count> keep{};
   /// A checkpoint's score is this key in its own report. Missing and NaN rank below every number,
   /// and a tie goes to the later. Empty: later is better.
@@ -29,6 +30,19 @@ struct CheckpointConfig {
   /// If not zero, works out the interval that loses the least time, from this and the measured cost
   /// of a save (Young and Daly's rule). With `interval` too, the shorter of the two holds.
   Seconds mean_time_between_failures{};
+
+  /// Also keeps the last this many.
+  std::optional<Count> keep_last{};
+  /// Also keeps the last checkpoint in each stretch of this many iterations: 1 to N, N + 1 to 2N,
+  /// and so on.
+  std::optional<Count> archive_every{};
+  /// Also keeps the first checkpoint whose score is within this fraction of the best, and those
+  /// that could yet take its place. From 0 to below 1: 0.005 is 0.5%. It needs a `metric`.
+  std::optional<double> earliest_good_tolerance{};
+  /// Maintains a copy of the best checkpoint's entries under `model/` in `<trial>/best_model`.
+  bool export_best = false;
+  /// Trains, and logs each save, deletion and export, but changes nothing in the storage.
+  bool simulate = false;
 };
 
 }  // namespace baton

@@ -32,9 +32,13 @@ struct Result {
   Metrics metrics{};
   std::optional<Checkpoint> latest_checkpoint{};
   std::optional<Checkpoint> best_checkpoint{};
-  /// The best `keep`, best first.
+  /// The best `keep`, best first. With `keep` unset, all that are kept.
   std::vector<Checkpoint> best_checkpoints{};
   std::filesystem::path trial_dir{};
+  /// With `earliest_good_tolerance`, once a checkpoint has a score.
+  std::optional<Checkpoint> earliest_good_checkpoint{};
+  /// What `export_best` has written. It can be restored, but no trial resumes from it.
+  std::optional<Checkpoint> best_model{};
 
   [[nodiscard]] int exit_code() const;
 

@@ -9,6 +9,7 @@
 #include <charconv>
 #include <ranges>
 
+#include "checkpoint/src/retention.hpp"
 #include "coordinator/src/settings/toml_file.hpp"
 #include "core/src/process.hpp"
 #include "core/src/quantities.hpp"
@@ -61,11 +62,38 @@ std::filesystem::path path_from(Text text) {
 }
 
 std::optional<Count> keep_from(Text text) {
-  if (lower_case(trimmed(text)) == "all") return std::nullopt;
+  if (lower_case(trimmed(text)) == "all") return kKeepAll;
   constexpr Text kExpected = R"("all" or a whole number of at least 1)";
   const auto keep = whole_number<std::int64_t>(text, kExpected);
   if (keep < 1) throw Refusal(fmt::format("{} is not {}", keep, kExpected));
   return keep;
+}
+
+std::optional<Count> count_or_none(Text text) {
+  if (is_none(text)) return std::nullopt;
+  constexpr Text kExpected = R"("none" or a whole number of at least 1)";
+  const auto count = whole_number<std::int64_t>(text, kExpected);
+  if (count < 1) throw Refusal(fmt::format("{} is not {}", count, kExpected));
+  return count;
+}
+
+std::optional<double> tolerance_from(Text text) {
+  if (is_none(text)) return std::nullopt;
+  Text digits = trimmed(text);
+  const bool is_percentage = digits.ends_with('%');
+  if (is_percentage) digits = trimmed(digits.substr(0, digits.size() - 1));
+  double value = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+  if (error != std::errc{} || end != digits.data() + digits.size()) {
+    throw Refusal(
+        fmt::format(R"({} is not "none", a fraction such as 0.005, or a percentage such as 0.5%)",
+                    quote(text)));
+  }
+  return is_percentage ? value / 100 : value;
+}
+
+bool flag_from(Text text) {
+  return one_of<int>(text, {"false", "true", "0", "1", "no", "yes", "off", "on"}) % 2 == 1;
 }
 
 std::vector<std::string> list_from(Text text) {
@@ -107,6 +135,16 @@ constexpr auto kSettings = std::to_array<Setting>({
        s.config.checkpoints.interval = duration_or_none(t); }},
     {"checkpoints.mean_time_between_failures", [](Settings& s, Text t) {
        s.config.checkpoints.mean_time_between_failures = duration_or_none(t); }},
+    {"checkpoints.keep_last", [](Settings& s, Text t) {
+       s.config.checkpoints.keep_last = count_or_none(t); }},
+    {"checkpoints.archive_every", [](Settings& s, Text t) {
+       s.config.checkpoints.archive_every = count_or_none(t); }},
+    {"checkpoints.earliest_good_tolerance", [](Settings& s, Text t) {
+       s.config.checkpoints.earliest_good_tolerance = tolerance_from(t); }},
+    {"checkpoints.export_best", [](Settings& s, Text t) {
+       s.config.checkpoints.export_best = flag_from(t); }},
+    {"checkpoints.simulate", [](Settings& s, Text t) {
+       s.config.checkpoints.simulate = flag_from(t); }},
 });
 // clang-format on
 

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <cmath>
 
+#include "checkpoint/src/retention.hpp"
 #include "coordinator/src/scheduler.hpp"
 #include "coordinator/src/settings/keys.hpp"
 #include "core/src/process.hpp"
@@ -39,6 +40,35 @@ void check_duration(std::string_view setting, Seconds value) {
   }
 }
 
+void check_rule_count(std::string_view setting, const std::optional<Count>& count) {
+  if (!count || *count >= 1) return;
+  throw Refusal(fmt::format("{} is {}, but must be at least 1. Leave it unset for no such rule.",
+                            setting, std::int64_t{*count}));
+}
+
+void check_tolerance(const CheckpointConfig& checkpoints) {
+  if (!checkpoints.earliest_good_tolerance) return;
+  const double tolerance = *checkpoints.earliest_good_tolerance;
+  if (std::isnan(tolerance) || tolerance < 0 || tolerance >= 1) {
+    throw Refusal(fmt::format(
+        "checkpoints.earliest_good_tolerance is {}, but must be at least 0 and below 1. It is a "
+        "fraction of the best score: 0.005 is 0.5%.",
+        tolerance));
+  }
+  if (checkpoints.metric.empty()) {
+    throw Refusal(
+        "checkpoints.earliest_good_tolerance compares scores, but checkpoints.metric is empty. "
+        "Name the metric, and set checkpoints.order.");
+  }
+}
+
+/// "all" stays a number only where an unset `keep` would mean something else.
+void unset_needless_keep(CheckpointConfig& checkpoints) {
+  if (!checkpoints.keep || *checkpoints.keep != kKeepAll) return;
+  checkpoints.keep.reset();
+  if (best_to_keep(checkpoints) != kKeepAll) checkpoints.keep = kKeepAll;
+}
+
 void check(const RunConfig& config) {
   check_names(config);
   if (config.storage.native().find('\0') != std::string::npos) {
@@ -50,6 +80,9 @@ void check(const RunConfig& config) {
                     "keep every checkpoint.",
                     std::int64_t{*keep}));
   }
+  check_rule_count("checkpoints.keep_last", config.checkpoints.keep_last);
+  check_rule_count("checkpoints.archive_every", config.checkpoints.archive_every);
+  check_tolerance(config.checkpoints);
   check_duration("checkpoints.interval", config.checkpoints.interval);
   check_duration("checkpoints.mean_time_between_failures",
                  config.checkpoints.mean_time_between_failures);
@@ -79,6 +112,7 @@ Settings resolve_settings(const RunConfig& config) {
     throw Refusal(R"(the storage path is empty. Use "." for the working folder.)");
   resolved.storage = std::filesystem::absolute(resolved.storage);
   resolved.params = resolve(resolved.params);
+  unset_needless_keep(resolved.checkpoints);
   check(resolved);
   return settings;
 }

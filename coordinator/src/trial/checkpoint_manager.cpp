@@ -25,9 +25,17 @@ double score_in(const Metrics& metrics, const std::string& key) {
 }
 
 CheckpointManager::CheckpointManager(CheckpointStore store, CheckpointConfig config)
-    : store_(std::move(store)), config_(std::move(config)), may_warn_(!config_.metric.empty()) {}
+    : store_(std::move(store)),
+      config_(std::move(config)),
+      best_model_(store_.folder().parent_path(), config_.simulate),
+      may_warn_(!config_.metric.empty()) {}
 
-void CheckpointManager::note_report(const Metrics& metrics, bool has_checkpoint) {
+void CheckpointManager::note_report(std::int64_t iteration, const Metrics& metrics,
+                                    bool has_checkpoint) {
+  if (config_.simulate && has_checkpoint) {
+    const std::scoped_lock lock{mutex_};
+    simulated_reports_[iteration] = metrics;
+  }
   if (config_.metric.empty()) return;
   const bool has_metric = metrics.contains(config_.metric);
   if (has_checkpoint && has_metric && !is_number(metrics.at(config_.metric))) {
@@ -41,8 +49,40 @@ void CheckpointManager::note_report(const Metrics& metrics, bool has_checkpoint)
   for (const auto& entry : metrics) reported_keys_.insert(entry.key);
 }
 
+void CheckpointManager::log_action(const std::string& line) const {
+  log_message(config_.simulate ? LogLevel::info : LogLevel::debug, line);
+}
+
+void CheckpointManager::note_saved(std::int64_t iteration) {
+  if (config_.simulate) {
+    if (!has_read_folder_) read_candidates();
+    const std::scoped_lock lock{mutex_};
+    known_[iteration] = std::make_shared<StoredCheckpoint>(
+        store_.folder() / checkpoint_name(iteration),
+        Summary{.iteration = iteration, .metrics = simulated_reports_.at(iteration)});
+    simulated_reports_.erase(iteration);
+  }
+  log_action("saved " + checkpoint_name(iteration));
+}
+
+void CheckpointManager::simulate_setting_aside(const Path& checkpoint) {
+  if (!has_read_folder_) read_candidates();
+  std::erase_if(known_, [&](const auto& entry) { return entry.second->folder() == checkpoint; });
+}
+
 std::vector<Candidate> CheckpointManager::candidates() {
+  if (!config_.simulate || !has_read_folder_) return read_candidates();
+  std::vector<Candidate> all;
+  all.reserve(known_.size());
+  for (const auto& [iteration, checkpoint] : known_) {
+    all.push_back({iteration, score_in(checkpoint->summary().metrics, config_.metric)});
+  }
+  return all;
+}
+
+std::vector<Candidate> CheckpointManager::read_candidates() {
   const auto folders = store_.list();
+  has_read_folder_ = true;
   std::erase_if(known_, [&](const auto& entry) { return !folders.contains(entry.first); });
   std::vector<Candidate> found;
   for (const auto& [iteration, folder] : folders) {
@@ -73,23 +113,51 @@ void CheckpointManager::warn_of_unknown_metric() {
 }
 
 void CheckpointManager::prune() {
-  if (!config_.keep) return;
+  if (best_to_keep(config_) == kKeepAll) return;
   const std::vector<Candidate> all = candidates();
   const Iterations kept = kept_by(keep_rules(config_), all);
   if (kept.size() < all.size()) warn_of_unknown_metric();
   for (const Candidate& candidate : all) {
     if (kept.contains(candidate.iteration)) continue;
-    store_.prune(known_.at(candidate.iteration)->folder());
-    log(LogLevel::debug, "pruned {}", checkpoint_name(candidate.iteration));
+    if (!config_.simulate) store_.prune(known_.at(candidate.iteration)->folder());
+    known_.erase(candidate.iteration);
+    log_action("pruned " + checkpoint_name(candidate.iteration));
+  }
+}
+
+/// Whether the export is the last copy of the best model: its checkpoint was lost, not rolled back.
+bool CheckpointManager::outranks_all(const Summary& exported, std::vector<Candidate> all) const {
+  if (known_.contains(exported.iteration) || exported.iteration > all.back().iteration) {
+    return false;
+  }
+  all.push_back({exported.iteration, score_in(exported.metrics, config_.metric)});
+  return rank_candidates(all, config_.order).front() == exported.iteration;
+}
+
+void CheckpointManager::export_best() {
+  if (!config_.export_best) return;
+  const std::vector<Candidate> all = candidates();
+  if (all.empty()) return;
+  if (const auto& held = best_model_.source(); held && outranks_all(*held, all)) return;
+  const std::int64_t best = rank_candidates(all, config_.order).front();
+  if (best_model_.copy(*known_.at(best))) {
+    log_action(fmt::format("exported {} to {}", checkpoint_name(best), kBestModelFolder));
   }
 }
 
 void CheckpointManager::describe(Result& result) {
-  const std::vector<Candidate> all = candidates();
+  if (config_.simulate) known_.clear();
+  const std::vector<Candidate> all = read_candidates();
   result.best_checkpoints.clear();
   for (const std::int64_t iteration : rank_candidates(all, config_.order)) {
     if (config_.keep && std::ssize(result.best_checkpoints) >= *config_.keep) break;
     result.best_checkpoints.push_back(CheckpointAccess::wrap(known_.at(iteration)));
+  }
+  if (auto model = find_best_model(store_.folder().parent_path())) {
+    result.best_model = CheckpointAccess::wrap(std::move(model));
+  }
+  if (const auto good = earliest_good(config_, all)) {
+    result.earliest_good_checkpoint = CheckpointAccess::wrap(known_.at(*good));
   }
   if (all.empty()) return;
   result.best_checkpoint = result.best_checkpoints.front();

@@ -58,7 +58,15 @@ CheckpointConfig RunRecord::ranking() const {
   for (const auto& [key, value] : settings) {
     const auto* text = std::get_if<std::string>(&value);
     const auto* count = std::get_if<std::int64_t>(&value);
-    if (key == "checkpoints/keep" && count != nullptr && *count > 0) config.keep = *count;
+    const auto* real = std::get_if<double>(&value);
+    if (count != nullptr && *count > 0) {
+      if (key == "checkpoints/keep") config.keep = *count;
+      if (key == "checkpoints/keep_last") config.keep_last = *count;
+      if (key == "checkpoints/archive_every") config.archive_every = *count;
+    }
+    if (key == "checkpoints/earliest_good_tolerance" && real != nullptr) {
+      config.earliest_good_tolerance = *real;
+    }
     if (key == "checkpoints/metric" && text != nullptr) config.metric = *text;
     if (key == "checkpoints/order" && text != nullptr && *text == "min") config.order = Order::min;
   }

@@ -7,6 +7,8 @@
 #include <ranges>
 #include <utility>
 
+#include "checkpoint/src/hdf5/layout.hpp"
+#include "checkpoint/src/model_export.hpp"
 #include "coordinator/src/scheduler.hpp"
 #include "coordinator/src/trial/journal_reader.hpp"
 #include "coordinator/src/trial/params.hpp"
@@ -35,6 +37,16 @@ Metrics describe_settings(const RunConfig& config) {
       {"hang_timeout", config.hang_timeout.count()},
       {"step_timeout", config.step_timeout.count()}};
   if (checkpoints.keep) settings.set("checkpoints/keep", std::int64_t{*checkpoints.keep});
+  if (checkpoints.keep_last) {
+    settings.set("checkpoints/keep_last", std::int64_t{*checkpoints.keep_last});
+  }
+  if (checkpoints.archive_every) {
+    settings.set("checkpoints/archive_every", std::int64_t{*checkpoints.archive_every});
+  }
+  if (checkpoints.earliest_good_tolerance) {
+    settings.set("checkpoints/earliest_good_tolerance", *checkpoints.earliest_good_tolerance);
+  }
+  if (checkpoints.export_best) settings.set("checkpoints/export_best", true);
   if (config.time_limit) settings.set("time_limit", config.time_limit->count());
   if (!config.resume_from.path.empty())
     settings.set("resume_from", config.resume_from.path.string());
@@ -58,7 +70,7 @@ Path log_file_for(const Path& trial_dir, int rank) {
 Trial::Trial(Settings settings)
     : settings_(std::move(settings)),
       folder_(settings_.trial_dir()),
-      lease_(created(folder_)),
+      lease_(is_simulated() ? nullptr : std::make_unique<Lease>(created(folder_))),
       store_(folder_),
       manager_(store_, settings_.config.checkpoints),
       record_(read_run_record(folder_).value_or(RunRecord{})),
@@ -98,6 +110,12 @@ void Trial::choose(const std::optional<Summary>& start, const std::vector<std::s
         damage.size() > kMostNamed ? fmt::format("; and {} more", damage.size() - kMostNamed)
                                    : ""));
   }
+  if (start && start->is_export) {
+    throw Refusal(fmt::format(
+        "cannot resume from {}: it is an export of the model alone, and lacks the rest of the "
+        "state. Resume from a checkpoint, or load it with Checkpoint::open(path).restore(state).",
+        candidates().at(damage.size()).string()));
+  }
   if (start && has_own_checkpoints_) check_params(*start);
   const std::vector<Path> tried = damage.empty() ? std::vector<Path>{} : candidates();
   for (std::size_t i = 0; i < damage.size(); ++i) damaged_.emplace_back(tried.at(i), damage[i]);
@@ -123,14 +141,34 @@ void Trial::identify(const std::optional<Summary>& start) {
                                   start ? start->attempt : 0, line ? line->attempt : 0});
 }
 
+void Trial::check_lease() {
+  if (lease_) lease_->check();
+}
+
+void Trial::begin_simulation() {
+  log(LogLevel::warning,
+      "checkpoints.simulate is set: this run goes on from iteration {} and logs what it would "
+      "save and delete, but changes nothing in {}. What it trains is not saved.",
+      attempt_.start_iteration, folder_.string());
+  for (const auto& [path, damage] : damaged_) {
+    log(LogLevel::warning, "{}. A real run would set the checkpoint aside.", damage);
+    manager_.simulate_setting_aside(path);
+  }
+  export_best();
+}
+
 void Trial::begin(int world_size, std::vector<std::string> hosts) {
+  if (is_simulated()) {
+    begin_simulation();
+    return;
+  }
   attempt_.started = unix_time();
   attempt_.world_size = world_size;
   attempt_.hosts = std::move(hosts);
   attempt_.job = scheduler_job_id().value_or("");
 
   // What a crash has left goes first, since it may be what fills the disk.
-  lease_.check();
+  check_lease();
   clear_leftovers();
   make_directories(folder_ / "logs");
   make_directories(store_.folder());
@@ -158,6 +196,7 @@ void Trial::begin(int world_size, std::vector<std::string> hosts) {
     log(LogLevel::warning, "{} has no checkpoint, so it starts over", folder_.string());
   }
   if (!is_untouched) record_attempt();
+  export_best();  // The last job may have died before it could.
 }
 
 void Trial::record_attempt() {
@@ -183,9 +222,13 @@ void Trial::record_attempt() {
 }
 
 void Trial::record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint) {
-  manager_.note_report(metrics, has_checkpoint);
+  manager_.note_report(iteration, metrics, has_checkpoint);
+  if (is_simulated()) {
+    last_report_ = metrics;
+    return;
+  }
   const auto write = [&] {
-    lease_.check_cheaply();
+    lease_->check_cheaply();
     if (!last_report_) {
       if (!is_recorded_) record_attempt();
       journal_.value().roll_back(has_own_checkpoints_ ? attempt_.start_iteration : 0);
@@ -195,8 +238,7 @@ void Trial::record(std::int64_t iteration, const Metrics& metrics, bool has_chec
     journal_is_slow_ = journal_is_slow_ ||
                        std::chrono::steady_clock::now() - start > std::chrono::milliseconds{500};
   };
-  // Waiting patiently costs several times a report, so it is kept for storage that has shown a
-  // need.
+  // Waiting patiently costs more than a report, so it is kept for storage that has been slow.
   if (!last_report_ || journal_is_slow_) {
     run_patiently(write);
   } else {
@@ -207,23 +249,42 @@ void Trial::record(std::int64_t iteration, const Metrics& metrics, bool has_chec
 }
 
 void Trial::commit(const Path& staging, std::int64_t iteration) {
-  journal_.value().sync();
-  lease_.check();
-  store_.publish(staging, iteration);
-  log(LogLevel::debug, "saved {}", checkpoint_name(iteration));
+  if (!is_simulated()) {
+    journal_.value().sync();
+    check_lease();
+    store_.publish(staging, iteration);
+  }
+  manager_.note_saved(iteration);
 }
 
 void Trial::prune() {
   warn_on_failure([this] {
-    lease_.check();
+    check_lease();
     manager_.prune();
   });
+  // Otherwise the program may be inside HDF5 now, and the export waits for the end.
+  if (hdf5_is_thread_safe()) export_best();
+}
+
+void Trial::export_best() {
+  if (!settings_.config.checkpoints.export_best) return;
+  try {
+    check_lease();
+    manager_.export_best();
+  } catch (const Error& error) {
+    log(LogLevel::warning,
+        "cannot export the best model: {}. An earlier export stays, and the next save or start "
+        "tries again.",
+        error.what());
+  }
 }
 
 void Trial::clear_leftovers() {
+  if (is_simulated()) return;
   warn_on_failure([this] {
-    lease_.check();
+    check_lease();
     store_.clear_leftovers();
+    clear_unfinished_export(folder_ / kBestModelFolder);
   });
 }
 
@@ -232,7 +293,7 @@ void Trial::record_end(Status status, const std::string& reason) {
   attempt_.reason = reason;
   attempt_.ended = unix_time();
   record_.attempts.back() = attempt_;
-  lease_.check();
+  check_lease();
   replace_file(folder_ / kRunFile, encode_run_record(record_));
 }
 
@@ -249,11 +310,14 @@ Result Trial::end(Status status, const std::string& reason) {
       log_message(LogLevel::error, result.error);
     }
   };
+  if (last_report_) export_best();
+  // As below, where a trial that was finished already is not recorded.
+  if (is_simulated() && !is_error && !last_report_ && !record_.is_finished()) prune();
   if (is_recorded_) {
     if (is_error) clear_leftovers();          // A save that was refused part-way.
     if (!is_error && !last_report_) prune();  // The last job may have died before it could.
     attempt_to([this] {
-      lease_.check();
+      check_lease();
       journal_.value().sync();
     });
     attempt_to([&] { record_end(result.status, result.error.empty() ? reason : result.error); });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,7 +18,7 @@ namespace baton::detail {
 
 /// A trial's folder in the hands of its one writer, for one attempt. It needs no MPI. The calls
 /// come in the order in which they are declared; the three for saves may come from the writer
-/// thread.
+/// thread. With `checkpoints.simulate` it only reads the folder, which need not exist.
 class Trial {
  public:
   /// Creates the folder or takes it over, and changes nothing else. Throws Refusal if it cannot be
@@ -25,8 +26,10 @@ class Trial {
   explicit Trial(Settings settings);
 
   [[nodiscard]] const Path& folder() const { return folder_; }
-  [[nodiscard]] const Path& proof_of_access() const { return lease_.file(); }
-  [[nodiscard]] bool is_asked_to_stop() const { return lease_.is_asked_to_stop(); }
+  [[nodiscard]] bool is_simulated() const { return settings_.config.checkpoints.simulate; }
+  /// Empty in a simulation.
+  [[nodiscard]] Path proof_of_access() const { return lease_ ? lease_->file() : Path{}; }
+  [[nodiscard]] bool is_asked_to_stop() const { return lease_ && lease_->is_asked_to_stop(); }
 
   /// The checkpoints to try, newest first: its own, or if it has none, `resume_from`.
   [[nodiscard]] std::vector<Path> candidates() const;
@@ -48,7 +51,7 @@ class Trial {
 
   /// Gives a complete, synced folder its name, after the journal up to it is durable.
   void commit(const Path& staging, std::int64_t iteration);
-  /// These two only warn of a failure, which costs nothing but space.
+  /// These two only warn of a failure, which loses nothing. Pruning also renews the export.
   void prune();
   void clear_leftovers();
 
@@ -59,12 +62,15 @@ class Trial {
  private:
   void check_params(const Summary& start) const;
   void identify(const std::optional<Summary>& start);
+  void check_lease();
+  void begin_simulation();
+  void export_best();
   void record_attempt();
   void record_end(Status status, const std::string& reason);
 
   Settings settings_;
   Path folder_;
-  Lease lease_;
+  std::unique_ptr<Lease> lease_;  ///< Null in a simulation.
   CheckpointStore store_;
   CheckpointManager manager_;
   RunRecord record_;

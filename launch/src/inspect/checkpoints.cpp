@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -35,21 +35,59 @@ Cell size_cell(const Path& checkpoint) {
   }
 }
 
-/// `place` is its rank, from 1.
-std::string why_kept(const ListedCheckpoint& checkpoint, std::int64_t place, bool is_latest,
-                     const CheckpointConfig& config) {
-  const bool is_among_best = !config.keep || place <= *config.keep;
-  const bool has_score = !std::isnan(detail::score_in(checkpoint.metrics, config.metric));
-  if (is_among_best && has_score && place == 1) return is_latest ? "best, latest" : "best";
-  if (is_among_best && has_score && config.keep) {
-    return fmt::format("number {} of the best {}{}", place, std::int64_t{*config.keep},
-                       is_latest ? ", latest" : "");
+/// Says which rules keep each of a trial's checkpoints.
+class KeepReasons {
+ public:
+  KeepReasons(const CheckpointConfig& config, const std::vector<detail::Candidate>& all)
+      : config_(config), last_(detail::keep_latest(config.keep_last.value_or(0))(all)) {
+    for (const auto iteration : rank_candidates(all, config.order)) {
+      places_.emplace(iteration, std::ssize(places_) + 1);
+    }
+    if (config.archive_every) archived_ = detail::keep_archive(*config.archive_every)(all);
+    if (config.earliest_good_tolerance) {
+      good_ = detail::keep_earliest_good(*config.earliest_good_tolerance, config.order)(all);
+    }
   }
-  if (is_latest) return "latest";
-  if (!config.keep) return "all are kept";
-  if (!is_among_best) return "not kept: the next pruning removes it";
-  return fmt::format("recent enough for the {} kept", std::int64_t{*config.keep});
-}
+
+  [[nodiscard]] std::string of(const ListedCheckpoint& checkpoint) const {
+    const std::int64_t iteration = checkpoint.iteration;
+    const std::int64_t place = places_.at(iteration);
+    const std::int64_t best = detail::best_to_keep(config_);
+    const bool keeps_all = best == detail::kKeepAll;
+    std::vector<std::string> reasons;
+    if (place <= best && !std::isnan(detail::score_in(checkpoint.metrics, config_.metric))) {
+      if (place == 1) {
+        reasons.emplace_back("best");
+      } else if (!keeps_all) {
+        reasons.push_back(fmt::format("number {} of the best {}", place, best));
+      }
+    }
+    if (good_.contains(iteration)) {
+      reasons.emplace_back(iteration == *good_.begin() ? "earliest good"
+                                                       : "may become the earliest good");
+    }
+    if (iteration == places_.rbegin()->first) {
+      reasons.emplace_back("latest");
+    } else {
+      if (last_.contains(iteration)) {
+        reasons.push_back(
+            fmt::format("one of the last {}", std::int64_t{config_.keep_last.value_or(0)}));
+      }
+      if (archived_.contains(iteration)) reasons.emplace_back("archive");
+    }
+    if (!reasons.empty()) return fmt::format("{}", fmt::join(reasons, ", "));
+    if (keeps_all) return "all are kept";
+    if (place > best) return "not kept: the next pruning removes it";
+    return fmt::format("recent enough for the {} kept", best);
+  }
+
+ private:
+  CheckpointConfig config_;
+  std::map<std::int64_t, std::int64_t> places_;  ///< Each one's rank, from 1.
+  detail::Iterations last_;
+  detail::Iterations archived_;
+  detail::Iterations good_;
+};
 
 std::string why_set_aside(std::string_view name) {
   if (name.starts_with("damaged_")) return "set aside: it failed to verify";
@@ -86,18 +124,18 @@ int show_checkpoints(const std::string& path) {
     rows.push_back(std::move(row));
   };
 
-  std::map<std::int64_t, std::int64_t> places;
-  for (const auto iteration : rank_candidates(list.candidates(config.metric), config.order)) {
-    places.emplace(iteration, std::ssize(places) + 1);
-  }
+  const KeepReasons reasons{config, list.candidates(config.metric)};
   for (const ListedCheckpoint& checkpoint : list.readable) {
     const bool is_latest = &checkpoint == &list.readable.back();
     add(checkpoint.folder, checkpoint.metrics,
-        {record || is_latest ? why_kept(checkpoint, places[checkpoint.iteration], is_latest, config)
-                             : "unknown without run.json"});
+        {record || is_latest ? reasons.of(checkpoint) : "unknown without run.json"});
   }
   for (const UnreadableCheckpoint& checkpoint : list.unreadable) {
     add(checkpoint.folder, {}, {"unreadable: " + checkpoint.fault, Style::bad});
+  }
+  if (const auto model = detail::find_best_model(trial_dir)) {
+    add(model->folder(), model->summary().metrics,
+        {"the model of " + detail::checkpoint_name(model->summary().iteration)});
   }
   const Path folder = detail::CheckpointStore{trial_dir}.folder();
   for (const std::string& name : detail::list_if_present(folder)) {

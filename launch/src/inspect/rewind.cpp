@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "checkpoint/src/store.hpp"
+#include "coordinator/src/trial/best_model.hpp"
 #include "coordinator/src/trial/journal.hpp"
 #include "coordinator/src/trial/journal_reader.hpp"
 #include "coordinator/src/trial/lease.hpp"
@@ -115,6 +116,12 @@ int rewind(const std::string& path, const std::string& checkpoint) {
   if (has_later_reports) {
     print_line(fmt::format("Moved the reports after iteration {} to {}.", iteration,
                            (trial_dir / "logs").string()));
+  }
+  if (const auto model = detail::find_best_model(trial_dir);
+      model && model->summary().iteration > iteration) {
+    print_line(fmt::format("{} holds the model of {} until the next run exports another.",
+                           model->folder().string(),
+                           detail::checkpoint_name(model->summary().iteration)));
   }
   print_line(fmt::format("Run it again to go on from {}.", name));
   return 0;

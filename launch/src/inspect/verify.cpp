@@ -1,9 +1,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "checkpoint/src/store.hpp"
+#include "coordinator/src/trial/best_model.hpp"
 #include "coordinator/src/trial/journal_reader.hpp"
 #include "coordinator/src/trial/run_record.hpp"
 #include "core/src/files.hpp"
@@ -89,6 +91,22 @@ class Verifier {
   [[nodiscard]] std::int64_t faults() const { return faults_; }
 
  private:
+  void check_export(const Path& folder) {
+    if (!detail::path_exists(folder / detail::kStateFile)) return;
+    std::optional<detail::StoredCheckpoint> model;
+    try {
+      model.emplace(folder).verify();
+      tell("ok", Style::good, folder.string());
+    } catch (const Error& error) {
+      const auto now = detail::find_best_model(folder.parent_path());
+      if (model && now && now->summary().iteration != model->summary().iteration) {
+        tell("pruned", Style::warning, folder.string());  // A running job has replaced it.
+      } else {
+        fail(error);
+      }
+    }
+  }
+
   void check_files_of(const Path& trial_dir) {
     const detail::CheckpointStore store{trial_dir};
     const auto checkpoints = store.list();
@@ -96,6 +114,7 @@ class Verifier {
     for (const auto& [iteration, folder] : checkpoints) {
       if (check_checkpoint(folder)) durable = iteration;
     }
+    check_export(trial_dir / detail::kBestModelFolder);
     if (checkpoints.empty() && !store.list_damaged().empty()) {
       fail(Damage(store.folder(), "has only checkpoints that were set aside as damaged"));
     }

@@ -71,12 +71,13 @@ void Saver::save(const Summary& summary, const State& state) {
                                     [this](std::vector<Offer>& all) { return take_offers(all); });
   if (assignment.rank_with_other_state != 0)
     refuse_other_state(state, assignment.rank_with_other_state);
-  launch(relay_rank_files(assignment.relayed));
+  if (run_.is_simulated) rank_file_.payloads.clear();
+  launch(run_.is_simulated ? "" : relay_rank_files(assignment.relayed));
 }
 
 void Saver::save(const Summary& summary, const std::optional<Checkpoint>& directory) {
   begin(summary);
-  launch(move_directories(channel_, run_, staging_, directory));
+  launch(run_.is_simulated ? "" : move_directories(channel_, run_, staging_, directory));
 }
 
 Saver::Offer Saver::make_offer(const State& state) const {
@@ -189,7 +190,8 @@ void Saver::write(const std::string& failure) {
                       [this](File& file) { rank_file_writer_.write(file, rank_file_); });
     }
     if (controller_ != nullptr) {
-      complete_staging(staging_, state_file_writer_, state_file_, cancelled_);
+      if (!run_.is_simulated)
+        complete_staging(staging_, state_file_writer_, state_file_, cancelled_);
       controller_->commit(staging_, state_file_.summary.iteration);
     }
   } catch (...) {

@@ -14,7 +14,7 @@ void serialize(auto& archive, Piece& piece, unsigned /*version*/) {
 
 void serialize(auto& archive, Summary& summary, unsigned /*version*/) {
   fields(archive, summary.iteration, summary.world_size, summary.attempt, summary.trial_id,
-         summary.has_files, summary.metrics, summary.params, summary.positions);
+         summary.has_files, summary.metrics, summary.params, summary.positions, summary.is_export);
 }
 
 }  // namespace baton::detail

@@ -159,5 +159,6 @@ def test_the_bash_script_has_every_option_of_every_command():
     ask = 'COMP_WORDS=(baton "$0" --) COMP_CWORD=2; _baton; echo "${COMPREPLY[@]}"'
     for command in commands():
         listed = baton(command, "--help").stdout.partition("Examples:")[0]
-        options = re.findall(r"^  (?:-\w,)?(--[\w-]+)", listed, re.M)
+        names = re.findall(r"^  (?:-\w,)?(--[\w,-]+)", listed, re.M)
+        options = [option for aliases in names for option in aliases.split(",")]
         assert run(["bash", "-c", script + ask, command]).stdout.split() == options

@@ -13,7 +13,10 @@ using detail::FileType;
 using detail::IoError;
 using detail::OpenMode;
 
-bool is_owner_file(const Path& path) { return path.filename().string().starts_with(".owner-"); }
+bool is_owner_file(const Path& path) {
+  const std::string name = path.filename();
+  return name.starts_with(".owner-") || name.starts_with(".stop-");
+}
 
 }  // namespace
 

@@ -29,7 +29,7 @@ Verdict Coordinator::decide(Signals signals) {
 }
 
 void Coordinator::record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint) {
-  policy_.note_report(now());
+  policy_.note_step(now());
   trial_.record(iteration, metrics, has_checkpoint);
 }
 

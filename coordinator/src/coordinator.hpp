@@ -22,6 +22,7 @@ class Coordinator final : public Controller {
 
   Verdict decide(Signals signals) override;
   void record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint) override;
+  void note_chance_to_save() override { policy_.note_step(now()); }
   void note_save(Seconds stall) override;
   void commit(const Path& staging, std::int64_t iteration) override;
   void prune() override { trial_.prune(); }

@@ -15,17 +15,17 @@ Seconds optimal_interval(Seconds cost, Seconds mean_time_between_failures) {
 }
 
 StopPolicy::StopPolicy(const Options& options, Seconds now)
-    : options_(options), last_report_(now), last_save_(now) {}
+    : options_(options), last_step_(now), last_save_(now) {}
 
-void StopPolicy::note_report(Seconds now) {
+void StopPolicy::note_step(Seconds now) {
   // The first step includes the program's set-up, so it stands in only until there is a second.
-  if (++reports_ == 2) longest_step_ = 0s;
-  longest_step_ = std::max(longest_step_, now - last_report_);
-  last_report_ = now;
+  if (++steps_ == 2) longest_step_ = 0s;
+  longest_step_ = std::max(longest_step_, now - last_step_);
+  last_step_ = now;
 }
 
 void StopPolicy::note_save(Seconds now, Seconds stall) {
-  last_report_ = last_save_ = now;
+  last_step_ = last_save_ = now;
   longest_stall_ = std::max(longest_stall_, stall);
   usual_stall_ = (usual_stall_.value_or(stall) + stall) / 2;
 }

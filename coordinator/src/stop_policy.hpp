@@ -29,7 +29,8 @@ class StopPolicy {
   /// `now` is when `train` starts.
   StopPolicy(const Options& options, Seconds now);
 
-  void note_report(Seconds now);
+  /// The program had a chance to save: it reported, or asked whether to.
+  void note_step(Seconds now);
   /// A save was handed to the writer at `now`, after holding up the loop for `stall`.
   void note_save(Seconds now, Seconds stall);
   /// How long the writer took over a save.
@@ -47,9 +48,9 @@ class StopPolicy {
   [[nodiscard]] bool is_save_due(Seconds now) const;
 
   Options options_;
-  Seconds last_report_;
+  Seconds last_step_;
   Seconds last_save_;
-  std::int64_t reports_ = 0;
+  std::int64_t steps_ = 0;
   Seconds longest_step_{};
   std::optional<Seconds> usual_stall_;
   Seconds longest_stall_{};

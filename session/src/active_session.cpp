@@ -83,6 +83,7 @@ Session::Session(Channel& channel, const RunContext& run, const Shards& shards,
            flag_if(took_checkpoint_, kTookCheckpoint);
   };
   const auto decide = [this](Flags flags) {
+    if (has_asked_to_save_.exchange(false)) controller_->note_chance_to_save();
     const Verdict verdict =
         controller_->decide({has(flags, kUserSignal), has(flags, kTerminateSignal)});
     return flag_if(verdict.wants_checkpoint, kWantsCheckpoint) |
@@ -204,6 +205,7 @@ Metrics Session::report(const Metrics& metrics, const State* state,
           "checkpoint first, or start another trial.",
           run_.checkpoint->path().filename().string()));
     }
+    has_asked_to_save_ = false;
     controller_->record(iteration_ + 1, reduced, saves);
   };
 

@@ -34,7 +34,10 @@ class Session {
   [[nodiscard]] const RunContext& context() const { return run_; }
   [[nodiscard]] const Shards& shards() const { return shards_; }
   std::optional<Checkpoint> take_checkpoint();
-  [[nodiscard]] bool should_checkpoint() const { return wants_checkpoint_; }
+  bool should_checkpoint() {
+    has_asked_to_save_ = true;
+    return wants_checkpoint_;
+  }
 
   // From the thread that runs `train`.
   Metrics report(const Metrics& metrics, const State* state,
@@ -74,6 +77,7 @@ class Session {
   bool is_in_call_ = false;
   std::atomic<bool> took_checkpoint_ = false;
   std::atomic<bool> wants_checkpoint_ = false;
+  std::atomic<bool> has_asked_to_save_ = false;
   Saver saver_;
 };
 

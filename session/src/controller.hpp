@@ -28,6 +28,8 @@ class Controller {
   virtual Verdict decide(Signals signals) = 0;
   /// Takes a reduced report. An exception ends the run.
   virtual void record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint) = 0;
+  /// The program has asked whether to save since its last report, and has not reported since.
+  virtual void note_chance_to_save() = 0;
   /// A save has been handed to the writer, after holding up the loop for `stall`.
   virtual void note_save(Seconds stall) = 0;
 

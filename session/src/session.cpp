@@ -165,7 +165,7 @@ DatasetShard* get_dataset_shard(std::string_view name) {
 
 bool should_checkpoint() {
   return get("should_checkpoint", "returns false", false,
-             [](const Session& now) { return now.should_checkpoint(); });
+             [](Session& now) { return now.should_checkpoint(); });
 }
 
 MPI_Comm get_communicator() {

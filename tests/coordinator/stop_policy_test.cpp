@@ -30,7 +30,7 @@ Seconds time_of_stop(const Loop& loop, Seconds limit) {
     now += loop.step;
     const bool saves =
         verdict.wants_checkpoint || (loop.save_every > 0 && step % loop.save_every == 0);
-    policy.note_report(now);
+    policy.note_step(now);
     if (saves) now = std::max(now, durable);
     if (durable > 0s && now >= durable) policy.note_write(loop.write);
     if (saves) {
@@ -56,8 +56,8 @@ TEST(StopPolicy, EndsBeforeTheLimitButNotLongBefore) {
 
 TEST(StopPolicy, DoesNotTakeALongSetUpForAStep) {
   StopPolicy policy{{.time_limit = 1000s}, 0s};
-  policy.note_report(200s);
-  policy.note_report(201s);
+  policy.note_step(200s);
+  policy.note_step(201s);
   EXPECT_FALSE(policy.decide(800s, {}).stop_is_pending);
 }
 

@@ -1,5 +1,8 @@
+#include <array>
 #include <atomic>
+#include <chrono>
 #include <csignal>
+#include <thread>
 
 #include "tests/support/mpi.hpp"
 
@@ -44,6 +47,21 @@ TEST_F(Stopping, ASignalThatComesTooLateForOneFitStopsTheNext) {
     if (rank() == 0) static_cast<void>(std::raise(SIGTERM));
   });
   EXPECT_EQ(fit(config, [] { session::report({}, State{}); }).exit_code(), 75);
+}
+
+TEST_F(Stopping, AStepEndsWhereTheProgramAsksWhetherToSaveThoughItDoesNotReport) {
+  config.time_limit = Seconds{8};
+  finish([] {
+    // If these 3 s counted as one step, two more of them would not fit into the limit.
+    const auto end = std::chrono::steady_clock::now() + Seconds{3};
+    for (std::array more{true}; more[0]; session::broadcast(more)) {
+      EXPECT_FALSE(session::should_checkpoint());
+      std::this_thread::sleep_for(std::chrono::milliseconds{20});
+      more[0] = std::chrono::steady_clock::now() < end;
+    }
+    session::report({});
+    EXPECT_FALSE(session::should_checkpoint());
+  });
 }
 
 }  // namespace

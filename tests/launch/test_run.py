@@ -61,7 +61,9 @@ def test_a_job_that_finishes_prints_only_its_own_output(tmp_path):
 
 def test_arguments_and_standard_error_arrive_unchanged():
     words = ["a b", "", '"', "'", "$HOME", "x\ny", ":", "-n", "--", "--mca", "a", "b", "*", "\\"]
-    script = "import json, sys; print(json.dumps(sys.argv[1:])); sys.stderr.write('-' * 74 + '\\nx')"
+    script = (
+        "import json, sys; print(json.dumps(sys.argv[1:])); sys.stderr.write('-' * 74 + '\\nx')"
+    )
     outcome = run(baton_run(["/usr/bin/python3", "-c", script, *words], ranks=1))
     assert json.loads(outcome.stdout) == words
     assert outcome.stderr == "-" * 74 + "\nx"
@@ -211,7 +213,9 @@ def test_a_program_whose_errors_go_to_a_file_is_still_heard(tmp_path):
 
 def test_sigterm_ends_a_program_that_goes_on_after_fit(tmp_path):
     script = '"$@"; touch "$0/after"; while sleep 1; do :; done'
-    with Job(baton_run(["sh", "-c", script, tmp_path, *Trainee(tmp_path).command()], ranks=1)) as job:
+    with Job(
+        baton_run(["sh", "-c", script, tmp_path, *Trainee(tmp_path).command()], ranks=1)
+    ) as job:
         job.wait_until((tmp_path / "after").exists)
         job.signal(signal.SIGTERM)
         assert job.wait().code == 75
@@ -250,7 +254,15 @@ def test_two_hosts_with_no_shared_storage_train_save_and_resume(tmp_path):
         test ! -e "$0/../killed-$OMPI_COMM_WORLD_RANK" || exec "$@"
         touch "$0/../killed-$OMPI_COMM_WORLD_RANK"
         exec "$@" at=8 rank=-1 do=durable_then_SIGKILL"""
-    rank = ["unshare", "--mount", "sh", "-ec", script, storage, *Trainee(storage).command(**options)]
+    rank = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-ec",
+        script,
+        storage,
+        *Trainee(storage).command(**options),
+    ]
     sandbox = "/dev/shm/multihost"
     flags = ["--hostfile", f"{sandbox}/hostfile", "--trial", trainee.trial, "--env", "GREETING=a b"]
     flags += [f"--launcher-flag={word}" for word in ["--mca", "plm_rsh_agent", f"{sandbox}/agent"]]
@@ -258,7 +270,9 @@ def test_two_hosts_with_no_shared_storage_train_save_and_resume(tmp_path):
     stand_in = tmp_path / "mpirun"
     stand_in.write_text(f"#!/bin/sh\nexec {shlex.join(map(str, baton_run(rank, *flags)))}\n")
     stand_in.chmod(0o755)
-    outcome = run(["true"], ranks="1,1", env={"MPIRUN": stand_in, "OMPI_MCA_mpi_yield_when_idle": 1})
+    outcome = run(
+        ["true"], ranks="1,1", env={"MPIRUN": stand_in, "OMPI_MCA_mpi_yield_when_idle": 1}
+    )
 
     assert outcome.code == 0
     attempts = read_run(trainee.trial_dir)["attempts"]

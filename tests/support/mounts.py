@@ -18,4 +18,6 @@ def mounting(mount: str, folder: Path) -> list[object]:
 
 def hiding(folder: Path, ranks: str) -> list[object]:
     """The ranks that match a shell pattern see an empty folder in its place."""
-    return mounting(f'case $OMPI_COMM_WORLD_RANK in {ranks}) mount -t tmpfs none "$0"; esac', folder)
+    return mounting(
+        f'case $OMPI_COMM_WORLD_RANK in {ranks}) mount -t tmpfs none "$0"; esac', folder
+    )

@@ -42,14 +42,14 @@ def switch_to_pytorch(prefix: Path) -> None:
         print(f"Installing PyTorch in {prefix}", flush=True)
         shutil.rmtree(prefix, ignore_errors=True)
         if shutil.which("micromamba"):
-            create = ["micromamba", "create", "--yes", "--quiet", "--prefix", prefix]
+            create = ["micromamba", "create", "--yes", "--quiet", "--prefix", str(prefix)]
             packages = ["python=3.12", "pytorch-cpu", "h5py"]
             subprocess.run([*create, "--channel", "conda-forge", *packages], check=True)
         else:
             subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
             subprocess.run([python, "-m", "pip", "install", "--quiet", "torch", "h5py"], check=True)
         (prefix / "installed").touch()
-    os.execv(python, [python, *sys.argv])
+    os.execv(python, [str(python), *sys.argv])
 
 
 def write(path: Path, options: dict[str, Any]) -> None:

@@ -44,7 +44,7 @@ def parent_of(pid: int) -> int:
 
 def measure(programs: Path, storage: Path, victim: int) -> tuple[list[float], list[float]]:
     """The moments of a cold start and of a restart: its beginning, and the end of each stage."""
-    command = [programs / "baton", "run", "-n", "2", "--storage", storage, "--"]
+    command: list[str | Path] = [programs / "baton", "run", "-n", "2", "--storage", storage, "--"]
     began = time.monotonic()
     with subprocess.Popen(
         [*command, programs / "bench_timed_job"],

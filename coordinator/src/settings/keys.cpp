@@ -117,7 +117,7 @@ constexpr auto kSettings = std::to_array<Setting>({
     {"trial", [](Settings& s, Text t) { s.config.trial = t; }},
     {"seed", [](Settings& s, Text t) {
        s.config.seed = whole_number<std::uint64_t>(t, "a whole number from 0 to 2^64 - 1"); }},
-    {"resume_from", [](Settings& s, Text t) { s.config.resume_from = path_from(t); }},
+    {"resume_from", [](Settings& s, Text t) { s.config.resume_from.path = path_from(t); }},
     {"may_change", [](Settings& s, Text t) {
        std::ranges::copy(list_from(t), std::back_inserter(s.config.may_change)); }},
     {"time_limit", [](Settings& s, Text t) {

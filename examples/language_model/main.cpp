@@ -122,7 +122,7 @@ void train(std::int64_t steps) {
 }
 
 /// Zero unless all of the text is a number.
-std::int64_t whole_number(std::string_view text) {
+std::int64_t whole_number(const std::string& text) {
   std::int64_t value = 0;
   const char* const end = text.data() + text.size();
   return std::from_chars(text.data(), end, value).ptr == end ? value : 0;

@@ -32,7 +32,7 @@ namespace session = baton::session;
 /// Its gradients are whole numbers, so its weights are the same on any number of ranks.
 class Model final : public baton::Optimizer {
  public:
-  Metrics measure(const Batch& batch) const {
+  [[nodiscard]] Metrics measure(const Batch& batch) const {
     double total = 0;
     for (const std::int64_t index : batch.indices()) total += static_cast<double>(index);
     return {{"loss", weight}, {"indices", baton::sum(total)}};

@@ -292,3 +292,15 @@ def test_several_files_get_one_type_for_each_column(save, tmp_path):
 def test_several_files_with_no_readable_column_in_common_are_refused(save):
     message = refusal(save("a,b\n1,x\n", "1.csv"), save("a,b\ny,2\n", "2.csv"))
     assert '2.csv" has "y" on line 2' in message
+
+
+@pytest.mark.parametrize(("first", "second"), [("1700000000000000001", ""), ("true", "7")])
+def test_a_column_that_another_file_would_round_is_left_out(tmp_path, first, second):
+    (tmp_path / "a.csv").write_text(f"id,x\n{first},1\n{first},2\n")
+    (tmp_path / "b.csv").write_text(f"id,x\n5,3\n{second},4\n")
+    assert_same(read(tmp_path / "*.csv"), {"x": [1, 2, 3, 4]})
+
+
+def test_a_header_of_mostly_numbers_gets_a_warning(tmp_path):
+    (tmp_path / "a.csv").write_text("63,?,145,1\n67,1,160,0\n37,1,130,0\n41,0,130,1\n")
+    assert "is taken for the header, though it is mostly numbers" in dump(tmp_path / "a.csv").stderr

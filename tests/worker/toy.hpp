@@ -83,7 +83,7 @@ class ToyTest : public FitTest {
   }
 
   template <std::derived_from<Callback>... Callbacks>
-  std::function<void()> attempt_with(Callbacks... callbacks) {
+  std::function<void()> attempt_with(const Callbacks&... callbacks) {
     return attempt([callbacks...](Trainer& trainer) { (trainer.add_callback(callbacks), ...); });
   }
 

@@ -55,6 +55,7 @@ Metrics TrainerLoop::chosen_logs() const {
 void TrainerLoop::report(const Metrics& metrics, bool saves) {
   for (const auto& callback : callbacks) callback->on_log(trainer_, metrics);
   if (saves) {
+    if (finite_model_) finite_model_->check(parts_, state.position.step);
     for (const auto& callback : callbacks) callback->on_save(trainer_);
   }
   if (requests.report || requests.logs || requests.checkpoint) {

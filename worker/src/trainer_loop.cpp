@@ -171,7 +171,12 @@ void TrainerLoop::sweep(const SweepKind& kind) {
   while (!progress.due.empty()) sweep_dataset(kind);
   progress.has_begun = false;
   has_unsaved_work_ = true;
-  if (&progress == &state.evaluation) add_to_history();
+  if (&progress == &state.evaluation) {
+    add_to_history();
+    // The next step would clear its results, unreported and unranked, before the epoch's end.
+    if (saves_after_evaluations_ && !state.epoch_is_over)
+      requests.logs = requests.checkpoint = true;
+  }
   announce(kind.end);
 }
 

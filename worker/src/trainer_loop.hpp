@@ -8,6 +8,7 @@
 #include <string>
 
 #include "worker/src/callback_list.hpp"
+#include "worker/src/finite_model.hpp"
 #include "worker/src/loop_state.hpp"
 #include "worker/src/optimizers.hpp"
 
@@ -79,7 +80,9 @@ class TrainerLoop {
   bool has_started_ = false;
   bool has_unsaved_work_ = false;
   std::set<std::string> part_names_;
+  bool saves_after_evaluations_ = false;
   State parts_;
+  std::optional<FiniteModel> finite_model_;
   StoredLoopState stored_;
 };
 

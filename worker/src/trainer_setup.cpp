@@ -3,6 +3,7 @@
 #include <baton/error.hpp>
 #include <baton/progress_callback.hpp>
 #include <baton/report_checkpoint_callback.hpp>
+#include <baton/schedules.hpp>
 #include <baton/session.hpp>
 
 #include <fmt/core.h>
@@ -94,6 +95,7 @@ void TrainerLoop::set_up(std::int64_t steps_per_epoch) {
     callbacks.add(std::make_shared<ProgressCallback>());
   if (options.default_callbacks && !callbacks.has<ReportCheckpointCallback>()) {
     callbacks.add(std::make_shared<ReportCheckpointCallback>());
+    saves_after_evaluations_ = true;
   }
   callbacks.add_states(parts_);
   parts_.replicated("trainer/state", stored_.json).replicated("trainer/windows", stored_.windows);
@@ -105,6 +107,7 @@ void TrainerLoop::set_up(std::int64_t steps_per_epoch) {
                    options.window.value_or(std::max<std::int64_t>(steps_per_epoch, 1))};
   note_position();
   restore();
+  if (callbacks.has<StopOnNonFinite>()) finite_model_.emplace(parts_);
 
   const bool trains = static_cast<bool>(options.train_step);
   if (std::exchange(state.trains, trains) && !trains) {

@@ -6,6 +6,7 @@
 #include <limits>
 #include <utility>
 
+#include "core/src/files.hpp"
 #include "core/src/json.hpp"
 #include "core/src/log.hpp"
 #include "core/src/text.hpp"
@@ -127,11 +128,14 @@ void CheckpointManager::prune() {
 
 /// Whether the export is the last copy of the best model: its checkpoint was lost, not rolled back.
 bool CheckpointManager::outranks_all(const Summary& exported, std::vector<Candidate> all) const {
-  if (known_.contains(exported.iteration) || exported.iteration > all.back().iteration) {
+  const auto same = known_.find(exported.iteration);
+  if (same != known_.end() && same->second->summary().attempt == exported.attempt) return false;
+  if (path_exists(store_.folder() / ("rewound_" + checkpoint_name(exported.iteration))))
     return false;
-  }
-  all.push_back({exported.iteration, score_in(exported.metrics, config_.metric)});
-  return rank_candidates(all, config_.order).front() == exported.iteration;
+  // A resumed run can reuse the iteration. Doubling them puts the export just before that one.
+  for (Candidate& candidate : all) candidate.iteration *= 2;
+  all.push_back({(2 * exported.iteration) - 1, score_in(exported.metrics, config_.metric)});
+  return rank_candidates(all, config_.order).front() == all.back().iteration;
 }
 
 void CheckpointManager::export_best() {

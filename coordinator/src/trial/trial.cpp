@@ -281,8 +281,12 @@ void Trial::export_best() {
 
 void Trial::clear_leftovers() {
   if (is_simulated()) return;
-  warn_on_failure([this] {
+  try {
     check_lease();
+  } catch (const Error&) {
+    return;  // They are the next owner's to clear, and the run's own error says why.
+  }
+  warn_on_failure([this] {
     store_.clear_leftovers();
     clear_unfinished_export(folder_ / kBestModelFolder);
   });

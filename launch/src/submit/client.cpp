@@ -19,11 +19,11 @@ using detail::IoError;
 struct CloseFile {
   void operator()(std::FILE* file) const { static_cast<void>(std::fclose(file)); }
 };
-using File = std::unique_ptr<std::FILE, CloseFile>;
+using Stream = std::unique_ptr<std::FILE, CloseFile>;
 
 /// Files, not pipes: PBS's qsub leaves a helper running that could hold a pipe open.
-File temporary_file(std::string_view text = "") {
-  File file{std::tmpfile()};
+Stream temporary_file(std::string_view text = "") {
+  Stream file{std::tmpfile()};
   if (!file || std::fwrite(text.data(), 1, text.size(), file.get()) != text.size() ||
       std::fseek(file.get(), 0, SEEK_SET) != 0) {
     throw IoError("write", "a temporary file", errno);
@@ -31,7 +31,7 @@ File temporary_file(std::string_view text = "") {
   return file;
 }
 
-std::vector<std::string> lines_of(const File& file) {
+std::vector<std::string> lines_of(const Stream& file) {
   std::vector<std::string> lines{""};
   if (std::fseek(file.get(), 0, SEEK_SET) != 0) throw IoError("read", "a temporary file", errno);
   for (int c = 0; (c = std::fgetc(file.get())) != EOF;) {
@@ -53,9 +53,9 @@ Answer call_client(const std::vector<std::string>& command, std::string_view inp
   for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
   words.push_back(nullptr);
 
-  const File script = temporary_file(input);
-  const File output = temporary_file();
-  const File errors = temporary_file();
+  const Stream script = temporary_file(input);
+  const Stream output = temporary_file();
+  const Stream errors = temporary_file();
   static_cast<void>(std::signal(SIGCHLD, SIG_DFL));  // If it is ignored, the exit code is lost.
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);

@@ -19,7 +19,7 @@ using detail::quote;
 constexpr std::string_view kNameMarks = "._-";
 
 /// Each scheduler reads quotes in its own way, so text that would need them is refused.
-const std::string& plain(std::string_view flag, const std::string& text, std::string_view marks) {
+std::string plain(std::string_view flag, const std::string& text, std::string_view marks) {
   if (is_made_of(text, marks) && !text.starts_with('-')) return text;
   throw Refusal(fmt::format("{} {} may hold only letters, digits and {}, with no dash first", flag,
                             quote(text), quote(marks)));

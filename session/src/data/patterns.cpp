@@ -64,7 +64,7 @@ std::vector<Path> expand(const Path& pattern) {
   for (const Path& part : pattern) {
     if (part == "**") {
       throw Error(
-          fmt::format("the pattern {} has \"**\". Write one \"*\" for each level of folders.",
+          fmt::format(R"(the pattern {} has "**". Write one "*" for each level of folders.)",
                       quote(pattern.string())));
     }
     std::vector<Path> deeper;

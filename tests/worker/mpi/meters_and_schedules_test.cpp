@@ -197,5 +197,29 @@ TEST_F(TrainerStops, OnANonFiniteLossOfOneRankLeavesTheLastGoodCheckpoint) {
   EXPECT_THAT(series("train/loss"), ElementsAre(3, 2, 2, 3, 4, 5));
 }
 
+TEST_F(TrainerStops, BeforeSavingWeightsThatAFiniteLossHasLeftNonFinite) {
+  reporting.checkpoint_on = "train_batch_end";
+  Reals weights{1, -std::numeric_limits<double>::infinity()};  // The second is a mask's.
+  const Result result = fit(config, attempt([&](Trainer& trainer) {
+                              trainer.add_component("net", State{}.replicated("weights", weights));
+                              trainer.add_callback(AtStepEnd{[&](Trainer& now) {
+                                if (now.position().step == 3) weights[0] = kNotANumber;
+                              }});
+                              trainer.add_callback(StopOnNonFinite{});
+                            }));
+  EXPECT_THAT(result.error, HasSubstr("model/net/weights"));
+  EXPECT_THAT(kept(), ElementsAre(1, 2));
+}
+
+TEST_F(TrainerStops, ByDefaultWithEveryEvaluationInTheJournal) {
+  options.default_callbacks = true;
+  options.evaluate_step = measure;
+  options.evaluations = {{.dataset = "valid", .every_steps = 2}};
+  finish([&] { Trainer{options}.run(); });
+  EXPECT_THAT(series("step"), ElementsAre(2, 3, 4, 6));
+  EXPECT_THAT(series("valid/loss"), SizeIs(4));
+  EXPECT_THAT(kept(), SizeIs(4));
+}
+
 }  // namespace
 }  // namespace baton::testing::toy

@@ -63,6 +63,14 @@ void reconcile_csv(std::vector<NamedTable>& parts) {
     }
   }
 
+  for (const NamedTable& part : parts) {
+    const auto* const table = dynamic_cast<const csv::TextTable*>(part.table.get());
+    if (table == nullptr) continue;
+    for (const auto& [name, why] : table->schema().unfit_for_float) {
+      if (types.at(name) == ElementType::float64) absent.emplace(name, why);
+    }
+  }
+
   for (NamedTable& part : parts) {
     const auto* const table = dynamic_cast<const csv::TextTable*>(part.table.get());
     if (table == nullptr) continue;

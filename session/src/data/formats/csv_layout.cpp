@@ -6,6 +6,8 @@
 #include <array>
 #include <span>
 
+#include "core/src/log.hpp"
+#include "core/src/place.hpp"
 #include "session/src/data/formats/csv_cell.hpp"
 #include "session/src/data/formats/csv_dialect.hpp"
 
@@ -76,13 +78,19 @@ class HeaderFinder {
         title = &line;
       }
     }
-    if (header != nullptr) return header;
-    if (first_row == nullptr) return &dialect_.lines.front();
-    if (title != nullptr) return unusual_header(*title, *first_row);
-    if (comment != nullptr && header_cells(*comment, dialect_.delimiter).size() == usual_.size()) {
-      return comment;
-    }
-    return numbered_header(*first_row);
+    return header != nullptr ? header : other_header(title, comment, first_row);
+  }
+
+  /// It may be a first sample with a stray word in it.
+  void warn_if_mostly_numbers(const Line& header) const {
+    if (current_place().rank != 0 ||
+        std::ranges::count(header.kinds, 'v') <= std::ranges::count(header.kinds, 'w'))
+      return;
+    if (!has_word_for_value(header)) return;
+    log(LogLevel::warning,
+        "line {} of {} is taken for the header, though it is mostly numbers: {}. Set .header_line "
+        "to it if that is right, or to 0 if it is a sample.",
+        header.start.line, text_.name(), excerpt(header.text));
   }
 
   /// A line of units, or a second header, would otherwise pass for a row of stray words.
@@ -99,6 +107,17 @@ class HeaderFinder {
   }
 
  private:
+  /// For a file in which no line has a word over each column of numbers.
+  [[nodiscard]] const Line* other_header(const Line* title, const Line* comment,
+                                         const Line* first_row) const {
+    if (first_row == nullptr) return &dialect_.lines.front();
+    if (title != nullptr) return unusual_header(*title, *first_row);
+    if (comment != nullptr && header_cells(*comment, dialect_.delimiter).size() == usual_.size()) {
+      return comment;
+    }
+    return numbered_header(*first_row);
+  }
+
   [[nodiscard]] bool has_word_for_value(const Line& line) const {
     for (std::size_t i = 0; i < std::min(line.kinds.size(), usual_.size()); ++i) {
       if (line.kinds[i] == 'w' && usual_[i] == 'v') return true;
@@ -218,7 +237,10 @@ Layout find_layout(const Text& text, const OpenOptions& options) {
   if (!options.header_line) {
     const HeaderFinder finder{text, dialect};
     header = finder.find();
-    if (header != nullptr) finder.check_below(*header);
+    if (header != nullptr) {
+      finder.check_below(*header);
+      finder.warn_if_mostly_numbers(*header);
+    }
   } else if (*options.header_line > 0) {
     if (top.start.line != *options.header_line) {
       text.fail_at(*options.header_line, "is empty, so it is no header. Correct .header_line.");

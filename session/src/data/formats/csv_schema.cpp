@@ -164,6 +164,13 @@ Schema choose_schema(const Text& text, const Layout& layout, const Survey& surve
     if (why.empty()) {
       schema.columns.push_back({candidate.name, type_of(reading), {}});
       schema.cells.push_back(candidate.cell);
+      const Sighting& cell = reading.booleans ? reading.booleans : reading.long_wholes;
+      if (cell && type_of(reading) != ElementType::float64) {
+        schema.unfit_for_float[candidate.name] = fmt::format(
+            "Column {} of {} has {} on line {}, which would not survive the type that it has in "
+            "another file. Write it in one way in all of them.",
+            quote(candidate.name), text.name(), cell.text, cell.line);
+      }
       continue;
     }
     if (!options.columns.empty())

@@ -21,6 +21,8 @@ struct Schema {
   std::vector<std::size_t> cells;
   /// Why each other column is left out, as sentences.
   std::map<std::string, std::string, std::less<>> absent;
+  /// Why a column could not become float64, should another file have it as that.
+  std::map<std::string, std::string> unfit_for_float{};
 };
 
 /// Throws Error if the decimal mark is in doubt, if a column that the options name is not to be

@@ -65,7 +65,8 @@ class HeaderReader {
     const PythonLiteral* const type = header->find("descr");
     const PythonLiteral* const order = header->find("fortran_order");
     const PythonLiteral* const extents = header->find("shape");
-    require(type && order && extents && order->kind == Kind::boolean);
+    require(type != nullptr && order != nullptr && extents != nullptr &&
+            order->kind == Kind::boolean);
     const Extents shape = shape_of(*extents);
     if (shape.empty())
       file_.fail("holds a single value. Save an array with a row for each sample.");

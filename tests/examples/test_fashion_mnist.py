@@ -181,7 +181,8 @@ def test_reproducible_weights_do_not_depend_on_the_ranks_of_any_attempt(tmp_path
 def refusal(words):
     """Runs on 3 ranks, checks that each exits with 2, and returns what they printed."""
     outcome = run(["sh", "-c", '"$@"; echo "exit $?"', "sh", *words], ranks=3)
-    assert outcome.stdout.splitlines() == ["exit 2"] * 3
+    lines = [line for line in outcome.stdout.splitlines() if not line.startswith("epoch ")]
+    assert lines == ["exit 2"] * 3
     return outcome.stderr
 
 

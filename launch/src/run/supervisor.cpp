@@ -107,8 +107,7 @@ class Supervisor {
       return news.ending && news.ending->status == Status::failed ? 1 : options_.stopped_exit_code;
     if (news.ending && news.ending->status == Status::preempted) return stop_code();
     if (code == 2 || (news.ending && news.ending->status == Status::refused)) return 2;
-    // With no word from rank 0, it may well have saved.
-    if (code == EX_TEMPFAIL) return news.fits > 0 ? stop_code() : code;
+    if (code == EX_TEMPFAIL) return stop_code();
     if (!requested_at_) return std::nullopt;
     if (news.ending && news.ending->status == Status::failed) return 1;
     say(Style::warning, news.ending

@@ -294,10 +294,9 @@ def test_several_files_with_no_readable_column_in_common_are_refused(save):
     assert '2.csv" has "y" on line 2' in message
 
 
-@pytest.mark.parametrize(("first", "second"), [("1700000000000000001", ""), ("true", "7")])
-def test_a_column_that_another_file_would_round_is_left_out(tmp_path, first, second):
-    (tmp_path / "a.csv").write_text(f"id,x\n{first},1\n{first},2\n")
-    (tmp_path / "b.csv").write_text(f"id,x\n5,3\n{second},4\n")
+def test_a_column_that_another_file_would_round_is_left_out(tmp_path):
+    (tmp_path / "a.csv").write_text("id,x\n1700000000000000001,1\n1700000000000000002,2\n")
+    (tmp_path / "b.csv").write_text("id,x\n5,3\n,4\n")
     assert_same(read(tmp_path / "*.csv"), {"x": [1, 2, 3, 4]})
 
 

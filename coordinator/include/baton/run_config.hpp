@@ -13,6 +13,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace baton {
@@ -22,7 +23,7 @@ struct CheckpointPath {
   CheckpointPath() = default;
   CheckpointPath(std::nullopt_t /*none*/) {}
   template <std::convertible_to<std::filesystem::path> Text>
-  CheckpointPath(const Text& text) : path(text) {}
+  CheckpointPath(Text text) : path(std::move(text)) {}
   CheckpointPath(const Checkpoint& checkpoint) : path(checkpoint.path()) {}
   CheckpointPath(const std::optional<Checkpoint>& checkpoint)
       : path(checkpoint ? checkpoint->path() : std::filesystem::path{}) {}

@@ -53,22 +53,20 @@ void reconcile_csv(std::vector<NamedTable>& parts) {
   if (parts.size() < 2) return;
   std::map<std::string, ElementType> types;
   decltype(csv::Schema::absent) absent;
+  std::map<std::string, std::string> unfit;
   for (const NamedTable& part : parts) {
     const auto* const table = dynamic_cast<const csv::TextTable*>(part.table.get());
     if (table == nullptr) continue;
     absent.insert(table->schema().absent.begin(), table->schema().absent.end());
+    unfit.insert(table->schema().unfit_for_float.begin(), table->schema().unfit_for_float.end());
     for (const Column& column : table->columns()) {
       ElementType& type = types.try_emplace(column.name, column.type).first->second;
       if (type != column.type) type = ElementType::float64;
     }
   }
 
-  for (const NamedTable& part : parts) {
-    const auto* const table = dynamic_cast<const csv::TextTable*>(part.table.get());
-    if (table == nullptr) continue;
-    for (const auto& [name, why] : table->schema().unfit_for_float) {
-      if (types.at(name) == ElementType::float64) absent.emplace(name, why);
-    }
+  for (const auto& [name, why] : unfit) {
+    if (types.at(name) == ElementType::float64) absent.emplace(name, why);
   }
 
   for (NamedTable& part : parts) {

@@ -64,13 +64,13 @@ class HeaderFinder {
     const Line* comment = nullptr;
     const Line* first_row = nullptr;
     for (const Line& line : dialect_.lines) {
-      if (line.text.starts_with('#') && !is_row(line)) {
+      if (is_comment(line)) {
         if (first_row == nullptr) comment = &line;
       } else if (is_row(line)) {
         if (first_row == nullptr) first_row = &line;
         // One with gaps may yet be a note above the header, such as "Version,2,,".
         if (header != nullptr || is_full(line)) break;
-      } else if (is_header(line) && (first_row == nullptr || !line.has_value())) {
+      } else if (is_header(line, first_row)) {
         if (header != nullptr && line.has_value()) break;
         if (header == nullptr || follows_gap(line)) header = &line;
         first_row = nullptr;
@@ -78,7 +78,7 @@ class HeaderFinder {
         title = &line;
       }
     }
-    return header != nullptr ? header : other_header(title, comment, first_row);
+    return choose(header, title, comment, first_row);
   }
 
   /// It may be a first sample with a stray word in it.
@@ -107,9 +107,18 @@ class HeaderFinder {
   }
 
  private:
-  /// For a file in which no line has a word over each column of numbers.
-  [[nodiscard]] const Line* other_header(const Line* title, const Line* comment,
-                                         const Line* first_row) const {
+  [[nodiscard]] bool is_comment(const Line& line) const {
+    return line.text.starts_with('#') && !is_row(line);
+  }
+
+  /// Below a `first_row`, only a line with no numbers can still be the header.
+  [[nodiscard]] bool is_header(const Line& line, const Line* first_row) const {
+    return is_header(line) && (first_row == nullptr || !line.has_value());
+  }
+
+  [[nodiscard]] const Line* choose(const Line* header, const Line* title, const Line* comment,
+                                   const Line* first_row) const {
+    if (header != nullptr) return header;
     if (first_row == nullptr) return &dialect_.lines.front();
     if (title != nullptr) return unusual_header(*title, *first_row);
     if (comment != nullptr && header_cells(*comment, dialect_.delimiter).size() == usual_.size()) {

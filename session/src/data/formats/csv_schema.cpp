@@ -146,6 +146,15 @@ ElementType type_of(const Reading& reading) {
   return reading.booleans ? ElementType::boolean : ElementType::int64;
 }
 
+void note_long_wholes(const Text& text, const std::string& name, const Reading& reading,
+                      Schema& schema) {
+  if (!reading.long_wholes || type_of(reading) != ElementType::int64) return;
+  schema.unfit_for_float[name] = fmt::format(
+      "Column {} of {} has {} on line {}, which would lose digits in float64, the type that it has "
+      "in another file. Make it whole numbers in all of them.",
+      quote(name), text.name(), reading.long_wholes.text, reading.long_wholes.line);
+}
+
 }  // namespace
 
 Schema choose_schema(const Text& text, const Layout& layout, const Survey& survey,
@@ -164,13 +173,7 @@ Schema choose_schema(const Text& text, const Layout& layout, const Survey& surve
     if (why.empty()) {
       schema.columns.push_back({candidate.name, type_of(reading), {}});
       schema.cells.push_back(candidate.cell);
-      const Sighting& cell = reading.booleans ? reading.booleans : reading.long_wholes;
-      if (cell && type_of(reading) != ElementType::float64) {
-        schema.unfit_for_float[candidate.name] = fmt::format(
-            "Column {} of {} has {} on line {}, which would not survive the type that it has in "
-            "another file. Write it in one way in all of them.",
-            quote(candidate.name), text.name(), cell.text, cell.line);
-      }
+      note_long_wholes(text, candidate.name, reading, schema);
       continue;
     }
     if (!options.columns.empty())

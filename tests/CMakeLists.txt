@@ -60,7 +60,7 @@ foreach(source IN LISTS sources)
   target_link_libraries(${name} PRIVATE baton baton_private)
 endforeach()
 
-# The programs that a Python test names, and trainee, which it may start through tests/support.
+# The programs that a Python test names, and those that it may start through tests/support.
 function(baton_targets_for_script result file)
   file(READ ${file} text)
   string(REGEX MATCHALL "program\\(\"[-_a-z]+" targets "${text}")
@@ -69,7 +69,7 @@ function(baton_targets_for_script result file)
   if(text MATCHES "--install")
     list(APPEND targets all)
   endif()
-  set(${result} trainee ${targets} PARENT_SCOPE)
+  set(${result} trainee baton_command dump_dataset ${targets} PARENT_SCOPE)
 endfunction()
 
 # The system's Python comes first, since that is the one that Debian's pytest and h5py serve.

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "core/src/json.hpp"
@@ -19,7 +20,7 @@ Json number_to_json(double value) { return parse_json(to_json_text(Metrics::Valu
 double number_from_json(const Json& json) { return metrics_from_json({{"x", json}}).number("x"); }
 
 Reduced::Kind kind_numbered(double number) {
-  if (!(number >= 0 && number <= static_cast<int>(Reduced::Kind::max)))
+  if (std::isnan(number) || number < 0 || number > static_cast<int>(Reduced::Kind::max))
     throw Error("a reduction is of no known kind");
   return static_cast<Reduced::Kind>(static_cast<int>(number));
 }

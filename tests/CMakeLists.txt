@@ -69,7 +69,7 @@ function(baton_targets_for_script result file)
   if(text MATCHES "--install")
     list(APPEND targets all)
   endif()
-  set(${result} trainee baton_command dump_dataset ${targets} PARENT_SCOPE)
+  set(${result} trainee baton_command dump_dataset fault_shim ${targets} PARENT_SCOPE)
 endfunction()
 
 # The system's Python comes first, since that is the one that Debian's pytest and h5py serve.

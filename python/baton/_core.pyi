@@ -2,7 +2,7 @@ import enum
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, SupportsFloat, TypeAlias
 
 from numpy.typing import NDArray
 
@@ -17,10 +17,10 @@ class Reduced:
     @property
     def weight(self) -> float: ...
 
-def mean(value: float, weight: float, /) -> Reduced: ...
-def sum(value: float, /) -> Reduced: ...  # noqa: A001
-def min(value: float, /) -> Reduced: ...  # noqa: A001
-def max(value: float, /) -> Reduced: ...  # noqa: A001
+def mean(value: SupportsFloat, weight: SupportsFloat, /) -> Reduced: ...
+def sum(value: SupportsFloat, /) -> Reduced: ...  # noqa: A001
+def min(value: SupportsFloat, /) -> Reduced: ...  # noqa: A001
+def max(value: SupportsFloat, /) -> Reduced: ...  # noqa: A001
 
 class Sharing(enum.Enum):
     replicated = 0

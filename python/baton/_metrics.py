@@ -7,26 +7,21 @@ from baton import _core
 Metrics: TypeAlias = Mapping[str, Any]
 
 
-def _number(value: SupportsFloat) -> float:
-    # `item` takes a tensor that is part of a graph without a warning.
-    return float(value.item() if hasattr(value, "item") else value)
-
-
 def mean(value: SupportsFloat, weight: SupportsFloat = 1) -> _core.Reduced:
     """The weighted mean over all ranks. A weight of 0 leaves this rank's value out, even a NaN."""
-    return _core.mean(_number(value), _number(weight))
+    return _core.mean(value, weight)
 
 
 def sum(value: SupportsFloat) -> _core.Reduced:  # noqa: A001
     """The sum over all ranks."""
-    return _core.sum(_number(value))
+    return _core.sum(value)
 
 
 def min(value: SupportsFloat) -> _core.Reduced:  # noqa: A001
     """The least of all ranks' values."""
-    return _core.min(_number(value))
+    return _core.min(value)
 
 
 def max(value: SupportsFloat) -> _core.Reduced:  # noqa: A001
     """The greatest of all ranks' values."""
-    return _core.max(_number(value))
+    return _core.max(value)

@@ -1,7 +1,9 @@
 """The kinds of value that a State takes."""
 
 import copy
+import functools
 import random
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 from baton import _core
 from baton._errors import Refusal
 from baton._json import from_json, to_json
-from baton._transfer import Part, Placement, Restore, Save
+from baton._transfer import Part, Placement, Restore, Save, Transfer
 
 Copy = Callable[[NDArray[Any]], object]
 
@@ -29,6 +31,29 @@ class _Array(Part):
 
     def bind_restore(self, restore: Restore, name: str, placement: Placement) -> None:
         restore.array(name, placement, self.value)
+
+
+@functools.cache
+def _capsule_maker() -> Callable[[Any], object | None]:
+    from baton._tensor_capsule import capsule_of  # noqa: PLC0415
+
+    return capsule_of
+
+
+class _Tensor(_Array):
+    """An array of PyTorch's, which has a cheaper way to its memory."""
+
+    def bind_save(self, save: Save, name: str, placement: Placement) -> None:
+        self._bind(save, name, placement)
+
+    def bind_restore(self, restore: Restore, name: str, placement: Placement) -> None:
+        self._bind(restore, name, placement)
+
+    def _bind(self, transfer: Transfer, name: str, placement: Placement) -> None:
+        if (capsule := _capsule_maker()(self.value)) is None:
+            transfer.array(name, placement, self.value)
+        else:
+            transfer.core.add_array(name, placement, capsule, transfer.restores, None)
 
 
 @dataclass
@@ -155,6 +180,8 @@ def _random_state(value: Any) -> RandomState | None:
 def part_for(name: str, value: Any) -> Part:
     if isinstance(value, Part):
         return value
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        return _Tensor(value)
     if hasattr(value, "__dlpack__") and not isinstance(value, np.generic):
         return _Array(value)
     if isinstance(value, dict | list):

@@ -60,7 +60,8 @@ std::string attribute_text(nb::handle value, const char* name) {
 
 Array::Array(nb::handle value, Use use) {
   // PyTorch exports no tensor that takes part in autograd. The detached one has the same memory.
-  const bool is_tracked = nb::getattr(value, "requires_grad", nb::none()).is(nb::bool_(true));
+  const bool is_tracked = !nb::isinstance<nb::capsule>(value) &&
+                          nb::getattr(value, "requires_grad", nb::none()).is(nb::bool_(true));
   const nb::object plain = is_tracked ? value.attr("detach")() : nb::borrow(value);
   nb::ndarray<> writable;
   if (use == Use::write && nb::try_cast(plain, writable, /*convert=*/false)) {

@@ -43,6 +43,13 @@ std::optional<Metrics::Value> wrapped_value(nb::handle value) {
   return std::nullopt;
 }
 
+double number_of(nb::handle value) {
+  if (nb::isinstance<nb::float_>(value)) return nb::cast<double>(value);
+  // `item` takes a tensor that is part of a graph without a warning.
+  const bool is_wrapped = !nb::isinstance<nb::int_>(value) && nb::hasattr(value, "item");
+  return nb::cast<double>(nb::float_(is_wrapped ? value.attr("item")() : nb::borrow(value)));
+}
+
 void add_items(Metrics& metrics, const std::string& prefix, nb::handle mapping, int depth);
 
 void add_value(Metrics& metrics, std::string key, nb::handle value, int depth) {
@@ -111,10 +118,12 @@ void bind_metrics(nb::module_& module) {
                            kNames.at(static_cast<std::size_t>(reduced.kind)), reduced.value,
                            reduced.weight);
       });
-  module.def("mean", &mean);
-  module.def("sum", &sum);
-  module.def("min", &min);
-  module.def("max", &max);
+  module.def("mean", [](nb::handle value, nb::handle weight) {
+    return mean(number_of(value), number_of(weight));
+  });
+  module.def("sum", [](nb::handle value) { return sum(number_of(value)); });
+  module.def("min", [](nb::handle value) { return min(number_of(value)); });
+  module.def("max", [](nb::handle value) { return max(number_of(value)); });
 }
 
 }  // namespace baton::python

@@ -6,22 +6,12 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch.utils.dlpack import to_dlpack
 
 from baton import _core
+from baton._tensor_capsule import TYPE_NAMES, capsule_of
 from baton._transfer import Placement, Transfer, sliced
 from baton.torch import _copy
 from baton.torch._shards import Rows, is_dtensor, local_rows
-
-_TYPE_NAMES = {
-    getattr(torch, name): name
-    for name in (
-        *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
-        *("float16", "bfloat16", "float32", "float64"),
-    )
-} | {torch.bool: "boolean"}
-_ORDINARY = frozenset({torch.Tensor, torch.nn.Parameter})
-_STRIDED = torch.strided
 
 
 class Binder:
@@ -37,16 +27,8 @@ class Binder:
     def bind(self, name: str, tensor: torch.Tensor, placement: Placement | None = None) -> None:
         """The loop waits while this runs for every tensor, so the usual case comes first."""
         placement = placement or self.placement
-        if (
-            type(tensor) in _ORDINARY
-            and tensor.is_cpu
-            and tensor.dtype in _TYPE_NAMES
-            and tensor.layout is _STRIDED
-            and tensor.is_contiguous()
-            and not (tensor.is_neg() or tensor.is_nested)
-        ):
-            # A bare capsule needs no detach, and is several times cheaper than __dlpack__.
-            self.transfer.core.add_array(name, placement, to_dlpack(tensor), self._restores, None)
+        if (capsule := capsule_of(tensor)) is not None:
+            self.transfer.core.add_array(name, placement, capsule, self._restores, None)
         elif is_dtensor(tensor):
             self._bind_shard(name, tensor)
         elif problem := obstacle(tensor):
@@ -81,7 +63,7 @@ class Binder:
                 self._idle_devices.add(tensor.device)
         copy = _copy.copy_in if self._restores else _copy.copy_out
         bound = functools.partial(copy, tensor, staging)
-        self.transfer.external(name, placement, _TYPE_NAMES[tensor.dtype], tensor.shape, bound)
+        self.transfer.external(name, placement, TYPE_NAMES[tensor.dtype], tensor.shape, bound)
 
     def _bind_shard(self, name: str, tensor: Any) -> None:
         whole, local = tensor.shape, tensor._local_tensor
@@ -118,11 +100,11 @@ def obstacle(tensor: torch.Tensor) -> str:
         return "it is a quantized tensor"
     if tensor.is_nested:
         return "it is a nested tensor"
-    if tensor.layout is not _STRIDED:
+    if tensor.layout is not torch.strided:
         return f"it has the layout {tensor.layout}, and Baton takes only dense tensors"
     if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         return f"it is a {type(tensor).__name__}, which keeps its values in its own way"
-    if tensor.dtype not in _TYPE_NAMES and not tensor.is_complex():
+    if tensor.dtype not in TYPE_NAMES and not tensor.is_complex():
         return f"it has the dtype {tensor.dtype}, which a checkpoint cannot hold"
     return ""
 

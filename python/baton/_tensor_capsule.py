@@ -1,0 +1,31 @@
+"""The quick way to a PyTorch tensor's memory. Import it only where PyTorch is in use."""
+
+import torch
+from torch.utils.dlpack import to_dlpack
+
+TYPE_NAMES = {
+    getattr(torch, name): name
+    for name in (
+        *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+        *("float16", "bfloat16", "float32", "float64"),
+    )
+} | {torch.bool: "boolean"}
+_ORDINARY = frozenset({torch.Tensor, torch.nn.Parameter})
+_STRIDED = torch.strided
+
+
+def capsule_of(tensor: torch.Tensor) -> object | None:
+    """For an ordinary, contiguous tensor on the host, and None for any other.
+
+    A bare capsule needs no detach, and is several times cheaper than `__dlpack__`.
+    """
+    if (
+        type(tensor) in _ORDINARY
+        and tensor.is_cpu
+        and tensor.dtype in TYPE_NAMES
+        and tensor.layout is _STRIDED
+        and tensor.is_contiguous()
+        and not (tensor.is_neg() or tensor.is_nested)
+    ):
+        return to_dlpack(tensor)
+    return None

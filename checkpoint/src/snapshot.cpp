@@ -152,6 +152,7 @@ void Snapshot::take(const State& state, Place place, bool share_replicated, Pend
 
   std::vector<Part> parts = plan_parts(state, place, share_replicated);
   std::vector<std::int64_t> offsets;
+  offsets.reserve(parts.size());
   std::int64_t size = 0;
   for (const Part& part : parts) {
     offsets.push_back(round_up(size, alignment_for(part.piece.bytes())));
@@ -182,19 +183,6 @@ void Snapshot::take(const State& state, Place place, bool share_replicated, Pend
   } else {
     copy_all();
   }
-}
-
-std::vector<std::string> shared_declarations(const State& state) {
-  std::vector<std::string> lines;
-  for (const auto& [name, entry] : StateAccess::entries(state)) {
-    if (entry.sharing == Sharing::per_rank) continue;
-    const Binding& binding = entry.binding;
-    const Extents shape = is_numeric(binding.type) ? shape_of(name, entry) : Extents{};
-    lines.push_back(fmt::format("{} as {} {}{}", quote(name), to_string(entry.sharing),
-                                binding.copy_out ? "external " : "",
-                                describe(binding.type, shape)));
-  }
-  return lines;
 }
 
 void check_slices(const FileContents& contents) {

@@ -44,9 +44,6 @@ class Snapshot {
 /// Adds an array of `size` bytes to those of a State.
 void declare_array(DeclaredBytes& bytes, Sharing sharing, bool is_in_place, std::int64_t size);
 
-/// A line for each entry that all ranks must declare alike, with what they must agree on.
-std::vector<std::string> shared_declarations(const State& state);
-
 /// Throws Refusal unless the slices of each sharded entry tile it.
 void check_slices(const FileContents& contents);
 

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 
 #include "checkpoint/src/snapshot.hpp"
 #include "checkpoint/src/warm_up.hpp"
@@ -31,11 +32,12 @@ void check_name(const std::string& name) {
   if (!detail::is_utf8(name) || name.find('\0') != std::string::npos) {
     refuse(name, "has a name that is not UTF-8 text");
   }
-  const std::string path = "/" + name + "/";
-  for (const std::string_view part : {"//", "/./", "/../"}) {
-    if (path.find(part) != std::string::npos) {
+  for (std::size_t begin = 0; begin <= name.size();) {
+    const auto part = std::string_view{name}.substr(begin, name.find('/', begin) - begin);
+    if (part.empty() || part == "." || part == "..") {
       refuse(name, R"(needs a name like "model/weights", with no part that is empty, "." or "..")");
     }
+    begin += part.size() + 1;
   }
 }
 
@@ -61,17 +63,25 @@ void check_declaration(const std::string& name, const detail::StateEntry& entry)
 State& State::add(std::string name, detail::StateEntry entry) {
   check_name(name);
   check_declaration(name, entry);
-  if (entries_.contains(name)) refuse(name, "is named twice");
+  const auto next = entries_.lower_bound(name);
+  if (next != entries_.end() && next->first == name) refuse(name, "is named twice");
 
   const auto clash = [&](const std::string& other) {
     refuse(name, fmt::format("clashes with {}: a name cannot be both a value and a group of values",
                              quote(other)));
   };
-  const std::string as_group = name + "/";
-  const auto inside = entries_.lower_bound(as_group);
-  if (inside != entries_.end() && inside->first.starts_with(as_group)) clash(inside->first);
+  // Names with a common start lie together, so the neighbours tell whether a search is needed.
+  if (next != entries_.end() && next->first.starts_with(name)) {
+    const std::string as_group = name + "/";
+    const auto inside = entries_.lower_bound(as_group);
+    if (inside != entries_.end() && inside->first.starts_with(as_group)) clash(inside->first);
+  }
+  const std::string_view previous =
+      next == entries_.begin() ? std::string_view{} : std::prev(next)->first;
   for (auto end = name.find('/'); end != std::string::npos; end = name.find('/', end + 1)) {
-    if (entries_.contains(name.substr(0, end))) clash(name.substr(0, end));
+    const auto group = std::string_view{name}.substr(0, end);
+    const bool may_be_value = previous.starts_with(group) && !previous.substr(end).starts_with('/');
+    if (may_be_value && entries_.contains(std::string{group})) clash(std::string{group});
   }
 
   if (const detail::Binding& binding = entry.binding; detail::is_numeric(binding.type)) {
@@ -79,7 +89,7 @@ State& State::add(std::string name, detail::StateEntry entry) {
                           detail::count_of(binding) * detail::size_of(binding.type));
     detail::expect_state(bytes_);
   }
-  entries_.emplace(std::move(name), std::move(entry));
+  entries_.emplace_hint(next, std::move(name), std::move(entry));
   return *this;
 }
 

@@ -6,8 +6,8 @@
 #include <iterator>
 #include <utility>
 
+#include "checkpoint/src/declarations.hpp"
 #include "checkpoint/src/staging.hpp"
-#include "core/src/checksum.hpp"
 #include "core/src/files.hpp"
 #include "session/src/channel/messages.hpp"
 #include "session/src/save/directory.hpp"
@@ -15,15 +15,6 @@
 #include "session/src/save/wire.hpp"
 
 namespace baton::detail {
-namespace {
-
-std::uint64_t digest(const std::vector<std::string>& lines) {
-  Checksummer checksummer;
-  for (const std::string& line : lines) checksummer.add(bytes_of(line));
-  return checksummer.finish();
-}
-
-}  // namespace
 
 /// What a rank brings to a save.
 struct Saver::Offer {
@@ -99,7 +90,7 @@ void Saver::save(const Summary& summary, const std::optional<Checkpoint>& direct
 
 Saver::Offer Saver::make_offer(const State& state) const {
   Offer offer;
-  if (channel_.place().world_size > 1) offer.declarations = digest(shared_declarations(state));
+  if (channel_.place().world_size > 1) offer.declarations = digest_of_shared_declarations(state);
   for (const Payload& payload : rank_file_.payloads) offer.in_rank_file.push_back(payload.piece);
   join_adjacent(offer.in_rank_file);
   offer.needs_relay = !offer.in_rank_file.empty() && !run_.sees_storage;

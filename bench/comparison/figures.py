@@ -10,11 +10,13 @@ OVERLAPPED = "Baton, overlapped"
 RESUMED = "Baton, from the call of fit"
 
 MEMCPY = "warm memcpy"
+SHARED_MEMCPY = "warm memcpy, a share on each rank"
 RAW_WRITE = "raw direct write, synced"
 RAW_READ = "raw direct read"
+PLAIN_READ = "one plain read, on each rank"
 FIT_ALONE = "fit resuming 8 bytes"
 NO_SAVE = "with no save"
-REFERENCES = {MEMCPY, RAW_WRITE, RAW_READ, FIT_ALONE, NO_SAVE}
+REFERENCES = {MEMCPY, SHARED_MEMCPY, RAW_WRITE, RAW_READ, PLAIN_READ, FIT_ALONE, NO_SAVE}
 
 NOTICES = "notices a flipped byte"
 

@@ -10,8 +10,10 @@ from .figures import (
     MEMCPY,
     NO_SAVE,
     OVERLAPPED,
+    PLAIN_READ,
     RAW_WRITE,
     RESUMED,
+    SHARED_MEMCPY,
     Figures,
     is_peer,
 )
@@ -57,6 +59,7 @@ def _large(medians: _Medians) -> Iterator[Row]:
     around, compute = medians["large/stall around compute"], medians["large/compute"]
     yield _at_most("large: stall / memcpy", stall[BATON] / stall[MEMCPY], 0.7)
     yield _at_most(*_over_best_peer("large: stall", stall), 1 / 3)
+    yield Row("large: stall / memcpy shared by the ranks", stall[BATON] / stall[SHARED_MEMCPY])
     yield _at_most("large: overlapped stall / memcpy", around[OVERLAPPED] / stall[MEMCPY], 0.1)
     yield Row(*_over_best_peer("large: overlapped stall", around, OVERLAPPED))
     for name in around:
@@ -67,6 +70,9 @@ def _large(medians: _Medians) -> Iterator[Row]:
     yield _ahead(*_over_best_peer("large: durable", durable))
     for label, ratio in _restores(medians, "large"):
         yield _at_most(label, ratio, 1)
+    for measure in ("warm restore", "cold restore"):
+        times = medians[f"large/{measure}"]
+        yield Row(f"large: {measure} / one plain read", times[BATON] / times[PLAIN_READ])
 
 
 def _other_state(medians: _Medians, state: str) -> Iterator[Row]:

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "checkpoint/src/description.hpp"
-#include "checkpoint/src/page_buffer.hpp"
 #include "core/src/checksum.hpp"
 
 namespace baton::detail {
@@ -18,6 +17,10 @@ ByteView slice(const Extent& extent, std::int64_t begin, std::int64_t end) {
                               static_cast<std::size_t>(end - begin));
 }
 
+bool is_aligned_like_its_place(const Extent& extent) {
+  return (reinterpret_cast<std::intptr_t>(extent.bytes.data()) - extent.offset) % kPageSize == 0;
+}
+
 /// Presents stretches of the file as runs of whole, aligned pages.
 class Assembler {
  public:
@@ -27,15 +30,23 @@ class Assembler {
     std::ranges::sort(extents_, {}, &Extent::offset);
   }
 
-  /// Valid until the next call.
-  std::vector<ByteView> window(std::int64_t begin, std::int64_t end) {
-    spare_ = buffer_.take(end - begin);
+  /// Small windows where much must be copied, so that the buffers stay small and in the cache.
+  [[nodiscard]] std::int64_t window_size() const {
+    std::int64_t copied = layout_.size;
+    for (const Extent& extent : extents_) {
+      if (is_aligned_like_its_place(extent)) copied -= std::ssize(extent.bytes);
+    }
+    return copied > kWindowSize && copied > layout_.size / 4 ? kWindowSize / 4 : kWindowSize;
+  }
+
+  /// What must be copied goes into `buffer`.
+  std::vector<ByteView> window(std::int64_t begin, std::int64_t end, PageBuffer& buffer) {
+    spare_ = buffer.take(end - begin);
     std::vector<ByteView> runs;
     for (const Extent& extent : overlapping(begin, end)) {
-      const auto address = reinterpret_cast<std::intptr_t>(extent.bytes.data());
       const std::int64_t first = round_up(std::max(begin, extent.offset), kPageSize);
       const std::int64_t last = std::min(end, end_of(extent)) / kPageSize * kPageSize;
-      if ((address - extent.offset) % kPageSize != 0 || last <= first) continue;
+      if (!is_aligned_like_its_place(extent) || last <= first) continue;
       if (begin < first) runs.push_back(assemble(begin, first));
       runs.push_back(slice(extent, first, last));
       begin = last;
@@ -69,7 +80,6 @@ class Assembler {
 
   const Layout& layout_;
   std::vector<Extent> extents_;
-  PageBuffer buffer_;
   std::span<std::byte> spare_;
 };
 
@@ -91,19 +101,28 @@ void add_checksums(const std::vector<ByteView>& runs, std::int64_t size,
 
 }  // namespace
 
-std::vector<std::uint64_t> write_body(File& file, std::int64_t start, const Layout& layout,
-                                      std::vector<Extent> extents) {
-  static_assert(kWindowSize % kBlockSize == 0);
+std::vector<std::uint64_t> BodyWriter::write(File& file, std::int64_t start, const Layout& layout,
+                                             std::vector<Extent> extents) {
+  static_assert(kWindowSize / 4 % kBlockSize == 0);
   Assembler assembler{layout, std::move(extents)};
+  const std::int64_t step = assembler.window_size();
+  const auto window_at = [&](std::int64_t begin) {
+    if (begin >= layout.size) return std::vector<ByteView>{};
+    return assembler.window(begin, round_up(std::min(begin + step, layout.size), kPageSize),
+                            buffers_.at(static_cast<std::size_t>(begin / step % 2)));
+  };
+
   std::vector<std::uint64_t> blocks;
-  for (std::int64_t begin = 0; begin < layout.size; begin += kWindowSize) {
-    const std::int64_t size = std::min(kWindowSize, layout.size - begin);
-    const std::vector<ByteView> runs = assembler.window(begin, begin + round_up(size, kPageSize));
-    // A direct write leaves the processor idle, so the checksums are worked out meanwhile.
-    auto summing = std::async(size > kBlockSize ? std::launch::async : std::launch::deferred,
-                              [&] { add_checksums(runs, size, blocks); });
+  std::vector<ByteView> runs = window_at(0);
+  for (std::int64_t begin = 0; begin < layout.size; begin += step) {
+    const std::int64_t size = std::min(step, layout.size - begin);
+    // A direct write leaves the processor idle, so the rest of the work is done meanwhile.
+    auto next = std::async(size > kBlockSize ? std::launch::async : std::launch::deferred, [&] {
+      add_checksums(runs, size, blocks);
+      return window_at(begin + step);
+    });
     file.write(start + begin, runs);
-    summing.get();
+    runs = next.get();
   }
   return blocks;
 }

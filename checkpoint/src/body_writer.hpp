@@ -1,9 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
 #include "checkpoint/src/hdf5/layout.hpp"
+#include "checkpoint/src/page_buffer.hpp"
 #include "core/src/file_system.hpp"
 
 namespace baton::detail {
@@ -17,9 +19,16 @@ struct Extent {
   ByteView bytes{};
 };
 
-/// Writes a layout with its data in it from `start` on, in whole pages, and returns the checksums
-/// of its blocks. Data that is aligned like its place is not copied.
-std::vector<std::uint64_t> write_body(File& file, std::int64_t start, const Layout& layout,
-                                      std::vector<Extent> extents);
+/// Writes one body after another, and keeps the few MiB in which it puts their pages together.
+class BodyWriter {
+ public:
+  /// Writes a layout with its data in it from `start` on, in whole pages, and returns the checksums
+  /// of its blocks. Data that is aligned like its place is not copied.
+  std::vector<std::uint64_t> write(File& file, std::int64_t start, const Layout& layout,
+                                   std::vector<Extent> extents);
+
+ private:
+  std::array<PageBuffer, 2> buffers_;  ///< One is filled while the other is written.
+};
 
 }  // namespace baton::detail

@@ -1,12 +1,11 @@
 #include "checkpoint/src/description.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <charconv>
-#include <iterator>
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <tuple>
@@ -56,16 +55,29 @@ std::string encode_summary(const Summary& summary) {
   return dump_json(json);
 }
 
+void append_numbers(std::string& out, std::span<const std::int64_t> numbers) {
+  for (const std::int64_t& number : numbers) {
+    if (&number != numbers.data()) out += ',';
+    const fmt::format_int digits{number};
+    out.append(digits.data(), digits.size());
+  }
+}
+
 /// Written out directly, since there can be many thousands.
 void append_pieces(std::string& out, const std::vector<Piece>& pieces) {
   for (const Piece& piece : pieces) {
     out += &piece == pieces.data() ? "[" : ",[";
-    append_quoted(out, piece.name);
-    fmt::format_to(std::back_inserter(out), R"(,"{}","{}",)", to_string(piece.sharing),
-                   to_string(piece.type));
-    append_quoted(out, piece.variant);
-    fmt::format_to(std::back_inserter(out), ",[{}],{},{},{},{},{}]", fmt::join(piece.shape, ","),
-                   piece.rank, piece.first, piece.count, piece.file, piece.offset);
+    for (const std::string_view text : std::array<std::string_view, 4>{
+             piece.name, to_string(piece.sharing), to_string(piece.type), piece.variant}) {
+      append_quoted(out, text);
+      out += ',';
+    }
+    out += '[';
+    append_numbers(out, piece.shape);
+    out += "],";
+    append_numbers(out, std::array<std::int64_t, 5>{piece.rank, piece.first, piece.count,
+                                                    piece.file, piece.offset});
+    out += ']';
   }
 }
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <unordered_map>
 #include <utility>
 
-#include "checkpoint/src/body_writer.hpp"
 #include "checkpoint/src/page_buffer.hpp"
 #include "core/src/files.hpp"
 #include "core/src/json.hpp"
@@ -51,7 +51,9 @@ Plan plan_for(const FileContents& contents) {
   // In state.h5 the slices of an array share one dataset. A rank's file has just its own rows,
   // or its node's, end to end.
   const bool holds_whole_arrays = contents.name == kStateFile;
-  std::map<std::string, std::size_t> by_path;
+  const std::size_t most = contents.payloads.size() + contents.elsewhere.size();
+  plan.datasets.reserve(plan.datasets.size() + most);
+  std::unordered_map<std::string, std::size_t> by_path(most);
   const auto place = [&](DatasetSpec dataset) {
     const auto [found, is_new] = by_path.try_emplace(dataset.path, plan.datasets.size());
     if (is_new) plan.datasets.push_back(std::move(dataset));
@@ -119,6 +121,7 @@ void StateFileWriter::write(File& file, const FileContents& contents, Index othe
   Index index;
   index.files.push_back({.name = contents.name, .body_size = layout_.size});
   index.files[0].blocks.resize(static_cast<std::size_t>(blocks_in(layout_.size)));
+  index.pieces.reserve(contents.payloads.size() + others.pieces.size());
   for (std::size_t i = 0; i < contents.payloads.size(); ++i) {
     Piece& piece = index.pieces.emplace_back(contents.payloads[i].piece);
     piece.offset =
@@ -127,13 +130,15 @@ void StateFileWriter::write(File& file, const FileContents& contents, Index othe
   }
   if (contents.name != kStateFile) join_adjacent(index.pieces);
   append_index(index, std::move(others));
-  std::ranges::sort(index.pieces, comes_before);
+  if (!std::ranges::is_sorted(index.pieces, comes_before)) {
+    std::ranges::sort(index.pieces, comes_before);
+  }
 
   const std::int64_t head_size = std::ssize(encode_head(contents.summary, index));
   set_user_block(layout_, head_size);
   // Sized first: a direct write that extends a file is serialized by most file systems.
   file.resize(head_size + round_up(layout_.size, kPageSize));
-  index.files[0].blocks = write_body(file, head_size, layout_, std::move(extents));
+  index.files[0].blocks = body_writer_.write(file, head_size, layout_, std::move(extents));
 
   PageBuffer buffer;
   const auto head = buffer.take(head_size);

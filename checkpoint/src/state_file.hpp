@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "checkpoint/src/body_writer.hpp"
 #include "checkpoint/src/description.hpp"
 #include "checkpoint/src/hdf5/layout.hpp"
 
@@ -48,6 +49,7 @@ class StateFileWriter {
 
   std::vector<DatasetSpec> datasets_;
   Layout layout_;
+  BodyWriter body_writer_;
 };
 
 /// Makes one piece of each run of pieces that go on where the last ended, under its first's rank.

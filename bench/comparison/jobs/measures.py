@@ -67,7 +67,7 @@ def goodput(programs: Path, scratch: Path, quick: bool) -> Figures:
     step_seconds, steps_per_save = (0.02, 2) if quick else (0.02, 50)
     # The first kill only starts the clock. The others are 10 s apart on average, and are spread
     # evenly over the second between two saves.
-    intervals = [2.0, 3.0] if quick else [2.5, 9.625, 10.125, 9.875, 10.375]
+    intervals = [2.0, 3.0] if quick else [2.5, *(9.55 + kill / 10 for kill in range(10))]
     task = ["endure", 4 if quick else 256, step_seconds, steps_per_save]
     figures = {}
     for name in (CPP, RAY, PYTHON):

@@ -1,4 +1,4 @@
-"""The least that the machine needs for a state's bytes, on one rank, with no library's code."""
+"""The least that the machine needs for a state's bytes, with no library's code."""
 
 import ctypes
 import itertools
@@ -19,14 +19,15 @@ class Limits:
         if Path("/sys/kernel/mm/transparent_hugepage").exists():
             self._buffer.madvise(mmap.MADV_HUGEPAGE)
         start = ctypes.addressof(ctypes.c_char.from_buffer(self._buffer))
+        self._tensors = tensors
         self._copies = [
             (start + offset, tensor.data_ptr(), tensor.nbytes)
             for offset, tensor in zip(offsets, tensors.values(), strict=True)
         ]
         folder.mkdir(exist_ok=True)
 
-    def copy(self) -> None:
-        for arguments in self._copies:
+    def copy(self, share: int = 0, shares: int = 1) -> None:
+        for arguments in self._copies[share::shares]:
             ctypes.memmove(*arguments)
 
     def tidy(self) -> None:
@@ -39,8 +40,16 @@ class Limits:
                 left = left[os.write(file, left) :]
             os.fsync(file)
 
-    def read(self) -> None:
+    def read_directly(self) -> None:
         with disk.opened(self._path, os.O_RDONLY | os.O_DIRECT) as file:
             left = memoryview(self._buffer)
             while left and (count := os.readv(file, [left])):
                 left = left[count:]
+
+    def restore(self) -> None:
+        """Through the page cache into the tensors, in one pass that checks nothing."""
+        with disk.opened(self._path) as file:
+            for tensor in self._tensors.values():
+                memory = (ctypes.c_char * tensor.nbytes).from_address(tensor.data_ptr())
+                if os.readv(file, [memory]) != tensor.nbytes:
+                    raise RuntimeError(f"{self._path} is cut short")

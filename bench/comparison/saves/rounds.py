@@ -119,6 +119,9 @@ class Job:
         quiesce()
         recorder.add("stall", names.MEMCPY, self._on_rank_0(self._limits.copy))
         recorder.add("durable", names.RAW_WRITE, self._on_rank_0(self._limits.write))
+        session.barrier()
+        share = dist.get_rank(), dist.get_world_size()
+        recorder.add("stall", names.SHARED_MEMCPY, timed(lambda: self._limits.copy(*share)))
 
     @staticmethod
     def _on_rank_0(action: Callable[[], object]) -> float:
@@ -129,13 +132,14 @@ class Job:
             return reader.folder, lambda: timed(reader.restore)
 
         ways = {name: restoring(reader) for name, reader in self._readers.items()}
+        ways[names.PLAIN_READ] = (self._limits.folder, lambda: timed(self._limits.restore))
         ways[names.RESUMED] = (
             self._baton.folder,
             lambda: self._resume(self._config, self._baton.state),
         )
         for number in rounds(self._budget):
             quiesce()
-            self.recorder.add("cold restore", names.RAW_READ, self._on_rank_0(self._limits.read))
+            self.recorder.add("cold restore", names.RAW_READ, self._on_rank_0(self._limits.read_directly))
             self.recorder.add(
                 "warm restore", names.FIT_ALONE, self._resume(self._tiny_config, self._tiny)
             )

@@ -145,24 +145,26 @@ Sharing decode_sharing(const std::string& name) {
   throw Error("it has an entry of the unknown kind " + quote(name));
 }
 
-Piece decode_piece(const Json& json, const std::vector<FileRecord>& files) {
+Piece decode_piece(const Json& json) {
   const auto type = element_type_named(json.at(2).get<std::string>());
   require(type.has_value(), "an entry of an unknown type");
-  Piece piece{.name = json.at(0),
-              .sharing = decode_sharing(json.at(1)),
-              .type = type.value_or(ElementType{}),
-              .variant = json.at(3),
-              .shape = decode_shape(json.at(4)),
-              .rank = decode_int(json.at(5), "rank"),
-              .first = whole_number(json.at(6), "first"),
-              .count = whole_number(json.at(7), "count"),
-              .file = whole_number(json.at(8), "file"),
-              .offset = whole_number(json.at(9), "offset")};
+  return {.name = json.at(0),
+          .sharing = decode_sharing(json.at(1)),
+          .type = type.value_or(ElementType{}),
+          .variant = json.at(3),
+          .shape = decode_shape(json.at(4)),
+          .rank = decode_int(json.at(5), "rank"),
+          .first = whole_number(json.at(6), "first"),
+          .count = whole_number(json.at(7), "count"),
+          .file = whole_number(json.at(8), "file"),
+          .offset = whole_number(json.at(9), "offset")};
+}
+
+void check_piece(const Piece& piece, const std::vector<FileRecord>& files) {
   require(element_count(piece.shape) && element_count({piece.first}) &&
               element_count({piece.count}) && piece.file < std::ssize(files) &&
               piece.offset <= files[static_cast<std::size_t>(piece.file)].body_size - piece.bytes(),
           "an entry that lies outside its file");
-  return piece;
 }
 
 Index decode_files_and_folders(const Json& json) {
@@ -173,10 +175,10 @@ Index decode_files_and_folders(const Json& json) {
   return index;
 }
 
-template <typename Decode>
-auto decode(const Path& file, std::string_view text, const Decode& from_json) {
+/// `more` is for parse_json.
+auto decode(const Path& file, std::string_view text, const auto& from_json, const auto&... more) {
   try {
-    return from_json(parse_json(text));
+    return from_json(parse_json(text, more...));
   } catch (const Json::exception& error) {
     throw Damage(file, fmt::format("has a malformed description: {}", error.what()));
   } catch (const Error& error) {
@@ -258,16 +260,20 @@ Summary Head::summary() const {
 }
 
 Index Head::index() const {
-  return decode(file_, index_text(), [this](const Json& json) {
+  std::vector<Piece> pieces;
+  const auto from_json = [&](const Json& json) {
     Index index = decode_files_and_folders(json);
     // A head cannot hold its own size and checksum.
     index.files[0].head_size = std::ssize(text_);
     index.files[0].head_checksum = checksum(bytes_of(text_));
-    for (const Json& piece : json.at("pieces"))
-      index.pieces.push_back(decode_piece(piece, index.files));
+    require(json.at("pieces") == Json::array(), "an entry that is no list");
+    index.pieces = std::move(pieces);
+    for (const Piece& piece : index.pieces) check_piece(piece, index.files);
     require(std::ranges::is_sorted(index.pieces, comes_before), "entries out of order");
     return index;
-  });
+  };
+  return decode(file_, index_text(), from_json, "pieces",
+                [&](const Json& row) { pieces.push_back(decode_piece(row)); });
 }
 
 Index Head::index_of_files() const {

@@ -203,6 +203,7 @@ void restore(const StoredCheckpoint& checkpoint, const State& state, Place place
   run_patiently([&] { static_cast<void>(checkpoint.index()); });
   const Matcher matcher{checkpoint, place};
   std::vector<Target> targets;
+  targets.reserve(StateAccess::entries(state).size());
   std::vector<std::string> kept_engines;
   for (const auto& [name, entry] : StateAccess::entries(state)) {
     if (auto target = matcher.match(name, entry)) {

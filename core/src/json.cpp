@@ -55,6 +55,17 @@ void check_depth(std::string_view text) {
   }
 }
 
+Json parse_filtered(std::string_view text, const Json::parser_callback_t& keeps) {
+  // The parser would take a NUL for the end of its input, and pass over what follows.
+  if (text.find('\0') != std::string_view::npos) throw Error("JSON holds a NUL byte");
+  check_depth(text);
+  try {
+    return Json::parse(text, keeps);
+  } catch (const Json::exception& error) {
+    throw Error(error.what());
+  }
+}
+
 }  // namespace
 
 void append_json(std::string& out, const Metrics::Value& value) {
@@ -124,15 +135,18 @@ std::int64_t whole_number_at(const Json& object, const char* key, std::int64_t m
   return whole_number(member != object.end() ? *member : Json{}, key, most);
 }
 
-Json parse_json(std::string_view text) {
-  // The parser would take a NUL for the end of its input, and pass over what follows.
-  if (text.find('\0') != std::string_view::npos) throw Error("JSON holds a NUL byte");
-  check_depth(text);
-  try {
-    return Json::parse(text);
-  } catch (const Json::exception& error) {
-    throw Error(error.what());
-  }
+Json parse_json(std::string_view text) { return parse_filtered(text, nullptr); }
+
+Json parse_json(std::string_view text, std::string_view table,
+                const std::function<void(const Json&)>& take_row) {
+  using Event = Json::parse_event_t;
+  bool is_inside = false;
+  return parse_filtered(text, [&](int depth, Event event, const Json& json) {
+    if (depth == 1 && event == Event::key) is_inside = json.get_ref<const std::string&>() == table;
+    const bool is_row = is_inside && depth == 2 && event == Event::array_end;
+    if (is_row) take_row(json);
+    return !is_row;
+  });
 }
 
 std::string dump_json(const Json& json, int indent) {

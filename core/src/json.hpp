@@ -2,6 +2,7 @@
 
 #include <baton/metrics.hpp>
 
+#include <functional>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
@@ -38,6 +39,10 @@ std::int64_t whole_number_at(const Json& object, const char* key,
 
 /// Throws Error if `text` is not JSON or nests more than 32 deep.
 Json parse_json(std::string_view text);
+/// The same, but each list in the outermost object's member `table` goes to `take_row` as soon as
+/// it is whole, and is left out. A tree of many thousands would cost several times as much.
+Json parse_json(std::string_view text, std::string_view table,
+                const std::function<void(const Json&)>& take_row);
 /// Bytes that are not UTF-8, as a path may hold, become U+FFFD.
 std::string dump_json(const Json& json, int indent = -1);
 

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <deque>
 
 #include "checkpoint/src/snapshot.hpp"
 #include "checkpoint/src/state.hpp"
@@ -29,20 +30,26 @@ struct Placement {
   Extents whole{};
 };
 
+/// Keeps its arrays itself, so that an entry needs no memory of its own to refer to one.
+struct StateWithArrays : State {
+  std::deque<Array> arrays{};
+};
+
 void add_entry(State& state, std::string name, const Placement& placement, Binding binding,
-               const Extents& shape) {
+               Extents shape) {
   const bool is_slice = placement.sharing == Sharing::sharded;
   binding.is_scalar = !is_slice && shape.empty() && detail::is_numeric(binding.type);
-  detail::StateAccess::add(state, std::move(name),
-                           {std::move(binding), placement.sharing,
-                            is_slice ? placement.whole : shape, placement.offset});
+  if (is_slice) shape = placement.whole;
+  detail::StateAccess::add(
+      state, std::move(name),
+      {std::move(binding), placement.sharing, std::move(shape), placement.offset});
 }
 
-void add_array(State& state, std::string name, const Placement& placement, nb::handle value,
-               bool restores, const std::optional<std::string>& as_type) {
-  std::shared_ptr<const Array> array;
+void add_array(StateWithArrays& state, std::string name, const Placement& placement,
+               nb::handle value, bool restores, const std::optional<std::string>& as_type) {
+  const Array* array = nullptr;
   try {
-    array = std::make_shared<const Array>(value, restores ? Array::Use::write : Array::Use::read);
+    array = &state.arrays.emplace_back(value, restores ? Array::Use::write : Array::Use::read);
   } catch (const Refusal& refusal) {
     throw Refusal(fmt::format("cannot {} the state entry {}: it {}", restores ? "restore" : "save",
                               detail::quote(name), refusal.what()));
@@ -50,7 +57,7 @@ void add_array(State& state, std::string name, const Placement& placement, nb::h
   Binding binding{.type = as_type ? type_named(*as_type) : array->type(),
                   .is_read_only = !restores};
   if (array->is_contiguous()) {
-    binding.memory = [array] { return std::span<const std::byte>{array->bytes()}; };
+    binding.memory = [bytes = detail::ByteView{array->bytes()}] { return bytes; };
   } else {
     binding.count = [array] { return array->count(); };
     binding.copy_out = [array](std::span<std::byte> to) { array->copy_out(to); };
@@ -138,7 +145,8 @@ void bind_state(nb::module_& module) {
              detail::declare_array(bytes, sharing, is_in_place, size);
              detail::expect_state(bytes);
            });
-  nb::class_<State>(module, "State")
+  const nb::class_<State> entries{module, "Entries"};
+  nb::class_<StateWithArrays, State>(module, "State")
       .def(nb::init<>())
       .def("add_array", &add_array, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
            nb::arg().none())

@@ -161,8 +161,8 @@ Piece decode_piece(const Json& json) {
 }
 
 void check_piece(const Piece& piece, const std::vector<FileRecord>& files) {
-  require(element_count(piece.shape) && element_count({piece.first}) &&
-              element_count({piece.count}) && piece.file < std::ssize(files) &&
+  require(element_count(piece.shape) && is_possible_count(piece.first) &&
+              is_possible_count(piece.count) && piece.file < std::ssize(files) &&
               piece.offset <= files[static_cast<std::size_t>(piece.file)].body_size - piece.bytes(),
           "an entry that lies outside its file");
 }

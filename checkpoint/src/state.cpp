@@ -53,7 +53,7 @@ void check_declaration(const std::string& name, const detail::StateEntry& entry)
   if (!detail::element_count(entry.shape)) {
     refuse(name, "has the impossible shape " + detail::describe(entry.binding.type, entry.shape));
   }
-  if (is_array && !detail::element_count({detail::count_of(entry.binding)})) {
+  if (is_array && !detail::is_possible_count(detail::count_of(entry.binding))) {
     refuse(name, fmt::format("has the impossible count {}", detail::count_of(entry.binding)));
   }
 }

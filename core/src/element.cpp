@@ -7,6 +7,8 @@
 namespace baton {
 namespace {
 
+constexpr std::int64_t kMostElements = std::int64_t{1} << 58;
+
 struct TypeFacts {
   std::string_view name;
   std::int64_t size;
@@ -92,16 +94,17 @@ std::optional<ElementType> element_type_named(std::string_view name) {
 }
 
 std::optional<std::int64_t> element_count(const Extents& shape) {
-  constexpr std::int64_t kMost = std::int64_t{1} << 58;
   std::int64_t count = 1;
   bool is_empty = false;
   for (const std::int64_t extent : shape) {
-    if (extent < 0 || extent > kMost / count) return std::nullopt;
+    if (extent < 0 || extent > kMostElements / count) return std::nullopt;
     is_empty = is_empty || extent == 0;
     count *= std::max<std::int64_t>(extent, 1);
   }
   return is_empty ? 0 : count;
 }
+
+bool is_possible_count(std::int64_t count) { return count >= 0 && count <= kMostElements; }
 
 std::string describe(ElementType type, const Extents& shape) {
   std::string text{to_string(type)};

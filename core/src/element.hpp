@@ -21,6 +21,8 @@ std::optional<ElementType> element_type_named(std::string_view name);
 /// The product of the extents. Nothing if one is negative, or if an array of that shape could pass
 /// 2^62 bytes.
 std::optional<std::int64_t> element_count(const Extents& shape);
+/// Whether `element_count` takes a shape of just this extent.
+bool is_possible_count(std::int64_t count);
 /// As in "float32[784, 10]", or "float32" for a scalar.
 std::string describe(ElementType type, const Extents& shape);
 

@@ -50,10 +50,12 @@ class _Tensor(_Array):
         self._bind(restore, name, placement)
 
     def _bind(self, transfer: Transfer, name: str, placement: Placement) -> None:
-        if (capsule := _capsule_maker()(self.value)) is None:
-            transfer.array(name, placement, self.value)
-        else:
+        if (capsule := _capsule_maker()(self.value)) is not None:
             transfer.core.add_array(name, placement, capsule, transfer.restores, None)
+        elif self.value.is_neg():  # DLPack would lose the sign.
+            raise transfer.refusal(name, "it is a negated view, which needs baton.torch.add")
+        else:
+            transfer.array(name, placement, self.value)
 
 
 @dataclass

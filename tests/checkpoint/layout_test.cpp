@@ -218,7 +218,7 @@ TEST_F(Layouts, ManySmallArraysComeBack) {
   State from;
   State into;
   for (std::uint32_t i = 0; i < saved.size(); ++i) {
-    saved[i] = counting(i % 700, i);
+    saved[i] = counting(i % 2500, i);  // More than a window's worth in all.
     const std::string name = std::to_string(i % 50) + "/" + std::to_string(i);
     from.replicated(name, saved[i]);
     into.replicated(name, loaded[i]);

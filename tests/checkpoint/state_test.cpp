@@ -2,6 +2,7 @@
 
 #include <baton/serialization.hpp>
 
+#include <algorithm>
 #include <array>
 #include <boost/serialization/map.hpp>
 #include <boost/serialization/string.hpp>
@@ -9,7 +10,9 @@
 #include <cmath>
 #include <limits>
 #include <random>
+#include <set>
 
+#include "checkpoint/src/declarations.hpp"
 #include "tests/support/checkpoints.hpp"
 #include "tests/support/scratch.hpp"
 
@@ -199,6 +202,44 @@ TEST_F(States, RefuseNamesThatAreMalformedOrTaken) {
     EXPECT_THROW(state.per_rank(name, value), Refusal) << name;
   }
   EXPECT_EQ(writer_.save(state).entries().size(), 2);
+}
+
+TEST_F(States, FindAClashWhateverNamesLieBetween) {
+  // "-" sorts before the slash, and "0" after it.
+  std::vector<std::string> names{"a", "a-", "a-/b", "a/b", "a/b-", "a/b/c", "a0"};
+  const auto clash = [](const std::string& a, const std::string& b) {
+    return a.starts_with(b + "/") || b.starts_with(a + "/");
+  };
+  int value = 0;
+  do {
+    State state;
+    std::vector<std::string> taken;
+    for (const std::string& name : names) {
+      if (std::ranges::any_of(taken, [&](const auto& other) { return clash(name, other); })) {
+        ASSERT_THROW(state.replicated(name, value), Refusal) << name;
+      } else {
+        state.replicated(taken.emplace_back(name), value);
+      }
+    }
+  } while (std::ranges::next_permutation(names).found);
+}
+
+TEST_F(States, HaveOneDigestOnlyIfTheirSharedEntriesAreDeclaredAlike) {
+  Floats floats(6);
+  std::vector<int> ints(6);
+  const auto digest = detail::digest_of_shared_declarations;
+  const std::set digests{
+      digest(State{}),
+      digest(State{}.replicated("x", floats)),
+      digest(State{}.replicated("y", floats)),
+      digest(State{}.replicated("x", ints)),
+      digest(State{}.replicated("x", floats, {2, 3})),
+      digest(State{}.replicated("x", floats, {3, 2})),
+      digest(State{}.sharded("x", floats, {.total = 6})),
+      digest(State{}.replicated("x", external<float>(6, [](std::span<float>) {}, nullptr)))};
+  EXPECT_EQ(digests.size(), 8);
+  EXPECT_EQ(digest(State{}.sharded("x", floats, {.total = 12}).per_rank("own", ints)),
+            digest(State{}.sharded("x", floats, {.offset = 6, .total = 12})));
 }
 
 TEST_F(States, RefuseADeclarationThatDoesNotFitTheValue) {

@@ -1,6 +1,7 @@
 """Single tensors, and generators."""
 
 import random
+import warnings
 
 import numpy as np
 import torch
@@ -37,6 +38,32 @@ def case_every_kind_comes_back_in_place() -> None:
     assert places == [(tensor.data_ptr(), tensor.stride()) for tensor in own.values()]
     assert ("transposed", "bfloat16", (3, 5)) in checkpoint.entries()
     assert ("complex", "float32", (2, 3, 2)) in checkpoint.entries()
+
+
+def case_a_state_takes_real_tensors_without_the_adapter() -> None:
+    def plain(tensors: dict[str, torch.Tensor]) -> baton.State:
+        state = baton.State()
+        for name, tensor in tensors.items():
+            state.replicated(name, tensor)
+        return state
+
+    saved, own = (
+        {name: t for name, t in kinds().items() if not (t.is_complex() or t.is_neg())}
+        for _ in range(2)
+    )
+    state = plain(saved)
+    save_state(state)
+    saved["parameter"].data = torch.rand(4, 2)  # Other memory than at the last save.
+    save_state(state).restore(plain(own))
+    assert_same(own, saved)
+    assert_refused(lambda: save_state(plain({"x": kinds()["negated_view"]})), '"x"', "negated")
+
+
+def case_a_metric_may_be_a_tensor_in_a_graph() -> None:
+    loss = torch.tensor([1.5], requires_grad=True) * 2
+    with warnings.catch_warnings(action="error"):
+        reduced = baton.mean(loss, torch.tensor(4))
+    assert (reduced.value, reduced.weight) == (3, 4)
 
 
 def case_the_stored_values_do_not_depend_on_the_layout() -> None:

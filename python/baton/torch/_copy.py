@@ -1,6 +1,7 @@
 """Copies between Baton's buffer and tensors that it cannot reach as plain memory."""
 
 import functools
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,19 +10,23 @@ from numpy.typing import NDArray
 
 STAGING_BYTES = 32 << 20
 
+_staging_lock = threading.Lock()  # Any thread may restore.
+
 
 def copy_out(tensor: torch.Tensor, staging: torch.Tensor | None, array: NDArray[Any]) -> None:
     """Fills `array` from `tensor`, by way of the bytes `staging` if there are any."""
-    with torch.inference_mode():
+    with _staging_lock, torch.inference_mode():
         for own, host in _pieces(tensor, array, staging):
             host.copy_(own if staging is None else _shaped(staging, own).copy_(own))
 
 
 def copy_in(tensor: torch.Tensor, staging: torch.Tensor | None, array: NDArray[Any]) -> None:
     """The reverse. Every copy blocks, so `staging` is free again and any stream sees the values."""
-    with torch.inference_mode():
+    with _staging_lock, torch.inference_mode():
         for own, host in _pieces(tensor, array, staging):
             own.copy_(host if staging is None else _shaped(staging, own).copy_(host))
+    if not tensor.is_cpu:
+        torch.accelerator.current_stream(tensor.device).synchronize()
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """An optimizer, whose state may not exist yet when it is restored."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -15,6 +16,9 @@ from baton.torch._tree import Reader, Writer, dtype_name, read_structure
 
 # These say what is optimized and by which kernels, which is for the program and its machine.
 _PROGRAMS_OWN = ("params", "param_names", "foreach", "fused", "capturable", "differentiable")
+
+# Unless their kernels are fused or capturable, optimizers keep these on the CPU.
+_COUNTERS = ("step", "mu_product")
 
 _Parameters = list[tuple[torch.Tensor, dict[str, Any]]]
 
@@ -55,7 +59,7 @@ class _Standard(Part):
         self._check(restore, name, structure)
         parameters = _parameters(self._optimizer)
         reader = Reader(restore, restore, placement)
-        reader.make = functools.partial(_make_state, f"{name}/state/", parameters)
+        reader.make = _state_maker(name, self._optimizer)
         stored = reader.build(name, structure["tree"], self._tree())
 
         def finish() -> None:
@@ -107,7 +111,7 @@ class _Customized(StatefulPart):
     """One with its own state_dict, or with hooks on it, which must then be called."""
 
     def _prepare(self, reader: Reader, name: str) -> None:
-        reader.make = functools.partial(_make_state, f"{name}/state/", _parameters(self._value))
+        reader.make = _state_maker(name, self._value)
 
     def _check(self, restore: Restore, name: str, stored: Any, own: Any) -> None:
         groups = stored.get("param_groups") if isinstance(stored, dict) else None
@@ -156,17 +160,27 @@ def _parameters(optimizer: Optimizer) -> _Parameters:
     return [(parameter, group) for group in optimizer.param_groups for parameter in group["params"]]
 
 
+def _state_maker(name: str, optimizer: Optimizer) -> Callable[..., torch.Tensor | None]:
+    is_asgd = isinstance(optimizer, torch.optim.ASGD)  # It always counts on the device.
+    return functools.partial(_make_state, f"{name}/state/", _parameters(optimizer), is_asgd)
+
+
 def _make_state(
-    prefix: str, parameters: _Parameters, name: str, dtype: torch.dtype, shape: list[int]
+    prefix: str,
+    parameters: _Parameters,
+    counts_on_device: bool,
+    name: str,
+    dtype: torch.dtype,
+    shape: list[int],
 ) -> torch.Tensor | None:
     """What the first step would make: with its parameter's device, strides and sharding."""
     number, _, key = name.removeprefix(prefix).partition("/")
     if not (name.startswith(prefix) and number.isdecimal() and int(number) < len(parameters)):
         return None
     parameter, group = parameters[int(number)]
-    if key == "step":
-        device = parameter.device if group.get("fused") or group.get("capturable") else "cpu"
-        return torch.empty(shape, dtype=dtype, device=device)
+    if key in _COUNTERS:
+        on_device = counts_on_device or group.get("fused") or group.get("capturable")
+        return torch.empty(shape, dtype=dtype, device=parameter.device if on_device else "cpu")
     if list(parameter.shape) == shape:
         return torch.empty_like(parameter, dtype=dtype)
     tensor = torch.empty(shape, dtype=dtype, device=parameter.device)

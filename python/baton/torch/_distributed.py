@@ -37,6 +37,8 @@ def init_distributed(backend: str | None = None, *, timeout: Seconds = 1800) -> 
         )
     backend = backend or _default_backend()
     device = attempt_notes[_DEVICE_NOTE] = _choose_device(backend)
+    if backend == "nccl":
+        _refuse_shared_gpu(device)
     limit = timeout if isinstance(timeout, timedelta) else timedelta(seconds=timeout)
     address = _address_of_rank_0()
     store = _connect_store(address, limit)
@@ -90,6 +92,20 @@ def _choose_device(backend: str) -> torch.device:
     device = torch.device("cuda", session.get_local_rank() % torch.cuda.device_count())
     torch.cuda.set_device(device)
     return device
+
+
+def _refuse_shared_gpu(device: torch.device) -> None:
+    """NCCL would fail only at its first collective, and each restart would fail again."""
+    own = np.array([torch.cuda.get_device_properties(device).uuid.bytes], np.uint8)
+    gpus = session.all_gather(own)
+    for node in session.get_trial_resources().nodes:
+        users: dict[bytes, int] = {}
+        for rank in node.ranks:
+            if (first := users.setdefault(gpus[rank].tobytes(), rank)) != rank:
+                raise Refusal(
+                    f"ranks {first} and {rank} have the same GPU, which NCCL does not allow. Start "
+                    'one rank for each GPU, or call init_distributed("gloo").'
+                )
 
 
 def _broadcast_text(text: str, root: int) -> str:

@@ -1,9 +1,9 @@
 """How long a save of tensors on a GPU stalls the loop, and how long their restore takes.
 
-usage: gpu_stall.py PROGRAMS_FOLDER EMPTY_FOLDER [PYTHON]
+usage: gpu_stall.py PROGRAMS_FOLDER EMPTY_FOLDER [PYTHON [STATE...]]
 
 It needs an NVIDIA GPU. PYTHON has a PyTorch for CUDA, and the version that the package was built
-for. Without it, this says so and measures nothing.
+for. Without it, this says so and measures nothing. A STATE is large, gpt2 or small; by default all.
 """
 
 import os
@@ -25,7 +25,7 @@ def main() -> None:
         )
         return
     search_path = os.pathsep.join(map(str, [programs.parent / "python", BENCH]))
-    for state in STATES:
+    for state in sys.argv[4:] or STATES:
         with tempfile.TemporaryDirectory(dir=scratch) as folder:
             job = subprocess.run(
                 [sys.argv[3], "-m", "comparison.saves.gpu", state, folder],

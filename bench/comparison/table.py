@@ -18,7 +18,8 @@ DCP           torch.distributed.checkpoint's async_save, with a reused stager an
 Ray Train     Each worker writes half with safetensors, and uploads it asynchronously. It runs in
               a job of its own, while the others take turns in one job.
 The benchmark adds to "durable" each fsync that a peer leaves out. No peer verifies what it reads.
-One rank does the memcpy (a call for each array), and the raw write and read."""
+One rank does the memcpy (a call for each array) and the raw write and read, unless the row says
+"on each rank"."""
 
 # By the part of a measure's name before any slash: the unit, and how many are in a sample of 1.
 _UNITS = {

@@ -19,7 +19,7 @@ struct Extent {
   ByteView bytes{};
 };
 
-/// Writes one body after another, and keeps the few MiB in which it puts their pages together.
+/// Writes one body after another, and keeps the two windows in which it puts their pages together.
 class BodyWriter {
  public:
   /// Writes a layout with its data in it from `start` on, in whole pages, and returns the checksums

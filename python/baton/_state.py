@@ -69,8 +69,8 @@ class State:
         self._parts[name] = (part, placement)
         return self
 
-    def _bind_save(self) -> _core.State:
-        save = Save()
+    def _bind_save(self, *, is_fenced: bool = False) -> _core.State:
+        save = Save(is_fenced=is_fenced)
         for name, (part, placement) in self._parts.items():
             part.bind_save(save, name, placement)
         return save.core

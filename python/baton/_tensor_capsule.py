@@ -14,10 +14,11 @@ _ORDINARY = frozenset({torch.Tensor, torch.nn.Parameter})
 _STRIDED = torch.strided
 
 
-def capsule_of(tensor: torch.Tensor) -> object | None:
+def capsule_of(tensor: torch.Tensor, is_fenced: bool) -> object | None:
     """For an ordinary, contiguous tensor on the host, and None for any other.
 
-    A bare capsule needs no detach, and is several times cheaper than `__dlpack__`.
+    A bare capsule is several times cheaper than `__dlpack__`. It holds the tensor and not its
+    memory, which `tensor.data = other` frees, so a copy that comes later needs a detached one.
     """
     if (
         type(tensor) in _ORDINARY
@@ -27,5 +28,6 @@ def capsule_of(tensor: torch.Tensor) -> object | None:
         and tensor.is_contiguous()
         and not (tensor.is_neg() or tensor.is_nested)
     ):
-        return to_dlpack(tensor)
+        capsule: object = to_dlpack(tensor.detach() if is_fenced else tensor)
+        return capsule
     return None

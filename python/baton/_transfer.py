@@ -29,8 +29,9 @@ class Transfer:
 
     restores: bool
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_fenced: bool = False) -> None:
         self.core = _core.State()
+        self.is_fenced = is_fenced  # Whether the program goes on before the arrays are copied.
 
     def array(self, name: str, placement: Placement, value: Any) -> None:
         """Memory on the host, with any strides."""

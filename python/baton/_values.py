@@ -34,8 +34,8 @@ class _Array(Part):
 
 
 @functools.cache
-def _capsule_maker() -> Callable[[Any], object | None]:
-    from baton._tensor_capsule import capsule_of  # noqa: PLC0415
+def _capsule_maker() -> Callable[[Any, bool], object | None]:
+    from baton._tensor_capsule import capsule_of
 
     return capsule_of
 
@@ -50,12 +50,12 @@ class _Tensor(_Array):
         self._bind(restore, name, placement)
 
     def _bind(self, transfer: Transfer, name: str, placement: Placement) -> None:
-        if (capsule := _capsule_maker()(self.value)) is not None:
+        if (capsule := _capsule_maker()(self.value, transfer.is_fenced)) is not None:
             transfer.core.add_array(name, placement, capsule, transfer.restores, None)
         elif self.value.is_neg():  # DLPack would lose the sign.
             raise transfer.refusal(name, "it is a negated view, which needs baton.torch.add")
         else:
-            transfer.array(name, placement, self.value)
+            transfer.array(name, placement, self.value.detach())
 
 
 @dataclass

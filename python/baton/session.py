@@ -188,7 +188,8 @@ def report(
     With a `fence`, it returns before a State's large arrays are copied.
     """
     if isinstance(checkpoint, State) and fence is not None:
-        return _warned(_core.report_overlapping(metrics, checkpoint._bind_save(), fence._core))
+        entries = checkpoint._bind_save(is_fenced=True)
+        return _warned(_core.report_overlapping(metrics, entries, fence._core))
     if isinstance(checkpoint, State):
         return _warned(_core.report_state(metrics, checkpoint._bind_save()))
     if checkpoint is not None and not isinstance(checkpoint, Checkpoint):

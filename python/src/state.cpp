@@ -145,7 +145,7 @@ void bind_state(nb::module_& module) {
              detail::declare_array(bytes, sharing, is_in_place, size);
              detail::expect_state(bytes);
            });
-  const nb::class_<State> entries{module, "Entries"};
+  const nb::class_<State> entries{module, "_Entries"};
   nb::class_<StateWithArrays, State>(module, "State")
       .def(nb::init<>())
       .def("add_array", &add_array, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),

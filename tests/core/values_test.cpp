@@ -192,6 +192,14 @@ TEST(Json, RefusesWhatIsNotStrict) {
   }
 }
 
+TEST(Json, HandsOverTheListsOfOneMemberAndKeepsAllElse) {
+  std::vector<std::string> rows;
+  const auto rest = parse_json(R"({"a":[[0]],"t":[[1,[2]],3,{"t":[[4]]},[]],"z":[[5]]})", "t",
+                               [&](const Json& row) { rows.push_back(dump_json(row)); });
+  EXPECT_THAT(rows, ElementsAre("[1,[2]]", "[]"));
+  EXPECT_EQ(dump_json(rest), R"({"a":[[0]],"t":[3,{"t":[[4]]}],"z":[[5]]})");
+}
+
 __extension__ using Int128 = __int128;
 static_assert(!Element<Int128>);
 static_assert(element_type_of<const float> == ElementType::float32);

@@ -139,7 +139,9 @@ class Job:
         )
         for number in rounds(self._budget):
             quiesce()
-            self.recorder.add("cold restore", names.RAW_READ, self._on_rank_0(self._limits.read_directly))
+            self.recorder.add(
+                "cold restore", names.RAW_READ, self._on_rank_0(self._limits.read_directly)
+            )
             self.recorder.add(
                 "warm restore", names.FIT_ALONE, self._resume(self._tiny_config, self._tiny)
             )

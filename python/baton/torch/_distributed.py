@@ -96,8 +96,10 @@ def _choose_device(backend: str) -> torch.device:
 
 def _refuse_shared_gpu(device: torch.device) -> None:
     """NCCL would fail only at its first collective, and each restart would fail again."""
-    own = np.array([torch.cuda.get_device_properties(device).uuid.bytes], np.uint8)
-    gpus = session.all_gather(own)
+    gpu = torch.cuda.get_device_properties(device)
+    # Parts of one GPU have one address, and virtual GPUs may have one UUID.
+    own = [*gpu.uuid.bytes, gpu.pci_domain_id, gpu.pci_bus_id, gpu.pci_device_id]
+    gpus = session.all_gather(np.array([own], np.int64))
     for node in session.get_trial_resources().nodes:
         users: dict[bytes, int] = {}
         for rank in node.ranks:

@@ -27,7 +27,7 @@ class Binder:
     def bind(self, name: str, tensor: torch.Tensor, placement: Placement | None = None) -> None:
         """The loop waits while this runs for every tensor, so the usual case comes first."""
         placement = placement or self.placement
-        if (capsule := capsule_of(tensor)) is not None:
+        if (capsule := capsule_of(tensor, self.transfer.is_fenced)) is not None:
             self.transfer.core.add_array(name, placement, capsule, self._restores, None)
         elif is_dtensor(tensor):
             self._bind_shard(name, tensor)
@@ -48,19 +48,21 @@ class Binder:
     def _as_pairs(self, name: str, tensor: torch.Tensor) -> torch.Tensor:
         if self._restores and tensor.is_conj():
             raise self.transfer.refusal(name, "it is a conjugate view. Call resolve_conj first.")
+        self._wait_for(tensor.device)  # resolve_conj may read it.
         return torch.view_as_real(tensor.resolve_conj())
+
+    def _wait_for(self, device: torch.device) -> None:
+        """A copy waits only for its own stream, and others may still be using the tensor."""
+        if device.type != "cpu" and device not in self._idle_devices:
+            torch.accelerator.synchronize(device)
+            self._idle_devices.add(device)
 
     def _bind_copied(self, name: str, tensor: torch.Tensor, placement: Placement) -> None:
         steps = zip(tensor.shape, tensor.stride(), strict=True)
         if self._restores and any(size > 1 and stride == 0 for size, stride in steps):
             raise self.transfer.refusal(name, "it is expanded, so its elements share memory")
-        staging = None
-        if not tensor.is_cpu:
-            staging = _copy.staging_buffer()
-            if tensor.device not in self._idle_devices:
-                # A copy waits only for its own stream, and others may still be using the tensor.
-                torch.accelerator.synchronize(tensor.device)
-                self._idle_devices.add(tensor.device)
+        self._wait_for(tensor.device)
+        staging = None if tensor.is_cpu else _copy.staging_buffer()
         copy = _copy.copy_in if self._restores else _copy.copy_out
         bound = functools.partial(copy, tensor, staging)
         self.transfer.external(name, placement, TYPE_NAMES[tensor.dtype], tensor.shape, bound)

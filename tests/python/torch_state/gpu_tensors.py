@@ -1,6 +1,7 @@
 """Single tensors on a GPU."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from checks import assert_not_restored, assert_same, save, state_of
@@ -146,9 +147,7 @@ def case_two_threads_restore_at_once() -> None:
         checkpoints[index].restore(state_of(**own[index]))
 
     for _ in range(5):
-        threads = [threading.Thread(target=restore, args=[index]) for index in range(2)]
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
+        torch._foreach_zero_([tensor for one in own for tensor in one.values()])
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(restore, range(2)))
         assert_same(own, saved)

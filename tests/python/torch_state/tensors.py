@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import torch
 from checks import assert_not_restored, assert_refused, assert_same, save, save_state, state_of
+from torch.multiprocessing.reductions import StorageWeakRef
 
 import baton
 import baton.torch
@@ -57,6 +58,32 @@ def case_a_state_takes_real_tensors_without_the_adapter() -> None:
     save_state(state).restore(plain(own))
     assert_same(own, saved)
     assert_refused(lambda: save_state(plain({"x": kinds()["negated_view"]})), '"x"', "negated")
+
+
+def case_a_fence_keeps_memory_that_its_tensor_has_given_up() -> None:
+    class Subclass(torch.Tensor):
+        pass
+
+    values, state, tensors = torch.rand(1 << 20), baton.State(), []
+    for add in (baton.State.replicated, baton.torch.add):
+        for make in (torch.Tensor, torch.nn.Parameter, Subclass):
+            tensors.append(make(values).requires_grad_(False))
+            tensors[-1].data = values.clone()
+            add(state, str(len(tensors)), tensors[-1])
+    memories = [StorageWeakRef(tensor.untyped_storage()) for tensor in tensors]
+
+    def train() -> None:
+        fence = baton.CopyFence()
+        baton.session.report({}, state, fence=fence)
+        for tensor in tensors:
+            tensor.data = torch.zeros_like(values)
+        assert not any(memory.expired() for memory in memories)
+        fence.wait()
+
+    result = baton.fit(baton.RunConfig(trial="fenced", trackers=[]), train)
+    assert result.exit_code() == 0, result.error
+    result.latest_checkpoint.restore(state)
+    assert all(torch.equal(tensor, values) for tensor in tensors)
 
 
 def case_a_metric_may_be_a_tensor_in_a_graph() -> None:

@@ -3,9 +3,7 @@
 
 #include <baton/baton.hpp>
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <array>
 #include <cstdlib>
@@ -14,9 +12,9 @@
 #include <functional>
 #include <memory>
 #include <random>
-#include <system_error>
 
 #include "bench/pruning.hpp"
+#include "bench/raw_write.hpp"
 #include "bench/reports.hpp"
 #include "bench/timing.hpp"
 
@@ -62,27 +60,7 @@ class Baseline {
     return watch.seconds();
   }
 
-  double write(const std::filesystem::path& path) {
-    const auto check = [&](auto result) {
-      if (result >= 0) return result;
-      throw Refusal{fmt::format("cannot write {} with O_DIRECT: {}. Set BENCH_DIR to another disk.",
-                                path.string(), std::generic_category().message(errno))};
-    };
-    const Stopwatch watch;
-    const int file = check(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_DIRECT, 0600));
-    for (std::size_t done = 0; done < kStateBytes;) {
-      done += check(::write(file, &buffer_->bytes[done], kStateBytes - done));
-    }
-    check(::fsync(file));
-    const double seconds = watch.seconds();
-
-    // Freeing the blocks is work for the disk too, which must not fall into the next measurement.
-    check(::unlink(path.c_str()));
-    check(::ftruncate(file, 0));
-    check(::fsync(file));
-    check(::close(file));
-    return seconds;
-  }
+  double write(const std::filesystem::path& path) { return write_raw(path, buffer_->bytes); }
 
  private:
   struct alignas(4096) Buffer {

@@ -90,7 +90,8 @@ def _first(medians: _Medians) -> Iterator[Row]:
 
 def _jobs(medians: _Medians) -> Iterator[Row]:
     for name, fraction in medians["slowdown"].items():
-        yield _at_most(f"slowdown from a save a second ({name})", 100 * fraction, 3.5, "%")
+        label, percent = f"slowdown from a save a second ({name})", 100 * fraction
+        yield Row(label, percent, "%") if name == RAW_WRITE else _at_most(label, percent, 3.5, "%")
     ours = [name for name in medians["report"] if name != _RAY]
     for name in ours:
         yield _at_most(f"report ({name})", 1e6 * medians["report"][name], 20, "us")

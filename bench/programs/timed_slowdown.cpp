@@ -6,6 +6,7 @@
 // not, one that saves with a fence, one that does not. So the job saves once a second. A save costs
 // what its stretch took beyond the mean of its two neighbours, which cancels a drift in the
 // machine's speed. The stretch ends only when the checkpoint is durable and the old one is gone.
+// A third kind of stretch gives what the disk alone takes: a thread writes as many bytes, directly.
 
 #include <baton/baton.hpp>
 
@@ -14,13 +15,17 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstring>
+#include <future>
 #include <random>
 #include <string>
 #include <vector>
 
 #include "bench/events.hpp"
 #include "bench/pruning.hpp"
+#include "bench/raw_write.hpp"
 #include "bench/timing.hpp"
+#include "checkpoint/src/page_buffer.hpp"
 
 namespace baton::bench {
 namespace {
@@ -29,7 +34,8 @@ constexpr std::size_t kArrays = 64;
 constexpr int kStepsPerStretch = 10;
 constexpr double kStepSeconds = 0.05;
 
-enum class Saving : std::uint8_t { none, plain, fenced };
+enum class Saving : std::uint8_t { none, plain, fenced, raw };
+constexpr std::array kNames{"none", "plain", "fenced", "raw"};
 
 class BusyJob {
  public:
@@ -40,15 +46,26 @@ class BusyJob {
       std::ranges::generate(arrays_[i], [&] { return static_cast<float>(random()); });
       state_.replicated(fmt::format("array{}", i), arrays_[i]);
     }
+    if (session::get_world_rank() == 0) {
+      raw_bytes_ = raw_buffer_.take(static_cast<std::int64_t>(bytes));
+      for (std::size_t i = 0; i < kArrays; ++i) {
+        std::memcpy(&raw_bytes_[i * bytes / kArrays], arrays_[i].data(), bytes / kArrays);
+      }
+    }
     calibrate();
   }
 
   /// Returns its seconds.
   double run_stretch(Saving saving) {
     const Stopwatch watch;
+    std::future<double> raw_write;
+    if (saving == Saving::raw && !raw_bytes_.empty()) {
+      raw_write = std::async(std::launch::async, write_raw, "raw", raw_bytes_);
+    }
     step(saving);
     for (int i = 1; i < kStepsPerStretch; ++i) step(Saving::none);
-    if (saving != Saving::none) {
+    if (raw_write.valid()) raw_write.get();
+    if (saving == Saving::plain || saving == Saving::fenced) {
       session::wait_for_checkpoint();
       if (session::get_world_rank() == 0) wait_for_pruning();
     }
@@ -94,6 +111,8 @@ class BusyJob {
   std::vector<std::vector<float>> arrays_;
   std::vector<float> activations_ = std::vector<float>(std::size_t{1} << 16);
   std::int64_t passes_ = 0;
+  detail::PageBuffer raw_buffer_;
+  std::span<std::byte> raw_bytes_;
   State state_;
   CopyFence fence_;
 };
@@ -103,11 +122,11 @@ void measure(std::size_t mebibytes, int rounds) {
   job.run_stretch(Saving::plain);  // A run's first save has nothing to prune.
   double before = job.run_stretch(Saving::none);
   for (int round = 0; round < rounds; ++round) {
-    for (const Saving saving : {Saving::plain, Saving::fenced}) {
+    for (const Saving saving : {Saving::plain, Saving::fenced, Saving::raw}) {
       const double seconds = job.run_stretch(saving);
       const double after = job.run_stretch(Saving::none);
       if (session::get_world_rank() == 0) {
-        announce(saving == Saving::plain ? "plain" : "fenced", seconds - ((before + after) / 2));
+        announce(kNames.at(static_cast<std::size_t>(saving)), seconds - ((before + after) / 2));
       }
       before = after;
     }

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 from .. import states
+from ..figures import BATON, OVERLAPPED, RAW_WRITE
 from . import Figures
 from .launch import CPP, PYTHON, RANKS, RAY, Job, baton_run, contender
 
@@ -82,9 +83,8 @@ def slowdown(programs: Path, scratch: Path, quick: bool) -> Figures:
     program = programs.resolve() / "bench_timed_slowdown"
     with baton_run(programs, scratch, program, *((4, 1) if quick else (256, 21))) as job:
         job.finish()
-        return {
-            "slowdown": {"Baton": job.values("plain"), "Baton, overlapped": job.values("fenced")}
-        }
+        kinds = {BATON: "plain", OVERLAPPED: "fenced", RAW_WRITE: "raw"}
+        return {"slowdown": {name: job.values(kind) for name, kind in kinds.items()}}
 
 
 def all_reduce(programs: Path, scratch: Path, quick: bool) -> Figures:

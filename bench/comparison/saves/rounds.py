@@ -24,7 +24,7 @@ from .contenders import Contender
 from .limits import Limits
 
 # For the rounds of saves, and again for those of restores.
-SECONDS = {"large": 20, "small": 20, "gpt2": 30}
+SECONDS = {"large": 60, "small": 20, "gpt2": 30}
 COMPUTE_SECONDS = 0.1
 
 

@@ -3,10 +3,15 @@
 #include <pthread.h>
 #include <sched.h>
 
+#include <chrono>
 #include <utility>
 
 namespace baton::detail {
 namespace {
+
+/// Even a batch thread gets the core at once if the rank has used up its time slice. It hands it
+/// back for this long, in which the rank returns from its report.
+constexpr std::chrono::microseconds kHeadStart{200};
 
 /// A thread that wakes may take the core from the rank, for a time slice that would count as the
 /// loop's stall. A batch thread never does, and waits for its turn.
@@ -44,11 +49,13 @@ void WriterThread::run() {
   while (true) {
     set_wakes_gently(true);
     std::unique_lock lock{mutex_};
+    const bool was_idle = jobs_.empty();
     wake_.wait(lock, [this] { return stopping_ || !jobs_.empty(); });
     if (jobs_.empty()) return;
     std::packaged_task<void()> job = std::move(jobs_.front());
     jobs_.pop_front();
     lock.unlock();
+    if (was_idle) std::this_thread::sleep_for(kHeadStart);
     set_wakes_gently(false);  // Once at work, it should follow the disk without delay.
     job();
   }

@@ -72,12 +72,12 @@ def _python(chosen: str | os.PathLike[str]) -> str | os.PathLike[str]:
     return chosen or os.environ.get("BATON_PYTHON") or sys.executable
 
 
-class Pace(enum.IntEnum):
+class Pace(enum.StrEnum):
     """When a report is due: once a checkpoint covers it, at once, or again after a resume too."""
 
-    committed = 0
-    live = 1
-    retracting = 2
+    committed = "committed"
+    live = "live"
+    retracting = "retracting"
 
 
 @dataclass(frozen=True)
@@ -164,7 +164,10 @@ class _Adapter:
 
 def _core_tracker(tracker: object) -> _core.Tracker:
     if isinstance(tracker, Tracker):
-        return _core.python_tracker(tracker.name(), int(tracker.pace()), _Adapter(tracker))
+        name, pace, paces = tracker.name(), tracker.pace(), list(Pace)
+        if pace not in paces:
+            raise Refusal(f'the tracker "{name}" has the pace {pace!r}, which is no Pace')
+        return _core.python_tracker(name, paces.index(pace), _Adapter(tracker))
     if isinstance(tracker, _core.Tracker):
         return tracker
     raise Refusal(f"trackers has {tracker!r}, which is no tracker such as baton.trackers.mlflow()")

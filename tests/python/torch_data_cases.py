@@ -13,7 +13,9 @@ import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
@@ -295,6 +297,23 @@ def a_prepared_models_first_step_rounds_like_the_later_ones() -> None:
         assert all(torch.equal(one, gradients[0]) for one in gradients)
 
     fit(train)
+
+
+@together
+def only_ranks_with_one_and_the_same_gpu_are_refused() -> None:
+    def check(uuids: list[int], buses: list[int]) -> Any:
+        def train(_: Any) -> str:
+            rank = session.get_world_rank()
+            uuid = SimpleNamespace(bytes=[uuids[rank]] * 16)
+            stand_in = SimpleNamespace(uuid=uuid, pci_bus_id=buses[rank])
+            with mock.patch("torch.cuda.get_device_properties", return_value=stand_in):
+                baton.torch._distributed._refuse_shared_gpu(torch.device("cuda", 0))
+            return "taken"
+
+        return train
+
+    assert fit(check([1, 2, 3], [7, 7, 7])) == fit(check([0, 0, 0], [1, 2, 3])) == "taken"
+    assert "ranks 0 and 1 have the same GPU" in fit(check([1, 1, 2], [7, 7, 8]), "refused")
 
 
 @together

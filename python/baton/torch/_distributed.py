@@ -98,8 +98,8 @@ def _refuse_shared_gpu(device: torch.device) -> None:
     """NCCL would fail only at its first collective, and each restart would fail again."""
     gpu = torch.cuda.get_device_properties(device)
     # Parts of one GPU have one address, and virtual GPUs may have one UUID.
-    own = [*gpu.uuid.bytes, gpu.pci_domain_id, gpu.pci_bus_id, gpu.pci_device_id]
-    gpus = session.all_gather(np.array([own], np.int64))
+    address = [getattr(gpu, f"pci_{part}_id", 0) for part in ("domain", "bus", "device")]
+    gpus = session.all_gather(np.array([[*gpu.uuid.bytes, *address]], np.int64))
     for node in session.get_trial_resources().nodes:
         users: dict[bytes, int] = {}
         for rank in node.ranks:

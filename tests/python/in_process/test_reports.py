@@ -138,6 +138,16 @@ class Recorder(baton.trackers.Tracker):
         self.status = result.status
 
 
+def test_a_trackers_pace_may_be_text_and_an_unknown_one_is_refused(fit):
+    tracker = Recorder()
+    tracker.pace = lambda: "live"
+    fit(lambda: session.report({"loss": 0.5}), trackers=[tracker])
+    assert len(tracker.reports) == 1
+    tracker.pace = lambda: "slow"
+    with pytest.raises(baton.Refusal, match="\"recorder\" has the pace 'slow'"):
+        fit(lambda: None, trackers=[tracker])
+
+
 def test_a_tracker_in_python_gets_the_run_its_reports_and_its_images(fit):
     pixels = np.arange(30, dtype=np.uint8).reshape(2, 5, 3)
 

@@ -188,7 +188,7 @@ void ReproducibleSum<T>::all_reduce(std::span<T> total) {
           detail::session_for_collective("all_reduce", "returns its own values, as on one rank")) {
     session->collective([&](detail::Channel& channel) {
       const detail::Call call{.kind = detail::Call::Kind::reproducible_sum,
-                              .type = element_type_of<T>,
+                              .type = detail::element_type_of<T>,
                               .size = std::ssize(std::as_bytes(total))};
       const std::vector<TermRun> runs = ask(channel, call, own_runs(), in_order);
       if (channel.place().world_size == 1) {

@@ -27,7 +27,7 @@ void add_extremes(baton::State& state) {
   const auto add = [&]<typename T>(T /*unused*/) {
     static constexpr std::array kValues{std::numeric_limits<T>::lowest(),
                                         std::numeric_limits<T>::max()};
-    const std::string name{to_string(baton::element_type_of<T>)};
+    const std::string name{to_string(baton::detail::element_type_of<T>)};
     state.replicated("arrays/" + name, kValues).replicated("scalars/" + name, kValues[1]);
   };
   (add(Numbers{}), ...);

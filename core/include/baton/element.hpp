@@ -61,17 +61,20 @@ template <typename T>
 concept Element = (std::is_integral_v<T> && sizeof(T) <= sizeof(std::int64_t)) ||
                   detail::is_one_of<T, float, double, long double, Float16, BFloat16>;
 
+namespace detail {
+
 /// Integers go by size and sign, so `long` and `long long` are one type.
 template <Element T>
 inline constexpr ElementType element_type_of = [] {
-  if (detail::is_one_of<T, bool>) return ElementType::boolean;
-  if (detail::is_one_of<T, Float16>) return ElementType::float16;
-  if (detail::is_one_of<T, BFloat16>) return ElementType::bfloat16;
-  if (detail::is_one_of<T, float>) return ElementType::float32;
-  if (detail::is_one_of<T, double>) return ElementType::float64;
-  if (detail::is_one_of<T, long double>) return ElementType::long_double;
+  if (is_one_of<T, bool>) return ElementType::boolean;
+  if (is_one_of<T, Float16>) return ElementType::float16;
+  if (is_one_of<T, BFloat16>) return ElementType::bfloat16;
+  if (is_one_of<T, float>) return ElementType::float32;
+  if (is_one_of<T, double>) return ElementType::float64;
+  if (is_one_of<T, long double>) return ElementType::long_double;
   const ElementType narrowest = std::is_signed_v<T> ? ElementType::int8 : ElementType::uint8;
   return static_cast<ElementType>(static_cast<int>(narrowest) + std::countr_zero(sizeof(T)));
 }();
 
+}  // namespace detail
 }  // namespace baton

@@ -106,13 +106,13 @@ class Dataset {
     using Stored = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
     std::vector<Stored> copy(std::ranges::size(values));
     std::ranges::copy(values, copy.begin());
-    return adopt(std::move(copy), element_type_of<T>, std::move(sample_shape));
+    return adopt(std::move(copy), detail::element_type_of<T>, std::move(sample_shape));
   }
 
   template <Element T>
     requires(!std::is_same_v<T, bool>)
   static Dataset from(std::vector<T>&& values, Shape sample_shape = {}) {
-    return adopt(std::move(values), element_type_of<T>, std::move(sample_shape));
+    return adopt(std::move(values), detail::element_type_of<T>, std::move(sample_shape));
   }
 
   /// Datasets of one length, side by side. A part's only column takes the part's name; where it has

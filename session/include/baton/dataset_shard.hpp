@@ -70,7 +70,7 @@ class Batch {
   /// cannot be read. Columns of files that one batch is asked for are read ahead for the next.
   template <Element T>
   [[nodiscard]] std::span<const T> column(std::string_view name) const {
-    const std::span<const std::byte> bytes = column_bytes(name, element_type_of<T>);
+    const std::span<const std::byte> bytes = column_bytes(name, detail::element_type_of<T>);
     return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
   }
 

@@ -127,7 +127,7 @@ template <detail::Writable Range>
   requires Element<std::ranges::range_value_t<Range>>
 void all_reduce(Range&& values, Op op) {
   detail::all_reduce(std::as_writable_bytes(std::span{values}),
-                     element_type_of<std::ranges::range_value_t<Range>>, op);
+                     detail::element_type_of<std::ranges::range_value_t<Range>>, op);
 }
 
 /// Replaces `values` with those of rank `root`, which must be as many. Collective.

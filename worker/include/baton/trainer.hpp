@@ -128,6 +128,7 @@ class Trainer {
   void run();
 
   [[nodiscard]] const TrainerOptions& options() const;
+  /// Those of all its callbacks, the default ones too.
   [[nodiscard]] std::vector<std::string> callback_names() const;
   [[nodiscard]] const Position& position() const;
   /// The batch that has just been worked on, in a hook for the end of a step. Otherwise null.

@@ -1,24 +1,16 @@
 """baton.torch on a real GPU, with the PyTorch of the Python that runs the tests."""
 
-import ast
-import json
 import signal
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from support.gpu import need_gpu
 from support.python import Python
+from support.torch_cases import FOLDER, cases_in, verdicts_on
 from support.trial import checkpoints, read_run, read_state, series
 
-FOLDER = Path(__file__).with_name("torch_state")
-CASES = [
-    f"{module}.{node.name}"
-    for module in ("gpu_tensors", "gpu_objects", "gpu_session")
-    for node in ast.parse((FOLDER / f"{module}.py").read_text()).body
-    if isinstance(node, ast.FunctionDef) and node.name.startswith("case_")
-]
+CASES = cases_in("gpu_tensors", "gpu_objects", "gpu_session")
 LAST_STEP = 24
 
 
@@ -29,11 +21,7 @@ def _gpu():
 
 @pytest.fixture(scope="module")
 def verdicts(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cases")
-    outcome = Python(folder).run(FOLDER / "cases.py", *CASES)
-    assert outcome.code == 0, outcome.output
-    assert "leaked" not in outcome.stderr
-    return json.loads((folder / "verdicts.json").read_text())
+    return verdicts_on(CASES, Python(tmp_path_factory.mktemp("cases")))
 
 
 @pytest.mark.parametrize("case", CASES)

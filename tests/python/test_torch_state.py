@@ -1,31 +1,18 @@
-"""baton.torch.add on one rank. Importing torch is slow, so one process runs all of torch_state/."""
-
-import ast
-import json
-from pathlib import Path
+"""baton.torch.add on one rank."""
 
 import pytest
 
 from support.paths import program
 from support.python import Python
+from support.torch_cases import cases_in, verdicts_on
 
-FOLDER = Path(__file__).with_name("torch_state")
-CASES = [
-    f"{module}.{node.name}"
-    for module in ("tensors", "modules", "optimizers", "objects")
-    for node in ast.parse((FOLDER / f"{module}.py").read_text()).body
-    if isinstance(node, ast.FunctionDef) and node.name.startswith("case_")
-]
+CASES = cases_in("tensors", "modules", "optimizers", "objects")
 
 
 @pytest.fixture(scope="module")
 def verdicts(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cases")
-    python = Python(folder, "frameworks")
-    outcome = python.run(FOLDER / "cases.py", *CASES, env={"BATON_COMMAND": program("baton")})
-    assert outcome.code == 0, outcome.output
-    assert "leaked" not in outcome.stderr
-    return json.loads((folder / "verdicts.json").read_text())
+    python = Python(tmp_path_factory.mktemp("cases"), "frameworks")
+    return verdicts_on(CASES, python, env={"BATON_COMMAND": program("baton")})
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -1,5 +1,5 @@
 """baton.torch's process group, Loader and batches. Importing torch is slow, so each job runs many
-cases of torch_data_cases.py, and each test here looks at the verdict on one."""
+cases of torch_data/, and each test here looks at the verdict on one."""
 
 import ast
 import json
@@ -12,16 +12,18 @@ import pytest
 
 from support.python import Python
 
-CASES = Path(__file__).with_name("torch_data_cases.py")
+FOLDER = Path(__file__).with_name("torch_data")
+MODULES = ("loader", "prepared", "distributed")
 
 
 def cases(group):
-    functions = [n for n in ast.parse(CASES.read_text()).body if isinstance(n, ast.FunctionDef)]
+    bodies = [ast.parse((FOLDER / f"{module}.py").read_text()).body for module in MODULES]
+    functions = [node for body in bodies for node in body if isinstance(node, ast.FunctionDef)]
     return [f.name for f in functions if [d.id for d in f.decorator_list] == [group]]
 
 
 def verdicts(folder, group, ranks):
-    outcome = Python(folder, "frameworks").run(CASES, group, ranks=ranks)
+    outcome = Python(folder, "frameworks").run(FOLDER / "cases.py", group, *MODULES, ranks=ranks)
     assert outcome.code == 0, outcome.output
     return [json.loads(path.read_text()) for path in folder.glob("verdicts-*.json")]
 

@@ -1,25 +1,17 @@
-"""The cases of test_torch_data.py, which runs this with the name of a group of them."""
+"""The Loader, its workers and its batches."""
 
 import gc
-import itertools
-import json
 import multiprocessing
 import os
 import random
 import signal
-import socket
 import subprocess
-import sys
-import traceback
 from collections.abc import Callable
-from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import torch
-import torch.distributed as dist
+from harness import SIZE, Noisy, alone, fit, together, two_epochs
 from torch.utils.data import DataLoader, Subset, get_worker_info
 
 import baton
@@ -27,53 +19,11 @@ from baton import session
 from baton.torch import (
     Loader,
     init_distributed,
-    loss_weight,
-    prepare_data_loader,
-    prepare_model,
     tensors,
 )
-from baton.torch._prepare import OnDevice
 
-Case = Callable[[], None]
-GROUPS: dict[str, list[Case]] = {"alone": [], "together": []}
-SIZE = 10
 # Of the draws in two epochs. It must never change, since resumed runs depend on the seeds.
 PINNED_SUM = 30.231195273
-TRIALS = map(str, itertools.count())
-
-
-def alone(case: Case) -> None:
-    GROUPS["alone"].append(case)
-
-
-def together(case: Case) -> None:
-    GROUPS["together"].append(case)
-
-
-class Noisy:
-    """A sample is its index, and a draw from each global generator."""
-
-    def __len__(self) -> int:
-        return SIZE
-
-    def __getitem__(self, index: int) -> torch.Tensor:
-        draws = [torch.rand(()).item(), random.random(), np.random.rand()]
-        return torch.tensor([index, *draws], dtype=torch.float64)
-
-
-def fit(train: Callable[[Any], object], status: str = "finished", **settings: Any) -> Any:
-    """Gives `train` the shard. Returns what it returned, or the error if one is expected."""
-    defaults = {"trial": next(TRIALS), "datasets": {"train": baton.Dataset.range(SIZE)}}
-    returned = []
-    config = baton.RunConfig(trackers=[], **defaults | settings)
-    result = baton.fit(config, lambda: returned.append(train(session.get_dataset_shard())))
-    assert result.status == status, result.error
-    assert not multiprocessing.active_children()
-    return returned[0] if returned else result.error
-
-
-def two_epochs(shard: Any, dataset: Any = None, **options: Any) -> Loader:
-    return Loader(dataset or Noisy(), shard.batches(global_size=4, epochs=2), **options)
 
 
 def rows(shard: Any, dataset: Any = None, **options: Any) -> list[list[float]]:
@@ -87,18 +37,6 @@ def rows(shard: Any, dataset: Any = None, **options: Any) -> list[list[float]]:
 def save() -> None:
     session.get_checkpoint()
     session.report({}, baton.State().replicated("x", np.zeros(1)))
-
-
-def listening() -> set[tuple[str, int]]:
-    """The addresses of this process's listening TCP sockets."""
-    found = set()
-    for path in list(Path("/proc/self/fd").iterdir()):
-        if path.is_socket():
-            with socket.socket(fileno=os.dup(int(path.name))) as one:
-                is_tcp = one.family in (socket.AF_INET, socket.AF_INET6)
-                if is_tcp and one.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
-                    found.add(one.getsockname()[:2])
-    return found
 
 
 @alone
@@ -255,83 +193,6 @@ def worker_init_fn_gets_the_programs_dataset() -> None:
 
 
 @alone
-def a_prepared_loader_shuffles_each_epoch_and_moves_nested_batches() -> None:
-    def train(_: Any) -> None:
-        model = torch.nn.Linear(1, 1)
-        assert prepare_model(model) is model
-        loader = prepare_data_loader(DataLoader(range(SIZE), SIZE, shuffle=True))
-        first, second = ([batch.tolist() for batch in loader] for _ in range(2))
-        loader.sampler.set_epoch(1)
-        assert first != second == [batch.tolist() for batch in loader]
-
-        moved = OnDevice(DataLoader([{"x": (1, 2), "name": "a"}]), torch.device("meta"))
-        (batch,) = moved
-        assert batch["x"][1].is_meta
-        assert (batch["name"], len(moved), moved.batch_size) == (["a"], 1, 1)
-
-    fit(train)
-
-
-@together
-def a_prepared_loader_keeps_its_order_and_refuses_a_sampler_that_it_would_lose() -> None:
-    def train(_: Any) -> None:
-        loader, rank = prepare_data_loader(DataLoader(range(9), 2)), session.get_world_rank()
-        assert [batch.tolist() for batch in loader] == [[rank, rank + 3], [rank + 6]]
-
-    fit(train)
-    error = fit(lambda _: prepare_data_loader(DataLoader(range(9), sampler=[1, 2])), "refused")
-    assert "add_dist_sampler=False" in error
-
-
-@together
-def a_prepared_models_first_step_rounds_like_the_later_ones() -> None:
-    def train(_: Any) -> None:
-        torch.manual_seed(session.get_world_rank())
-        model = prepare_model(torch.nn.Sequential(*(torch.nn.Linear(30, 30) for _ in range(3))))
-        assert all(one.grad is None for one in model.parameters())
-        inputs, gradients = torch.randn(4, 30), []
-        for _ in range(3):
-            model.zero_grad()
-            model(inputs).square().mean().backward()
-            gradients.append(torch.cat([one.grad.flatten() for one in model.parameters()]))
-        assert all(torch.equal(one, gradients[0]) for one in gradients)
-
-    fit(train)
-
-
-@together
-def only_ranks_with_one_and_the_same_gpu_are_refused() -> None:
-    def check(uuids: list[int], buses: list[int]) -> Any:
-        def train(_: Any) -> str:
-            rank = session.get_world_rank()
-            uuid = SimpleNamespace(bytes=[uuids[rank]] * 16)
-            stand_in = SimpleNamespace(uuid=uuid, pci_bus_id=buses[rank])
-            with mock.patch("torch.cuda.get_device_properties", return_value=stand_in):
-                baton.torch._distributed._refuse_shared_gpu(torch.device("cuda", 0))
-            return "taken"
-
-        return train
-
-    assert fit(check([1, 2, 3], [7, 7, 7])) == fit(check([0, 0, 0], [1, 2, 3])) == "taken"
-    assert "ranks 0 and 1 have the same GPU" in fit(check([1, 1, 2], [7, 7, 8]), "refused")
-
-
-@together
-def a_large_buffer_is_rank_0s_throughout() -> None:
-    def train(_: Any) -> Any:
-        model = torch.nn.Module()
-        model.register_buffer("queue", torch.full((9, 1 << 20), session.get_world_rank() + 1.0))
-        state = baton.torch.add(baton.State(), "model", model)
-        if checkpoint := session.get_checkpoint():
-            checkpoint.restore(state)
-            return model.queue.min().item(), model.queue.max().item()
-        return session.report({}, state)
-
-    fit(train, trial="buffer")
-    assert fit(train, trial="buffer") == (1, 1)
-
-
-@alone
 def misuse_is_refused() -> None:
     def taken(shard: Any) -> None:
         stream = shard.batches(global_size=1)
@@ -372,55 +233,6 @@ def tensors_share_the_memory_of_the_batch() -> None:
 
 
 @together
-def each_fit_has_a_group_that_listens_on_one_address_and_ends_with_it() -> None:
-    def train(_: Any) -> set[tuple[str, int]]:
-        before = listening()
-        assert init_distributed("gloo") == torch.device("cpu")
-        assert (dist.get_rank(), dist.get_world_size()) == (session.get_world_rank(), 3)
-        total = torch.tensor([dist.get_rank() + 1])
-        dist.all_reduce(total)
-        assert total.item() == 6
-
-        opened = listening() - before
-        is_one_node = len(session.get_trial_resources().nodes) == 1
-        own = "127.0.0.1" if is_one_node else socket.gethostbyname(socket.gethostname())
-        assert {address for address, _ in opened} == {own}, opened
-        return opened
-
-    environment = dict(os.environ)
-    for _ in range(2):
-        assert not fit(train) & listening()
-        assert not dist.is_initialized()
-    assert dict(os.environ) == environment
-
-
-@together
-def uneven_and_empty_parts_give_the_gradient_of_one_process() -> None:
-    torch.manual_seed(0)
-    x, y = torch.randn(SIZE, 3), torch.randn(SIZE, 1)
-    model, reference = torch.nn.Linear(3, 1), torch.nn.Linear(3, 1)
-    reference.load_state_dict(model.state_dict())
-
-    def train(shard: Any) -> None:
-        init_distributed("gloo")
-        parallel = torch.nn.parallel.DistributedDataParallel(model)
-        sizes = []
-        dataset = torch.utils.data.TensorDataset(x, y)
-        for batch, (inputs, targets) in two_epochs(shard, dataset, num_workers=1):
-            model.zero_grad()
-            reference.zero_grad()
-            ((parallel(inputs) - targets).square().mean() * loss_weight(batch)).backward()
-            whole = session.all_gather(batch.indices())
-            (reference(x[whole]) - y[whole]).square().mean().backward()
-            torch.testing.assert_close(model.weight.grad, reference.weight.grad)
-            assert len(tensors(batch)["data"]) == batch.size()
-            sizes.append(session.all_gather(batch.size()).tolist())
-        assert sizes == [[2, 1, 1], [2, 1, 1], [1, 1, 0]] * 2
-
-    fit(train)
-
-
-@together
 def augmentation_does_not_depend_on_the_ranks() -> None:
     def train(shard: Any) -> None:
         everyone = session.all_gather(np.array(rows(shard)))
@@ -433,18 +245,3 @@ def augmentation_does_not_depend_on_the_ranks() -> None:
 def augmentation_is_the_same_in_every_version() -> None:
     total = np.array(fit(rows))[:, 1:].sum().round(9)
     assert total == PINNED_SUM, total
-
-
-def main() -> None:
-    verdicts = {}
-    for case in GROUPS[sys.argv[1]]:
-        try:
-            case()
-            verdicts[case.__name__] = "passed"
-        except Exception:
-            verdicts[case.__name__] = traceback.format_exc()
-    Path(f"verdicts-{os.getpid()}.json").write_text(json.dumps(verdicts))
-
-
-if __name__ == "__main__":
-    main()

@@ -2,11 +2,10 @@
 //
 //   bench_timed_slowdown MEBIBYTES ROUNDS
 //
-// Stretches of half a second, all with the same work, take turns: one that saves, one that does
-// not, one that saves with a fence, one that does not. So the job saves once a second. A save costs
+// All stretches have the same half second of work. Every second one saves: plainly, with a fence,
+// or as a bare direct write of as many bytes, which gives what the disk alone takes. A save costs
 // what its stretch took beyond the mean of its two neighbours, which cancels a drift in the
-// machine's speed. The stretch ends only when the checkpoint is durable and the old one is gone.
-// A third kind of stretch gives what the disk alone takes: a thread writes as many bytes, directly.
+// machine's speed. The stretch ends only when the save is durable and the old one is gone.
 
 #include <baton/baton.hpp>
 

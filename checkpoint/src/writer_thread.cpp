@@ -14,7 +14,7 @@ namespace {
 constexpr std::chrono::microseconds kHeadStart{200};
 
 /// A thread that wakes may take the core from the rank, for a time slice that would count as the
-/// loop's stall. A batch thread never does, and waits for its turn.
+/// loop's stall. A batch thread waits until the rank has used up its own.
 void set_wakes_gently(bool gently) {
   const int now = ::sched_getscheduler(0);
   if (now != (gently ? SCHED_OTHER : SCHED_BATCH)) return;

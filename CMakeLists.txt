@@ -33,15 +33,15 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
+include(cmake/embed.cmake)
 include(cmake/targets.cmake)
 
-add_subdirectory(core)
-add_subdirectory(checkpoint)
-add_subdirectory(session)
-add_subdirectory(coordinator)
-add_subdirectory(worker)
+# From the bottom up. docs/architecture.md says what each is for.
+foreach(module core checkpoint/hdf5 checkpoint session/data session coordinator/trial
+               coordinator/trackers coordinator worker launch/inspect launch)
+  add_subdirectory(${module})
+endforeach()
 include(cmake/package.cmake)
-add_subdirectory(launch)
 
 if(BATON_BUILD_PYTHON)
   add_subdirectory(python)

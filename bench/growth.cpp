@@ -15,7 +15,7 @@
 #include <limits>
 #include <string>
 
-#include "bench/timing.hpp"
+#include "timing.hpp"
 
 namespace baton::bench {
 namespace {

@@ -13,10 +13,10 @@
 #include <memory>
 #include <random>
 
-#include "bench/pruning.hpp"
-#include "bench/raw_write.hpp"
-#include "bench/reports.hpp"
-#include "bench/timing.hpp"
+#include "pruning.hpp"
+#include "raw_write.hpp"
+#include "reports.hpp"
+#include "timing.hpp"
 
 namespace baton::bench {
 namespace {

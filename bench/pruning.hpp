@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <thread>
 
-#include "bench/timing.hpp"
+#include "timing.hpp"
 
 namespace baton::bench {
 

@@ -11,7 +11,7 @@
 #include <span>
 #include <system_error>
 
-#include "bench/timing.hpp"
+#include "timing.hpp"
 
 namespace baton::bench {
 

@@ -8,7 +8,7 @@
 #include <functional>
 #include <vector>
 
-#include "bench/timing.hpp"
+#include "timing.hpp"
 
 namespace baton::bench {
 namespace {

@@ -10,12 +10,12 @@
 #include <cstdlib>
 #include <functional>
 
-#include "bench/timing.hpp"
-#include "checkpoint/src/snapshot.hpp"
-#include "checkpoint/src/staging.hpp"
-#include "checkpoint/src/store.hpp"
-#include "core/src/files.hpp"
-#include "session/src/data/position.hpp"
+#include "checkpoint/snapshot/snapshot.hpp"
+#include "checkpoint/storage/staging.hpp"
+#include "checkpoint/storage/store.hpp"
+#include "core/files.hpp"
+#include "data/position.hpp"
+#include "timing.hpp"
 
 namespace baton::bench {
 namespace {

@@ -7,7 +7,7 @@
 
 #include <functional>
 
-#include "bench/timing.hpp"
+#include "timing.hpp"
 
 namespace baton::bench {
 namespace {

@@ -1,1 +1,1 @@
-baton_add_layer(checkpoint USES core LINKS HDF5::HDF5)
+baton_add_module(checkpoint USES core LINKS baton_hdf5_headers)

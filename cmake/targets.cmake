@@ -3,9 +3,6 @@ add_library(baton SHARED)
 add_library(baton::baton ALIAS baton)
 target_compile_features(baton PUBLIC cxx_std_20)
 target_link_libraries(baton PUBLIC MPI::MPI_CXX Boost::serialization)
-# <baton/baton.hpp> brings in every folder, and so belongs to none of them.
-target_include_directories(baton PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-install(DIRECTORY include/ TYPE INCLUDE)
 set_target_properties(baton PROPERTIES
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
@@ -28,36 +25,56 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LES
   target_compile_options(baton_warnings INTERFACE -Wno-restrict)
 endif()
 
-# For code that includes private headers, which it names from the root: "core/src/log.hpp".
+# What all of Baton's own code is compiled with.
 add_library(baton_private INTERFACE)
-target_include_directories(baton_private INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(baton_private INTERFACE BATON_VERSION="${PROJECT_VERSION}")
 # From fmt 12.2 on, <fmt/core.h> has fmt::format only on request.
 target_compile_definitions(baton_private INTERFACE FMT_DEPRECATED_HEAVY_CORE)
 target_link_libraries(baton_private INTERFACE
   baton_warnings fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 
-# Makes the current folder the target baton_<name> and a part of the library.
-#   USES   the folder below it
-#   LINKS  outside libraries that only this folder needs
-function(baton_add_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "USES" "LINKS")
+# Makes the current folder the module baton_<name>. Its headers are of three kinds:
+#   include/baton/     for users, and installed
+#   internal/<name>/   for the modules above it, which get them through baton_<name>_headers
+#   src/               for itself alone
+#
+#   USES          the modules right below it, with all that those use
+#   LINKS         outside libraries that only its own sources need
+#   COMMAND_ONLY  it is a part of the command, and not of the library
+function(baton_add_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "COMMAND_ONLY" "" "USES;LINKS")
+  list(TRANSFORM arg_USES REPLACE ".+" "baton_\\0_headers")
+  add_library(baton_${name}_headers INTERFACE)
+  target_include_directories(baton_${name}_headers INTERFACE include internal)
+  target_link_libraries(baton_${name}_headers INTERFACE baton_private ${arg_USES})
+
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
   add_library(baton_${name} OBJECT ${sources})
   set_target_properties(baton_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_compile_options(baton_${name} PRIVATE -fno-semantic-interposition)
-  target_include_directories(baton_${name} PUBLIC include)
-  target_link_libraries(baton_${name} PRIVATE baton_private ${arg_LINKS})
-  if(arg_USES)
-    target_link_libraries(baton_${name} PUBLIC baton_${arg_USES})
+  target_include_directories(baton_${name} PRIVATE src)
+  target_link_libraries(baton_${name} PRIVATE baton_${name}_headers ${arg_LINKS})
+  if(arg_COMMAND_ONLY)
+    return()
   endif()
 
   target_link_libraries(baton PRIVATE $<BUILD_INTERFACE:baton_${name}>)
-  target_include_directories(baton PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-  install(DIRECTORY include/ TYPE INCLUDE)
   if(SKBUILD)
-    target_link_libraries(baton_for_command PUBLIC baton_${name})
+    target_link_libraries(baton_for_command PRIVATE baton_${name})
   endif()
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/include)
+    target_include_directories(baton PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+    install(DIRECTORY include/ TYPE INCLUDE)
+  endif()
+endfunction()
+
+# For a test or a benchmark: links the library, and shows it what every module offers, and also the
+# private headers of the modules that are named.
+function(baton_link_internals target)
+  target_link_libraries(${target} PRIVATE baton baton_worker_headers)
+  foreach(module IN LISTS ARGN)
+    target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/${module}/src)
+  endforeach()
 endfunction()
 
 # Installs a program so that it finds the library under any prefix.

@@ -1,4 +1,4 @@
-baton_add_layer(core LINKS Iconv::Iconv spdlog::spdlog PkgConfig::xxhash)
+baton_add_module(core LINKS Iconv::Iconv spdlog::spdlog PkgConfig::xxhash PNG::PNG)
 
 # Some builds of xxHash choose their vector unit at run time, under other function names.
 include(CheckCXXSymbolExists)

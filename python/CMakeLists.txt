@@ -7,7 +7,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(baton_python NB_SUPPRESS_WARNINGS ${sources})
-target_link_libraries(baton_python PRIVATE baton baton_private)
+target_link_libraries(baton_python PRIVATE baton baton_worker_headers)
 
 # With its sources linked in beside the module, this folder of the build can go on PYTHONPATH.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/baton)

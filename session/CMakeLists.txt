@@ -1,2 +1,2 @@
-baton_add_layer(session USES checkpoint
-  LINKS MPI::MPI_CXX Boost::serialization ZLIB::ZLIB HDF5::HDF5 PkgConfig::deflate PNG::PNG)
+baton_add_module(session USES checkpoint data LINKS MPI::MPI_CXX)
+target_link_libraries(baton_session_headers INTERFACE Boost::serialization)

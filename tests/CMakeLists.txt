@@ -1,28 +1,25 @@
 # A test's labels are the targets that it needs, so that tests/sanitize builds no others.
 find_package(GTest REQUIRED)
 
-add_library(baton_test_support INTERFACE)
-target_link_libraries(baton_test_support INTERFACE baton baton_private GTest::gmock)
+include_directories(.)
 # Optimizing GoogleTest's templates would take longer than running them.
 add_compile_options($<$<BOOL:$<FILTER:$<TARGET_PROPERTY:NAME>,INCLUDE,_test>>:-O0>)
 
-# Each folder's *_test.cpp files make one program, which needs no MPI start-up.
-foreach(folder core checkpoint session coordinator worker launch)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
-  if(sources)
-    add_executable(${folder}_test ${sources})
-    target_link_libraries(${folder}_test PRIVATE baton_test_support GTest::gmock_main ZLIB::ZLIB)
-    target_compile_definitions(${folder}_test PRIVATE
-      BATON_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
-    add_test(NAME ${folder} COMMAND ${folder}_test)
-    set_tests_properties(${folder} PROPERTIES TIMEOUT 300 LABELS ${folder}_test)
-  endif()
+# Each module's *_test.cpp files make one program, which needs no MPI start-up.
+foreach(module core checkpoint session/data session coordinator/trial coordinator/trackers
+               coordinator)
+  cmake_path(GET module FILENAME name)
+  file(GLOB sources CONFIGURE_DEPENDS ${module}/*_test.cpp)
+  add_executable(${name}_test ${sources})
+  baton_link_internals(${name}_test ${module})
+  target_link_libraries(${name}_test PRIVATE GTest::gmock_main)
+  target_compile_definitions(${name}_test PRIVATE
+    BATON_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+  add_test(NAME ${module} COMMAND ${name}_test)
+  set_tests_properties(${module} PROPERTIES TIMEOUT 300 LABELS ${name}_test)
 endforeach()
 find_package(rapidcheck REQUIRED)
-target_link_libraries(session_test PRIVATE rapidcheck)
-if(TARGET launch_test)
-  target_link_libraries(launch_test PRIVATE baton_launch)
-endif()
+target_link_libraries(data_test PRIVATE rapidcheck ZLIB::ZLIB)
 
 # Runs a GoogleTest program under real mpirun, as one test for each layout: a number of ranks, or
 # the ranks of each simulated host. Mapping by node makes a host's ranks non-consecutive.
@@ -40,13 +37,11 @@ function(baton_add_mpi_test name target)
   endforeach()
 endfunction()
 
-file(GLOB sources CONFIGURE_DEPENDS */mpi/*_test.cpp)
-file(GLOB mpi_main CONFIGURE_DEPENDS support/mpi_main.cpp)
-if(sources AND mpi_main)
-  add_executable(mpi_test ${mpi_main} ${sources})
-  target_link_libraries(mpi_test PRIVATE baton_test_support)
-  baton_add_mpi_test(mpi mpi_test LAYOUTS 1 2 3 4 3,1 TIMEOUT 300)
-endif()
+file(GLOB sources CONFIGURE_DEPENDS */mpi/*_test.cpp */*/mpi/*_test.cpp)
+add_executable(mpi_test support/mpi_main.cpp ${sources})
+baton_link_internals(mpi_test)
+target_link_libraries(mpi_test PRIVATE GTest::gmock)
+baton_add_mpi_test(mpi mpi_test LAYOUTS 1 2 3 4 3,1 TIMEOUT 300)
 
 add_subdirectory(fuzz)
 add_subdirectory(faults)
@@ -57,7 +52,7 @@ file(GLOB sources CONFIGURE_DEPENDS programs/*.cpp)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})
-  target_link_libraries(${name} PRIVATE baton baton_private)
+  baton_link_internals(${name} session/data)
 endforeach()
 
 # The programs that a Python test names, and those that it may start through tests/support.
@@ -75,7 +70,8 @@ endfunction()
 # The system's Python comes first, since that is the one that Debian's pytest and h5py serve.
 find_program(BATON_TEST_PYTHON python3 HINTS /usr/bin REQUIRED
   DOC "A Python 3.11 or later that has pytest, h5py and pandas")
-file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.py)
+file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.py
+  session/data/test_*.py coordinator/*/test_*.py launch/inspect/test_*.py)
 foreach(file IN LISTS files)
   string(REGEX REPLACE "/test_(.*)\\.py$" "/\\1" test ${file})
   add_test(NAME ${test} COMMAND ${BATON_TEST_PYTHON} -m pytest --skip-exit-code 77 ${file}

@@ -1,1 +1,1 @@
-baton_add_layer(worker USES session)
+baton_add_module(worker USES coordinator)

@@ -14,9 +14,9 @@
 #include <thread>
 #include <vector>
 
-#include "bench/events.hpp"
-#include "bench/reports.hpp"
-#include "bench/timing.hpp"
+#include "events.hpp"
+#include "reports.hpp"
+#include "timing.hpp"
 
 namespace baton::bench {
 namespace {

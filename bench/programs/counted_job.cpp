@@ -17,9 +17,9 @@
 #include <string>
 #include <vector>
 
-#include "bench/reports.hpp"
-#include "core/src/file_system.hpp"
-#include "session/src/channel/links.hpp"
+#include "channel/links.hpp"
+#include "core/file_system.hpp"
+#include "reports.hpp"
 
 namespace baton::bench {
 namespace {

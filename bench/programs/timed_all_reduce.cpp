@@ -11,8 +11,8 @@
 #include <string>
 #include <vector>
 
-#include "bench/events.hpp"
-#include "bench/timing.hpp"
+#include "events.hpp"
+#include "timing.hpp"
 
 namespace baton::bench {
 namespace {

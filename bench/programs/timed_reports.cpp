@@ -12,9 +12,9 @@
 #include <thread>
 #include <vector>
 
-#include "bench/reports.hpp"
-#include "bench/timing.hpp"
-#include "coordinator/src/trackers/cursor.hpp"
+#include "reports.hpp"
+#include "timing.hpp"
+#include "trackers/cursor.hpp"
 
 namespace baton::bench {
 namespace {

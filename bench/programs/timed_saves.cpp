@@ -14,7 +14,7 @@
 #include <thread>
 #include <vector>
 
-#include "bench/timing.hpp"
+#include "timing.hpp"
 
 namespace baton::bench {
 namespace {

@@ -20,11 +20,11 @@
 #include <string>
 #include <vector>
 
-#include "bench/events.hpp"
-#include "bench/pruning.hpp"
-#include "bench/raw_write.hpp"
-#include "bench/timing.hpp"
-#include "checkpoint/src/page_buffer.hpp"
+#include "checkpoint/snapshot/page_buffer.hpp"
+#include "events.hpp"
+#include "pruning.hpp"
+#include "raw_write.hpp"
+#include "timing.hpp"
 
 namespace baton::bench {
 namespace {

@@ -4,10 +4,10 @@
 
 #include <string_view>
 
-#include "checkpoint/src/restore.hpp"
-#include "checkpoint/src/stored_checkpoint.hpp"
-#include "core/src/files.hpp"
-#include "core/src/patience.hpp"
+#include "checkpoint/storage/stored_checkpoint.hpp"
+#include "core/files.hpp"
+#include "core/heartbeat.hpp"
+#include "restore.hpp"
 
 namespace baton {
 namespace {
@@ -78,7 +78,7 @@ Path Checkpoint::as_directory() const {
                     "restore().",
                     path_.string()));
   }
-  if (!stored_->is_verified()) detail::run_patiently([this] { stored_->verify(); });
+  if (!stored_->is_verified()) detail::with_heartbeat([this] { stored_->verify(); });
   return path_ / detail::kFilesFolder;
 }
 

@@ -1,4 +1,4 @@
-#include "checkpoint/src/restore.hpp"
+#include "restore.hpp"
 
 #include <fmt/core.h>
 
@@ -8,14 +8,14 @@
 #include <string>
 #include <vector>
 
-#include "checkpoint/src/entry_errors.hpp"
-#include "checkpoint/src/page_buffer.hpp"
-#include "checkpoint/src/state.hpp"
-#include "checkpoint/src/stretch_reader.hpp"
-#include "checkpoint/src/warm_up.hpp"
-#include "core/src/log.hpp"
-#include "core/src/patience.hpp"
-#include "core/src/text.hpp"
+#include "checkpoint/snapshot/page_buffer.hpp"
+#include "checkpoint/snapshot/warm_up.hpp"
+#include "checkpoint/state/state.hpp"
+#include "core/heartbeat.hpp"
+#include "core/log.hpp"
+#include "core/text.hpp"
+#include "state/entry_errors.hpp"
+#include "storage/range_reader.hpp"
 
 namespace baton::detail {
 namespace {
@@ -25,7 +25,7 @@ struct Target {
   const std::string* name = nullptr;
   const Binding* binding = nullptr;
   std::int64_t count = 0;
-  std::vector<Stretch> stretches{};
+  std::vector<ByteRange> ranges{};
   std::string text{};
 };
 
@@ -94,12 +94,12 @@ class Matcher {
         binding.resize && count_of(binding) == 0 && entry.sharing != Sharing::sharded;
     const std::int64_t stored_count = element_count(stored.shape).value_or(0);
 
-    Extents shape;
+    Dimensions shape;
     if (grows) shape = entry.shape.empty() ? stored.shape : entry.shape;
     if (!grows && is_array) shape = shape_of(name, entry);
     // A slice counts in elements, so it can be cut from an array of any shape.
     const bool fits = shape == stored.shape ||
-                      (entry.sharing == Sharing::sharded && shape == Extents{stored_count});
+                      (entry.sharing == Sharing::sharded && shape == Dimensions{stored_count});
     if (binding.type != stored.type || !fits) {
       refuse(name, fmt::format("is {} there, but {} in this program",
                                describe(stored.type, stored.shape), describe(binding.type, shape)));
@@ -111,52 +111,51 @@ class Matcher {
     return grows ? stored_count : count_of(binding);
   }
 
-  [[nodiscard]] std::vector<Stretch> locate(std::span<const Piece> pieces, std::int64_t first,
-                                            std::int64_t count) const {
-    std::vector<Stretch> stretches;
+  [[nodiscard]] std::vector<ByteRange> locate(std::span<const Piece> pieces, std::int64_t first,
+                                              std::int64_t count) const {
+    std::vector<ByteRange> ranges;
     const std::int64_t end = first + count;
     const std::int64_t size = size_of(pieces[0].type);
     for (const Piece& piece : pieces) {
       const std::int64_t taken = std::min(end, piece.first + piece.count) - first;
       if (taken <= 0) continue;
       if (piece.first > first || piece.type != pieces[0].type) break;
-      stretches.push_back(
-          {piece.file, piece.offset + ((first - piece.first) * size), taken * size});
+      ranges.push_back({piece.file, piece.offset + ((first - piece.first) * size), taken * size});
       first += taken;
     }
     if (first != end) refuse(pieces[0].name, fmt::format("has a gap at element {}", first));
-    return stretches;
+    return ranges;
   }
 
   const StoredCheckpoint& checkpoint_;
   Place place_;
 };
 
-/// Gives each of an entry's stretches its place in `memory`.
-void aim_at(std::span<std::byte> memory, const Target& target, std::vector<Stretch>& aimed) {
-  for (Stretch stretch : target.stretches) {
-    stretch.into = memory.data();
-    memory = memory.subspan(static_cast<std::size_t>(stretch.size));
-    aimed.push_back(stretch);
+/// Gives each of an entry's ranges its place in `memory`.
+void aim_at(std::span<std::byte> memory, const Target& target, std::vector<ByteRange>& aimed) {
+  for (ByteRange range : target.ranges) {
+    range.into = memory.data();
+    memory = memory.subspan(static_cast<std::size_t>(range.size));
+    aimed.push_back(range);
   }
 }
 
 /// Everything that can be found wrong without changing the program's memory.
-void check_data(const StoredCheckpoint& checkpoint, const Matcher& matcher, StretchReader& reader,
+void check_data(const StoredCheckpoint& checkpoint, const Matcher& matcher, RangeReader& reader,
                 std::vector<Target>& targets) {
-  run_patiently([&] {
-    std::vector<Stretch> stretches;
+  with_heartbeat([&] {
+    std::vector<ByteRange> ranges;
     for (Target& target : targets) {
       if (target.binding->decode) {
         target.text.resize(static_cast<std::size_t>(target.count));
-        aim_at(std::as_writable_bytes(std::span{target.text}), target, stretches);
+        aim_at(std::as_writable_bytes(std::span{target.text}), target, ranges);
       } else if (!checkpoint.is_verified()) {
-        std::ranges::copy(target.stretches, std::back_inserter(stretches));
+        std::ranges::copy(target.ranges, std::back_inserter(ranges));
       }
     }
-    reader.read(stretches);
+    reader.read(ranges);
   });
-  run_excused([&] {
+  without_heartbeat([&] {
     for (const Target& target : targets) {
       if (target.binding->decode && !target.binding->accepts(target.text)) {
         matcher.refuse(*target.name, "was saved from another type than the one in this program");
@@ -165,8 +164,8 @@ void check_data(const StoredCheckpoint& checkpoint, const Matcher& matcher, Stre
   });
 }
 
-void fill(StretchReader& reader, const std::vector<Target>& targets) {
-  run_excused([&] {
+void fill(RangeReader& reader, const std::vector<Target>& targets) {
+  without_heartbeat([&] {
     for (const Target& target : targets) {
       const Binding& binding = *target.binding;
       naming_entry("restore", *target.name, [&] {
@@ -175,23 +174,23 @@ void fill(StretchReader& reader, const std::vector<Target>& targets) {
       });
     }
   });
-  run_patiently([&] {
-    std::vector<Stretch> stretches;
+  with_heartbeat([&] {
+    std::vector<ByteRange> ranges;
     for (const Target& target : targets) {
       if (!target.binding->memory) continue;
       const ByteView memory = target.binding->memory();  // Found to be writable.
-      aim_at({const_cast<std::byte*>(memory.data()), memory.size()}, target, stretches);
+      aim_at({const_cast<std::byte*>(memory.data()), memory.size()}, target, ranges);
     }
-    reader.read(stretches);
+    reader.read(ranges);
   });
   PageBuffer buffer;
   for (const Target& target : targets) {
     if (!target.binding->copy_in) continue;
     const auto staged = buffer.take(target.count * size_of(target.binding->type));
-    std::vector<Stretch> stretches;
-    aim_at(staged, target, stretches);
-    run_patiently([&] { reader.read(stretches); });
-    run_excused(
+    std::vector<ByteRange> ranges;
+    aim_at(staged, target, ranges);
+    with_heartbeat([&] { reader.read(ranges); });
+    without_heartbeat(
         [&] { naming_entry("restore", *target.name, [&] { target.binding->copy_in(staged); }); });
   }
 }
@@ -200,7 +199,7 @@ void fill(StretchReader& reader, const std::vector<Target>& targets) {
 
 void restore(const StoredCheckpoint& checkpoint, const State& state, Place place) {
   const WarmUpPause pause;
-  run_patiently([&] { static_cast<void>(checkpoint.index()); });
+  with_heartbeat([&] { static_cast<void>(checkpoint.index()); });
   const Matcher matcher{checkpoint, place};
   std::vector<Target> targets;
   targets.reserve(StateAccess::entries(state).size());
@@ -213,7 +212,7 @@ void restore(const StoredCheckpoint& checkpoint, const State& state, Place place
     }
   }
 
-  StretchReader reader{checkpoint};
+  RangeReader reader{checkpoint};
   check_data(checkpoint, matcher, reader, targets);
   fill(reader, targets);
 

@@ -2,8 +2,8 @@
 
 #include <baton/state.hpp>
 
-#include "checkpoint/src/stored_checkpoint.hpp"
-#include "core/src/place.hpp"
+#include "checkpoint/storage/stored_checkpoint.hpp"
+#include "core/place.hpp"
 
 namespace baton::detail {
 

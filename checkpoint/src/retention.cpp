@@ -1,4 +1,4 @@
-#include "checkpoint/src/retention.hpp"
+#include "checkpoint/retention.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -53,7 +53,7 @@ KeepRule keep_latest(std::int64_t count) {
   };
 }
 
-std::int64_t end_of_stretch(std::int64_t iteration, std::int64_t length) {
+std::int64_t end_of_window(std::int64_t iteration, std::int64_t length) {
   const std::int64_t before = (iteration - 1) / length * length;
   return before + std::min(length, std::numeric_limits<std::int64_t>::max() -
                                        std::max<std::int64_t>(before, 0));
@@ -61,13 +61,13 @@ std::int64_t end_of_stretch(std::int64_t iteration, std::int64_t length) {
 
 KeepRule keep_archive(std::int64_t length) {
   return [length](std::span<const Candidate> candidates) {
-    std::map<std::int64_t, std::int64_t> last_by_stretch;
+    std::map<std::int64_t, std::int64_t> last_by_window;
     for (const Candidate& candidate : candidates) {
-      std::int64_t& last = last_by_stretch[end_of_stretch(candidate.iteration, length)];
+      std::int64_t& last = last_by_window[end_of_window(candidate.iteration, length)];
       last = std::max(last, candidate.iteration);
     }
     Iterations kept;
-    for (const auto& [stretch, last] : last_by_stretch) kept.insert(last);
+    for (const auto& [window, last] : last_by_window) kept.insert(last);
     return kept;
   };
 }

@@ -1,9 +1,9 @@
-#include "coordinator/src/coordinator.hpp"
+#include "coordinator.hpp"
 
 #include <algorithm>
 
-#include "coordinator/src/scheduler.hpp"
-#include "coordinator/src/supervisor_link.hpp"
+#include "coordinator/supervisor_link.hpp"
+#include "core/scheduler.hpp"
 
 namespace baton::detail {
 namespace {
@@ -22,7 +22,7 @@ StopPolicy::Options policy_options(const RunConfig& config, Seconds now) {
 Coordinator::Coordinator(Trial& trial, const RunConfig& config, Clock::time_point began)
     : trial_(trial), began_(began), policy_(policy_options(config, now()), now()) {}
 
-Verdict Coordinator::decide(Signals signals) {
+Decision Coordinator::decide(Signals signals) {
   if (const Seconds write = last_write_; write > Seconds{}) policy_.note_write(write);
   if (trial_.is_asked_to_stop()) policy_.note_stop_command();
   return policy_.decide(now(), signals);

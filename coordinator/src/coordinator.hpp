@@ -1,14 +1,16 @@
 #pragma once
 
+#include <baton/run_config.hpp>
+
 #include <atomic>
 #include <chrono>
 #include <optional>
 #include <string>
 #include <utility>
 
-#include "coordinator/src/stop_policy.hpp"
-#include "coordinator/src/trial/trial.hpp"
-#include "session/src/controller.hpp"
+#include "session/controller.hpp"
+#include "stop_policy.hpp"
+#include "trial/trial.hpp"
 
 namespace baton::detail {
 
@@ -21,7 +23,7 @@ class Coordinator final : public Controller {
   /// `began` is when `fit` was called. It may ask the scheduler for the time limit.
   Coordinator(Trial& trial, const RunConfig& config, Clock::time_point began);
 
-  Verdict decide(Signals signals) override;
+  Decision decide(Signals signals) override;
   void record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint) override;
   void note_chance_to_save() override { policy_.note_step(now()); }
   void note_save(Seconds stall) override;

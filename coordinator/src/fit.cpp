@@ -4,11 +4,11 @@
 #include <atomic>
 #include <memory>
 
-#include "coordinator/src/job.hpp"
-#include "coordinator/src/supervisor_link.hpp"
-#include "core/src/process.hpp"
-#include "session/src/channel/process_exit.hpp"
-#include "session/src/signals.hpp"
+#include "coordinator/supervisor_link.hpp"
+#include "core/process.hpp"
+#include "job.hpp"
+#include "session/channel/process_exit.hpp"
+#include "session/signals.hpp"
 
 namespace baton {
 namespace {

@@ -1,4 +1,4 @@
-#include "coordinator/src/job.hpp"
+#include "job.hpp"
 
 #include <fmt/core.h>
 
@@ -6,13 +6,13 @@
 #include <array>
 #include <cerrno>
 
-#include "coordinator/src/result_wire.hpp"
-#include "coordinator/src/supervisor_link.hpp"
-#include "core/src/files.hpp"
-#include "core/src/text.hpp"
-#include "session/src/active_session.hpp"
-#include "session/src/channel/messages.hpp"
-#include "session/src/save/wire.hpp"
+#include "coordinator/supervisor_link.hpp"
+#include "core/files.hpp"
+#include "core/text.hpp"
+#include "result_wire.hpp"
+#include "session/active_session.hpp"
+#include "session/channel/messages.hpp"
+#include "session/save/wire.hpp"
 
 namespace baton::detail {
 namespace {
@@ -108,7 +108,7 @@ Result Job::run(const std::function<void()>& train) {
     ending = session.run(train);
   }
   channel_.watchdog().set_recorder({});
-  run_patiently([this] { readable_.reset(); });
+  with_heartbeat([this] { readable_.reset(); });
   // Every rank is done with its files before any can leave, which would end the others.
   return share_result(channel_, [&] { return conclude(ending); });
 }
@@ -170,7 +170,7 @@ void Job::agree_on_settings() {
 }
 
 void Job::open_datasets() {
-  run_patiently(
+  with_heartbeat(
       [this] { shards_ = std::make_unique<Shards>(config_.datasets, seed_, channel_.place()); });
   ask(channel_, kStartCall, shards_->sizes(), [this](const std::vector<Sizes>& all) {
     return check_same_datasets(channel_.roster(), all);
@@ -178,19 +178,25 @@ void Job::open_datasets() {
 }
 
 void Job::open_trial() {
-  const std::string proof = from_root(channel_, kStartCall, refusing_bad_paths([this] {
-                                        trial_ = std::make_unique<Trial>(settings_);
-                                        return trial_->proof_of_access().string();
-                                      }));
+  const auto open = [this] {
+    TrialOptions options = settings_.trial_options();
+    options.on_stop_request = [] {
+      tell_supervisor({RunEvent::Kind::stop_command});
+      note_stop_command();
+    };
+    trial_ = std::make_unique<Trial>(std::move(options));
+    return trial_->proof_of_access().string();
+  };
+  const std::string proof = from_root(channel_, kStartCall, refusing_bad_paths(open));
   // A simulation needs no proof: whether a rank can read a checkpoint is tested by reading it.
   context_.sees_storage = channel_.is_root() || context_.is_simulated;
-  if (!context_.sees_storage) run_patiently([&] { context_.sees_storage = can_write(proof); });
+  if (!context_.sees_storage) with_heartbeat([&] { context_.sees_storage = can_write(proof); });
   context_.all_see_storage = ranks_where(channel_, kStartCall, !context_.sees_storage).empty();
 }
 
 void Job::find_start() {
   std::vector<Path> candidates;
-  if (trial_) run_patiently([&] { candidates = trial_->candidates(); });
+  if (trial_) with_heartbeat([&] { candidates = trial_->candidates(); });
   const Resumption resumption = find_good_checkpoint(channel_, candidates, context_.sees_storage);
 
   std::optional<Summary> start;
@@ -224,14 +230,15 @@ void Job::begin_attempt() {
   if (!channel_.is_root()) set_log_file(log_file_for(context_.trial_dir, channel_.place().rank));
   channel_.watchdog().set_recorder(
       [folder = context_.trial_dir, attempt = context_.attempt](const Ending& ending) {
-        return leave_last_words(folder, attempt, status_of(ending), ending.message);
+        return record_abort_reason(folder, attempt, status_of(ending), ending.message);
       });
 }
 
 void Job::announce(const Ending& ending) {
   // The words are left now, in case a rank that does not unwind has the job aborted.
   if (!coordinator_ || context_.is_simulated ||
-      leave_last_words(context_.trial_dir, context_.attempt, status_of(ending), ending.message)) {
+      record_abort_reason(context_.trial_dir, context_.attempt, status_of(ending),
+                          ending.message)) {
     log_message(LogLevel::error, ending.message);
   }
 }
@@ -256,9 +263,10 @@ Result Job::conclude(const std::optional<Ending>& ending) {
   coordinator_.reset();
   trial_.reset();
   if (tracking_) {
-    const Seconds timeout = settings_.config.tracker_timeout;
-    tracking_->finish(
-        result.status == Status::finished ? timeout : std::min(timeout, kHurriedTrackerTimeout));
+    tracking_->finish(settings_.config.tracker_timeout, [&] {
+      const Signals signals = received_signals();
+      return result.status != Status::finished || signals.user || signals.terminate;
+    });
   }
   set_log_file({});
   tell_supervisor({RunEvent::Kind::ended, result.status});

@@ -6,14 +6,14 @@
 #include <functional>
 #include <optional>
 
-#include "coordinator/src/coordinator.hpp"
-#include "coordinator/src/resume.hpp"
-#include "coordinator/src/settings/settings.hpp"
-#include "coordinator/src/trackers/tracking.hpp"
-#include "coordinator/src/trial/trial.hpp"
-#include "session/src/channel/channel.hpp"
-#include "session/src/data/shards.hpp"
-#include "session/src/run_context.hpp"
+#include "coordinator.hpp"
+#include "coordinator/settings/settings.hpp"
+#include "data/shards.hpp"
+#include "session/channel/channel.hpp"
+#include "session/resume.hpp"
+#include "session/run_context.hpp"
+#include "trackers/tracking.hpp"
+#include "trial/trial.hpp"
 
 namespace baton::detail {
 

@@ -1,8 +1,8 @@
-#include "coordinator/src/result_wire.hpp"
+#include "result_wire.hpp"
 
-#include "checkpoint/src/stored_checkpoint.hpp"
-#include "session/src/channel/messages.hpp"
-#include "session/src/save/wire.hpp"
+#include "checkpoint/storage/stored_checkpoint.hpp"
+#include "session/channel/messages.hpp"
+#include "session/save/wire.hpp"
 
 namespace baton::detail {
 namespace {

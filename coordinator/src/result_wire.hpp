@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "session/src/channel/channel.hpp"
+#include "session/channel/channel.hpp"
 
 namespace baton::detail {
 

@@ -1,4 +1,4 @@
-#include "coordinator/src/stop_policy.hpp"
+#include "stop_policy.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -35,7 +35,7 @@ void StopPolicy::note_write(Seconds duration) {
   longest_write_ = std::max(longest_write_, duration);
 }
 
-Verdict StopPolicy::decide(Seconds now, Signals signals) {
+Decision StopPolicy::decide(Seconds now, Signals signals) {
   if (signals.terminate && !terminated_at_) terminated_at_ = now;
   if (reason_.empty()) {
     if (is_near_limit(now)) reason_ = "the time limit";

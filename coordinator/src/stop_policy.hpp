@@ -6,7 +6,7 @@
 #include <optional>
 #include <string_view>
 
-#include "session/src/controller.hpp"
+#include "session/controller.hpp"
 
 namespace baton::detail {
 
@@ -38,7 +38,7 @@ class StopPolicy {
   /// It outranks the other reasons, after which a job script would requeue.
   void note_stop_command() { reason_ = kStopCommand; }
 
-  Verdict decide(Seconds now, Signals signals);
+  Decision decide(Seconds now, Signals signals);
 
   /// What made a stop pending, as in "stopped by ...". Empty if nothing has.
   [[nodiscard]] std::string_view reason() const { return reason_; }

@@ -1,4 +1,4 @@
-#include "coordinator/src/supervisor_link.hpp"
+#include "coordinator/supervisor_link.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -8,7 +8,7 @@
 #include <charconv>
 #include <cstdio>
 
-#include "core/src/process.hpp"
+#include "core/process.hpp"
 
 namespace baton::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/src/checksum.hpp"
+#include "core/checksum.hpp"
 
 #ifdef BATON_XXHASH_DISPATCH
 #include <xxh_x86dispatch.h>

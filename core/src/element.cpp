@@ -1,4 +1,4 @@
-#include "core/src/element.hpp"
+#include "core/element.hpp"
 
 #include <algorithm>
 #include <array>
@@ -93,7 +93,7 @@ std::optional<ElementType> element_type_named(std::string_view name) {
   return static_cast<ElementType>(found - kTypes.begin());
 }
 
-std::optional<std::int64_t> element_count(const Extents& shape) {
+std::optional<std::int64_t> element_count(const Dimensions& shape) {
   std::int64_t count = 1;
   bool is_empty = false;
   for (const std::int64_t extent : shape) {
@@ -106,7 +106,7 @@ std::optional<std::int64_t> element_count(const Extents& shape) {
 
 bool is_possible_count(std::int64_t count) { return count >= 0 && count <= kMostElements; }
 
-std::string describe(ElementType type, const Extents& shape) {
+std::string describe(ElementType type, const Dimensions& shape) {
   std::string text{to_string(type)};
   for (std::size_t i = 0; i < shape.size(); ++i) {
     text += i == 0 ? "[" : ", ";

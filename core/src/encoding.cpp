@@ -1,10 +1,10 @@
-#include "core/src/encoding.hpp"
+#include "core/encoding.hpp"
 
 #include <iconv.h>
 
 #include <cstdint>
 
-#include "core/src/text.hpp"
+#include "core/text.hpp"
 
 namespace baton::detail {
 namespace {

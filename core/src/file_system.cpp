@@ -1,4 +1,4 @@
-#include "core/src/file_system.hpp"
+#include "core/file_system.hpp"
 
 #include <fmt/core.h>
 

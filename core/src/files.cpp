@@ -1,4 +1,4 @@
-#include "core/src/files.hpp"
+#include "core/files.hpp"
 
 #include <algorithm>
 #include <cerrno>

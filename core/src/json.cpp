@@ -1,4 +1,4 @@
-#include "core/src/json.hpp"
+#include "core/json.hpp"
 
 #include <baton/error.hpp>
 
@@ -9,7 +9,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "core/src/text.hpp"
+#include "core/text.hpp"
 
 namespace baton::detail {
 namespace {

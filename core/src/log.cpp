@@ -1,4 +1,4 @@
-#include "core/src/log.hpp"
+#include "core/log.hpp"
 
 #include <spdlog/logger.h>
 #include <spdlog/sinks/base_sink.h>
@@ -8,8 +8,8 @@
 #include <array>
 #include <mutex>
 
-#include "core/src/files.hpp"
-#include "core/src/place.hpp"
+#include "core/files.hpp"
+#include "core/place.hpp"
 
 namespace baton::detail {
 namespace {

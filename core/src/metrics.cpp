@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/src/reduction.hpp"
-#include "core/src/text.hpp"
+#include "core/reduction.hpp"
+#include "core/text.hpp"
 
 namespace baton {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/src/place.hpp"
+#include "core/place.hpp"
 
 #include <atomic>
 

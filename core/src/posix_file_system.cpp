@@ -9,7 +9,7 @@
 #include <cstdio>
 #include <utility>
 
-#include "core/src/file_system.hpp"
+#include "core/file_system.hpp"
 
 namespace baton::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/src/process.hpp"
+#include "core/process.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>

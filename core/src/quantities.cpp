@@ -1,4 +1,4 @@
-#include "core/src/quantities.hpp"
+#include "core/quantities.hpp"
 
 #include <baton/error.hpp>
 
@@ -13,7 +13,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/src/text.hpp"
+#include "core/text.hpp"
 
 namespace baton::detail {
 namespace {

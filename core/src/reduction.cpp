@@ -1,4 +1,4 @@
-#include "core/src/reduction.hpp"
+#include "core/reduction.hpp"
 
 #include <baton/error.hpp>
 
@@ -8,7 +8,7 @@
 #include <array>
 #include <cmath>
 
-#include "core/src/text.hpp"
+#include "core/text.hpp"
 
 namespace baton::detail {
 namespace {

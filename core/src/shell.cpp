@@ -1,4 +1,4 @@
-#include "core/src/shell.hpp"
+#include "core/shell.hpp"
 
 #include <fmt/core.h>
 

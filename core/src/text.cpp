@@ -1,4 +1,4 @@
-#include "core/src/text.hpp"
+#include "core/text.hpp"
 
 #include <fmt/core.h>
 

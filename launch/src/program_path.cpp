@@ -1,4 +1,4 @@
-#include "launch/src/program_path.hpp"
+#include "program_path.hpp"
 
 #include <baton/error.hpp>
 
@@ -7,8 +7,8 @@
 
 #include <sstream>
 
-#include "core/src/process.hpp"
-#include "core/src/text.hpp"
+#include "core/process.hpp"
+#include "core/text.hpp"
 
 namespace baton::launch {
 namespace {

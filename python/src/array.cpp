@@ -1,4 +1,4 @@
-#include "python/src/array.hpp"
+#include "array.hpp"
 
 #include <baton/error.hpp>
 
@@ -9,7 +9,7 @@
 #include <cstring>
 #include <vector>
 
-#include "core/src/text.hpp"
+#include "core/text.hpp"
 
 namespace baton::python {
 namespace {
@@ -83,7 +83,7 @@ Array::Array(nb::handle value, Use use) {
   type_ = known->type;
 }
 
-detail::Extents Array::shape() const {
+detail::Dimensions Array::shape() const {
   return {array_.shape_ptr(), array_.shape_ptr() + array_.ndim()};
 }
 
@@ -104,7 +104,7 @@ std::span<std::byte> Array::bytes() const {
 template <typename Copy>
 void Array::for_each_run(const Copy& copy) const {
   const std::int64_t width = detail::size_of(type_);
-  const detail::Extents extents = shape();
+  const detail::Dimensions extents = shape();
   std::size_t outer = extents.size();
   std::int64_t run = 1;
   while (outer > 0 && array_.stride(outer - 1) == run) run *= extents[--outer];
@@ -142,7 +142,7 @@ Array array_for(const std::string& subject, nb::handle value, Array::Use use) {
   }
 }
 
-nb::object numpy_view(const void* data, ElementType type, const detail::Extents& shape,
+nb::object numpy_view(const void* data, ElementType type, const detail::Dimensions& shape,
                       nb::handle owner) {
   const ElementType shown = type == ElementType::bfloat16 ? ElementType::uint16 : type;
   const auto* const known = std::ranges::find(kKnownTypes, shown, &KnownType::type);

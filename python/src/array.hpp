@@ -7,8 +7,8 @@
 #include <span>
 #include <string>
 
-#include "core/src/element.hpp"
-#include "python/src/bindings.hpp"
+#include "bindings.hpp"
+#include "core/element.hpp"
 
 namespace baton::python {
 
@@ -23,7 +23,7 @@ class Array {
   Array(nb::handle value, Use use);
 
   [[nodiscard]] ElementType type() const { return type_; }
-  [[nodiscard]] detail::Extents shape() const;
+  [[nodiscard]] detail::Dimensions shape() const;
   [[nodiscard]] std::int64_t count() const { return static_cast<std::int64_t>(array_.size()); }
   [[nodiscard]] std::size_t byte_count() const { return array_.nbytes(); }
 
@@ -47,7 +47,7 @@ class Array {
 Array array_for(const std::string& subject, nb::handle value, Array::Use use);
 
 /// A NumPy array over memory that `owner` keeps alive. bfloat16, which NumPy lacks, becomes uint16.
-nb::object numpy_view(const void* data, ElementType type, const detail::Extents& shape,
+nb::object numpy_view(const void* data, ElementType type, const detail::Dimensions& shape,
                       nb::handle owner);
 
 /// Throws Refusal for a name that is no type's.

@@ -5,9 +5,9 @@
 
 #include <optional>
 
-#include "python/src/array.hpp"
-#include "session/src/data/access.hpp"
-#include "session/src/data/shard.hpp"
+#include "array.hpp"
+#include "data/access.hpp"
+#include "data/shard.hpp"
 
 namespace baton::python {
 namespace {
@@ -37,14 +37,14 @@ using HeldLoop = DuringTrain<Loop>;
 Dataset dataset_in_memory(nb::handle value) {
   const auto array =
       std::make_shared<const Array>(array_for("the data of a dataset", value, Array::Use::read));
-  const detail::Extents shape = array->shape();
+  const detail::Dimensions shape = array->shape();
   if (shape.empty() || !array->is_contiguous()) {
     throw Refusal(
         "the data of a dataset must be a contiguous array whose first axis counts the samples. "
         "numpy.ascontiguousarray makes one.");
   }
   return DataAccess::in_memory({array, array->bytes().data()}, array->count(), array->type(),
-                               detail::Extents{shape.begin() + 1, shape.end()});
+                               detail::Dimensions{shape.begin() + 1, shape.end()});
 }
 
 void bind_dataset(nb::module_& module) {
@@ -86,7 +86,7 @@ void bind_dataset(nb::module_& module) {
 nb::object column_of(nb::pointer_and_handle<Batch> batch, std::string_view name) {
   const detail::Column& column = DataAccess::column(*batch.p, name);
   const auto bytes = without_gil([&] { return DataAccess::bytes(*batch.p, column); });
-  detail::Extents shape = column.sample_shape;
+  detail::Dimensions shape = column.sample_shape;
   shape.insert(shape.begin(), batch.p->size());
   return numpy_view(bytes.data(), column.type, shape, batch.h);
 }

@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "python/src/bindings.hpp"
+#include "bindings.hpp"
 
 namespace baton::python {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <fmt/core.h>
 
-#include "python/src/metrics.hpp"
-#include "python/src/result.hpp"
+#include "metrics.hpp"
+#include "result.hpp"
 
 namespace baton::python {
 namespace {

@@ -1,4 +1,4 @@
-#include "python/src/metrics.hpp"
+#include "metrics.hpp"
 
 #include <baton/error.hpp>
 
@@ -7,7 +7,7 @@
 #include <array>
 #include <optional>
 
-#include "core/src/text.hpp"
+#include "core/text.hpp"
 
 namespace baton::python {
 namespace {

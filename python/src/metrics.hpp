@@ -2,7 +2,7 @@
 
 #include <baton/metrics.hpp>
 
-#include "python/src/bindings.hpp"
+#include "bindings.hpp"
 
 namespace baton::python {
 

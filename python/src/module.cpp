@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "python/src/bindings.hpp"
-#include "session/src/channel/call.hpp"
+#include "bindings.hpp"
+#include "session/channel/call.hpp"
 
 namespace baton::python {
 namespace {

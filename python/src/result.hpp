@@ -2,7 +2,7 @@
 
 #include <baton/result.hpp>
 
-#include "python/src/metrics.hpp"
+#include "metrics.hpp"
 
 namespace baton::python {
 

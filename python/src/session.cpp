@@ -7,10 +7,10 @@
 
 #include <utility>
 
-#include "python/src/array.hpp"
-#include "python/src/metrics.hpp"
-#include "session/src/active_session.hpp"
-#include "session/src/signals.hpp"
+#include "array.hpp"
+#include "metrics.hpp"
+#include "session/active_session.hpp"
+#include "session/signals.hpp"
 
 namespace baton::python {
 namespace {
@@ -35,7 +35,7 @@ void change_in_place(const Array& array, const Change& change) {
 nb::object gather(nb::handle value) {
   using Bytes = std::vector<std::byte>;
   const Array array = array_for("what all_gather was given", value, Array::Use::read);
-  detail::Extents shape = array.shape();
+  detail::Dimensions shape = array.shape();
   if (shape.empty()) shape.push_back(1);
   const std::int64_t row = detail::size_of(array.type()) *
                            detail::element_count({shape.begin() + 1, shape.end()}).value_or(0);

@@ -8,26 +8,26 @@
 #include <algorithm>
 #include <deque>
 
-#include "checkpoint/src/snapshot.hpp"
-#include "checkpoint/src/state.hpp"
-#include "checkpoint/src/stored_checkpoint.hpp"
-#include "checkpoint/src/warm_up.hpp"
-#include "core/src/text.hpp"
-#include "python/src/array.hpp"
-#include "python/src/metrics.hpp"
+#include "array.hpp"
+#include "checkpoint/snapshot/snapshot.hpp"
+#include "checkpoint/snapshot/warm_up.hpp"
+#include "checkpoint/state/state.hpp"
+#include "checkpoint/storage/stored_checkpoint.hpp"
+#include "core/text.hpp"
+#include "metrics.hpp"
 
 namespace baton::python {
 namespace {
 
 using detail::Binding;
-using detail::Extents;
+using detail::Dimensions;
 using detail::Sharing;
 
 /// How ranks share an entry. A slice has its offset, and the shape of the whole array.
 struct Placement {
   Sharing sharing{};
   std::int64_t offset = 0;
-  Extents whole{};
+  Dimensions whole{};
 };
 
 /// Keeps its arrays itself, so that an entry needs no memory of its own to refer to one.
@@ -36,7 +36,7 @@ struct StateWithArrays : State {
 };
 
 void add_entry(State& state, std::string name, const Placement& placement, Binding binding,
-               Extents shape) {
+               Dimensions shape) {
   const bool is_slice = placement.sharing == Sharing::sharded;
   binding.is_scalar = !is_slice && shape.empty() && detail::is_numeric(binding.type);
   if (is_slice) shape = placement.whole;
@@ -83,7 +83,7 @@ auto call_python(const Call& call) {
 using Copy = std::function<void(nb::object)>;
 
 void add_external(State& state, std::string name, const Placement& placement,
-                  std::string_view type_name, const Extents& shape, const Copy& copy,
+                  std::string_view type_name, const Dimensions& shape, const Copy& copy,
                   bool restores) {
   const ElementType type = type_named(type_name);
   const auto lend = [copy, type, shape](std::span<const std::byte> bytes) {
@@ -136,7 +136,7 @@ void bind_state(nb::module_& module) {
       .value("sharded", Sharing::sharded)
       .value("per_rank", Sharing::per_rank);
   nb::class_<Placement>(module, "Placement")
-      .def(nb::init<Sharing, std::int64_t, Extents>())
+      .def(nb::init<Sharing, std::int64_t, Dimensions>())
       .def_ro("sharing", &Placement::sharing);
   nb::class_<detail::DeclaredBytes>(module, "DeclaredBytes")
       .def(nb::init<>())

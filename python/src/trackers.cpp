@@ -4,8 +4,8 @@
 #include <cxxabi.h>
 #include <unistd.h>
 
-#include "python/src/metrics.hpp"
-#include "python/src/result.hpp"
+#include "metrics.hpp"
+#include "result.hpp"
 
 namespace baton::python {
 namespace {

@@ -1,14 +1,14 @@
-#include "session/src/active_session.hpp"
+#include "session/active_session.hpp"
 
 #include <fmt/core.h>
 
 #include <utility>
 
-#include "core/src/json.hpp"
-#include "core/src/reduction.hpp"
-#include "core/src/text.hpp"
-#include "session/src/channel/messages.hpp"
-#include "session/src/save/wire.hpp"
+#include "core/json.hpp"
+#include "core/reduction.hpp"
+#include "core/text.hpp"
+#include "session/channel/messages.hpp"
+#include "session/save/wire.hpp"
 
 namespace baton::detail {
 namespace {
@@ -29,9 +29,9 @@ constexpr bool has(Flags flags, Flags flag) { return (flags & flag) != 0; }
 
 /// Reduces the metrics on their way up, and brings rank 0's result back down.
 template <typename Record>
-class ReportCargo final : public Cargo {
+class ReportMessage final : public Message {
  public:
-  ReportCargo(const Metrics& own, int rank, const Record& record)
+  ReportMessage(const Metrics& own, int rank, const Record& record)
       : metrics_(rank == 0 ? own : reduced_entries(own)), rank_(rank), record_(record) {}
 
   void absorb(std::string_view body, int child) override {
@@ -53,9 +53,9 @@ class ReportCargo final : public Cargo {
 using Positions = std::map<std::string, Metrics>;
 
 /// Each rank compares its children's positions with its own, so none gets more than a few.
-class PositionsCargo final : public Cargo {
+class PositionsMessage final : public Message {
  public:
-  PositionsCargo(const Positions& own, int rank) : own_(own), rank_(rank) {}
+  PositionsMessage(const Positions& own, int rank) : own_(own), rank_(rank) {}
 
   void absorb(std::string_view body, int child) override {
     const auto other = unpack<Positions>(body);
@@ -92,7 +92,7 @@ Session::Session(Channel& channel, const RunContext& run, const Shards& shards,
   };
   const auto decide = [this](Flags flags) {
     if (has_asked_to_save_.exchange(false)) controller_->note_chance_to_save();
-    const Verdict verdict =
+    const Decision verdict =
         controller_->decide({has(flags, kUserSignal), has(flags, kTerminateSignal)});
     return flag_if(verdict.wants_checkpoint, kWantsCheckpoint) |
            flag_if(verdict.stop_is_pending, kStopIsPending) |
@@ -157,7 +157,7 @@ std::optional<Checkpoint> Session::take_checkpoint() {
 }
 
 void Session::enter() {
-  if (const auto& standing = channel_.standing()) standing->raise();
+  if (const auto& pending_ending = channel_.pending_ending()) pending_ending->raise();
   if (is_in_call_) throw Refusal("a collective call was made from a callback inside another");
   is_in_call_ = true;
   channel_.watchdog().enter(Watchdog::Phase::baton);
@@ -183,7 +183,8 @@ void Session::leave_by_exception() {
     }
   } catch (...) {
     leave();
-    if (const auto& standing = channel_.standing()) channel_.watchdog().expect_unwinding(*standing);
+    if (const auto& pending_ending = channel_.pending_ending())
+      channel_.watchdog().expect_unwinding(*pending_ending);
     throw;
   }
 }
@@ -196,8 +197,8 @@ void Session::stop_if_overdue() {
 
 Summary Session::summary_for(const Metrics& metrics, bool has_files) {
   Positions positions = shards_.positions();
-  PositionsCargo cargo{positions, channel_.place().rank};
-  channel_.meet(kSaveCall, cargo);
+  PositionsMessage message{positions, channel_.place().rank};
+  channel_.meet(kSaveCall, message);
   return {iteration_,  channel_.place().world_size, run_.attempt, run_.trial_id, has_files, metrics,
           run_.params, std::move(positions)};
 }
@@ -220,11 +221,11 @@ Metrics Session::report(const Metrics& metrics, const State* state,
 
   Metrics reduced;
   collective([&](Channel& channel) {
-    ReportCargo cargo{metrics, channel.place().rank, record};
+    ReportMessage message{metrics, channel.place().rank, record};
     const Flags flags =
-        channel.meet({state != nullptr ? Call::Kind::report_state : Call::Kind::report}, cargo,
+        channel.meet({state != nullptr ? Call::Kind::report_state : Call::Kind::report}, message,
                      flag_if(files.has_value(), kHasFiles));
-    reduced = cargo.take();
+    reduced = message.take();
     ++iteration_;
 
     const bool saves = state != nullptr || has(flags, kHasFiles);
@@ -246,9 +247,9 @@ Metrics Session::report(const Metrics& metrics, const State* state,
 
 Metrics Session::reduce(const Metrics& metrics) {
   const auto keep = [](Metrics& /*reduced*/, Flags /*flags*/) {};
-  ReportCargo cargo{metrics, channel_.place().rank, keep};
-  collective([&](Channel& channel) { channel.meet({Call::Kind::reduce}, cargo); });
-  return cargo.take();
+  ReportMessage message{metrics, channel_.place().rank, keep};
+  collective([&](Channel& channel) { channel.meet({Call::Kind::reduce}, message); });
+  return message.take();
 }
 
 void Session::wait_for_checkpoint() {

@@ -1,4 +1,4 @@
-#include "session/src/collectives.hpp"
+#include "collectives.hpp"
 
 #include <baton/error.hpp>
 
@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/src/files.hpp"
-#include "session/src/channel/messages.hpp"
-#include "session/src/channel/transport.hpp"
+#include "channel/transport.hpp"
+#include "core/files.hpp"
+#include "session/channel/messages.hpp"
 
 namespace baton::detail {
 namespace {
@@ -17,7 +17,7 @@ namespace {
 constexpr std::size_t kRidesOnMeeting = 2048;
 
 /// Values that end up the same on every rank.
-class ValuesCargo : public Cargo {
+class ValuesCargo : public Message {
  public:
   explicit ValuesCargo(std::span<std::byte> values) : values_(values) {}
 
@@ -68,8 +68,8 @@ class BroadcastCargo final : public ValuesCargo {
 void reduce_as(Channel& channel, const Call& call, std::span<std::byte> values, ElementType type,
                Op op) {
   if (values.size() <= kRidesOnMeeting) {
-    ReduceCargo cargo{values, type, op};
-    channel.meet(call, cargo);
+    ReduceCargo message{values, type, op};
+    channel.meet(call, message);
     return;
   }
   channel.meet(call);
@@ -110,8 +110,8 @@ void broadcast(Channel& channel, std::span<std::byte> values, int root) {
   }
   const Call call{.kind = Call::Kind::broadcast, .root = root, .size = std::ssize(values)};
   if (values.size() <= kRidesOnMeeting) {
-    BroadcastCargo cargo{values, place.rank == root};
-    channel.meet(call, cargo);
+    BroadcastCargo message{values, place.rank == root};
+    channel.meet(call, message);
     return;
   }
   channel.meet(call);

@@ -5,7 +5,7 @@
 
 #include <baton/session.hpp>
 
-#include "session/src/channel/channel.hpp"
+#include "session/channel/channel.hpp"
 
 namespace baton::detail {
 

@@ -7,9 +7,9 @@
 #include <functional>
 #include <utility>
 
-#include "session/src/active_session.hpp"
-#include "session/src/channel/messages.hpp"
-#include "session/src/channel/transport.hpp"
+#include "channel/transport.hpp"
+#include "session/active_session.hpp"
+#include "session/channel/messages.hpp"
 
 namespace baton {
 namespace detail {

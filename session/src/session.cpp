@@ -12,12 +12,12 @@
 #include <type_traits>
 #include <utility>
 
-#include "core/src/log.hpp"
-#include "core/src/reduction.hpp"
-#include "session/src/active_session.hpp"
-#include "session/src/channel/transport.hpp"
-#include "session/src/collectives.hpp"
-#include "session/src/images/picture.hpp"
+#include "channel/transport.hpp"
+#include "collectives.hpp"
+#include "core/images/picture.hpp"
+#include "core/log.hpp"
+#include "core/reduction.hpp"
+#include "session/active_session.hpp"
 
 namespace baton {
 namespace {

@@ -1,4 +1,4 @@
-#include "session/src/signals.hpp"
+#include "session/signals.hpp"
 
 #include <pthread.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "session/src/wire.hpp"
+#include "session/wire.hpp"
 
 #include <cstdint>
 #include <type_traits>

@@ -4,11 +4,11 @@
 #include <numeric>
 #include <random>
 
-#include "checkpoint/src/body_writer.hpp"
-#include "checkpoint/src/stored_checkpoint.hpp"
-#include "core/src/log.hpp"
-#include "tests/support/checkpoints.hpp"
-#include "tests/support/scratch.hpp"
+#include "checkpoint/format/body_writer.hpp"
+#include "checkpoint/storage/stored_checkpoint.hpp"
+#include "core/log.hpp"
+#include "support/checkpoints.hpp"
+#include "support/scratch.hpp"
 
 namespace baton::testing {
 namespace {

@@ -12,9 +12,9 @@
 #include <random>
 #include <set>
 
-#include "checkpoint/src/declarations.hpp"
-#include "tests/support/checkpoints.hpp"
-#include "tests/support/scratch.hpp"
+#include "checkpoint/state/declarations.hpp"
+#include "support/checkpoints.hpp"
+#include "support/scratch.hpp"
 
 namespace baton::testing {
 namespace {

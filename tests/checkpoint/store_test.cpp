@@ -5,10 +5,10 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "checkpoint/src/retention.hpp"
-#include "checkpoint/src/stored_checkpoint.hpp"
-#include "tests/support/checkpoints.hpp"
-#include "tests/support/scratch.hpp"
+#include "checkpoint/retention.hpp"
+#include "checkpoint/storage/stored_checkpoint.hpp"
+#include "support/checkpoints.hpp"
+#include "support/scratch.hpp"
 
 namespace baton::detail {
 namespace {

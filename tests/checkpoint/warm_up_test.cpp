@@ -1,4 +1,4 @@
-#include "checkpoint/src/warm_up.hpp"
+#include "checkpoint/snapshot/warm_up.hpp"
 
 #include <gmock/gmock.h>
 #include <sys/resource.h>
@@ -8,7 +8,7 @@
 #include <numeric>
 #include <vector>
 
-#include "checkpoint/src/snapshot.hpp"
+#include "checkpoint/snapshot/snapshot.hpp"
 
 namespace baton::testing {
 namespace {

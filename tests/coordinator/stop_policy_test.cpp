@@ -1,4 +1,4 @@
-#include "coordinator/src/stop_policy.hpp"
+#include "stop_policy.hpp"
 
 #include <gmock/gmock.h>
 
@@ -6,7 +6,7 @@
 #include <chrono>
 #include <cmath>
 
-#include "coordinator/src/scheduler.hpp"
+#include "core/scheduler.hpp"
 
 namespace baton::detail {
 namespace {
@@ -25,7 +25,7 @@ Seconds time_of_stop(const Loop& loop, Seconds limit) {
   StopPolicy policy{{.time_limit = limit}, 0s};
   Seconds now = 0s;
   Seconds durable = 0s;
-  Verdict verdict;
+  Decision verdict;
   for (int step = 1;; ++step) {
     now += loop.step;
     const bool saves =

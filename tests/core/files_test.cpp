@@ -1,10 +1,10 @@
-#include "core/src/files.hpp"
+#include "core/files.hpp"
 
 #include <cerrno>
 
-#include "core/src/checksum.hpp"
-#include "core/src/log.hpp"
-#include "tests/support/scratch.hpp"
+#include "core/checksum.hpp"
+#include "core/log.hpp"
+#include "support/scratch.hpp"
 
 namespace baton::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/src/quantities.hpp"
+#include "core/quantities.hpp"
 
 #include <baton/error.hpp>
 

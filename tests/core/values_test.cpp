@@ -9,11 +9,11 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "core/src/element.hpp"
-#include "core/src/json.hpp"
-#include "core/src/reduction.hpp"
-#include "core/src/text.hpp"
-#include "tests/support/scratch.hpp"
+#include "core/element.hpp"
+#include "core/json.hpp"
+#include "core/reduction.hpp"
+#include "core/text.hpp"
+#include "support/scratch.hpp"
 
 namespace baton::detail {
 namespace {

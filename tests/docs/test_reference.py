@@ -50,7 +50,7 @@ def test_it_has_every_public_python_name_and_their_members():
 
 
 def test_it_has_every_public_header_and_its_types():
-    headers = [*SOURCE_DIR.glob("include/baton/*.hpp"), *SOURCE_DIR.glob("*/include/baton/*.hpp")]
+    headers = [*SOURCE_DIR.glob("*/include/baton/*.hpp"), *SOURCE_DIR.glob("*/*/include/baton/*.hpp")]
     assert set(re.findall(r"<baton/(\w+\.hpp)>", PAGE)) == {header.name for header in headers}
     text = "".join(header.read_text() for header in headers)
     text = re.sub(r"(?ms)^namespace (baton::)?detail \{.*?^\}(  // namespace.*?)?$", "", text)

@@ -4,8 +4,8 @@ find_package(rapidcheck REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(faults_test ${sources} recovery_check.cpp simulated_run.cpp
   ../support/simulated_disk.cpp)
-target_link_libraries(faults_test PRIVATE
-  baton_test_support baton_fuzz_targets GTest::gmock_main rapidcheck)
+baton_link_internals(faults_test)
+target_link_libraries(faults_test PRIVATE baton_fuzz_targets GTest::gmock_main rapidcheck)
 target_compile_options(faults_test PRIVATE -O1)  # More would cost more time than it saves.
 
 # For the Python tests to preload.

@@ -6,9 +6,9 @@
 #include <cerrno>
 #include <regex>
 
-#include "core/src/files.hpp"
-#include "core/src/log.hpp"
-#include "tests/faults/recovery_check.hpp"
+#include "core/files.hpp"
+#include "core/log.hpp"
+#include "faults/recovery_check.hpp"
 
 namespace baton::testing {
 namespace {

@@ -6,11 +6,11 @@
 #include <numeric>
 #include <random>
 
-#include "checkpoint/src/stored_checkpoint.hpp"
-#include "tests/fuzz/targets.hpp"
-#include "tests/support/checkpoints.hpp"
-#include "tests/support/scratch.hpp"
-#include "tests/support/simulated_disk.hpp"
+#include "checkpoint/storage/stored_checkpoint.hpp"
+#include "fuzz/targets.hpp"
+#include "support/checkpoints.hpp"
+#include "support/scratch.hpp"
+#include "support/simulated_disk.hpp"
 
 namespace baton::testing {
 namespace {

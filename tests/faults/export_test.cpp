@@ -5,12 +5,13 @@
 #include <random>
 #include <set>
 
-#include "checkpoint/src/model_export.hpp"
-#include "coordinator/src/trial/trial.hpp"
-#include "core/src/log.hpp"
-#include "tests/support/checkpoints.hpp"
-#include "tests/support/scratch.hpp"
-#include "tests/support/simulated_disk.hpp"
+#include "checkpoint/format/model_export.hpp"
+#include "coordinator/settings/settings.hpp"
+#include "core/log.hpp"
+#include "support/checkpoints.hpp"
+#include "support/scratch.hpp"
+#include "support/simulated_disk.hpp"
+#include "trial/trial.hpp"
 
 namespace baton::testing {
 namespace {
@@ -94,10 +95,11 @@ class StaleExport : public ::testing::Test {
     SimulatedFileSystem files{disk, std::move(hooks)};
     const detail::ScopedFileSystem scope{files};
     {
-      detail::Trial trial{{RunConfig{.storage = "/runs",
-                                     .experiment = "test",
-                                     .trial = "main",
-                                     .checkpoints = {.export_best = true}}}};
+      detail::Trial trial{detail::Settings{RunConfig{.storage = "/runs",
+                                                     .experiment = "test",
+                                                     .trial = "main",
+                                                     .checkpoints = {.export_best = true}}}
+                              .trial_options()};
       trial.choose(detail::StoredCheckpoint{trial.candidates().front()}.summary(), {});
       trial.begin(1, {"host"});
       EXPECT_EQ(trial.end(Status::preempted, "stopped").status, Status::preempted);

@@ -8,7 +8,7 @@
 #include <limits>
 #include <random>
 
-#include "checkpoint/src/retention.hpp"
+#include "checkpoint/retention.hpp"
 
 namespace baton::testing {
 namespace {

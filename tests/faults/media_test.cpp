@@ -9,8 +9,8 @@
 #include <sstream>
 #include <thread>
 
-#include "coordinator/src/trial/journal_reader.hpp"
-#include "tests/support/simulated_disk.hpp"
+#include "support/simulated_disk.hpp"
+#include "trial/journal_reader.hpp"
 
 namespace baton::testing {
 namespace {

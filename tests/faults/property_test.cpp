@@ -9,8 +9,8 @@
 #include <limits>
 #include <random>
 
-#include "checkpoint/src/retention.hpp"
-#include "tests/faults/recovery_check.hpp"
+#include "checkpoint/retention.hpp"
+#include "faults/recovery_check.hpp"
 
 namespace baton::testing {
 namespace {

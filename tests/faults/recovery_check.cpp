@@ -1,13 +1,13 @@
-#include "tests/faults/recovery_check.hpp"
+#include "faults/recovery_check.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <sstream>
 
-#include "checkpoint/src/store.hpp"
-#include "checkpoint/src/stored_checkpoint.hpp"
-#include "coordinator/src/trial/journal_reader.hpp"
+#include "checkpoint/storage/store.hpp"
+#include "checkpoint/storage/stored_checkpoint.hpp"
+#include "trial/journal_reader.hpp"
 
 namespace baton::testing {
 namespace {

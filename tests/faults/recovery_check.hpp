@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tests/faults/simulated_run.hpp"
+#include "faults/simulated_run.hpp"
 
 namespace baton::testing {
 

@@ -1,4 +1,4 @@
-#include "tests/faults/simulated_run.hpp"
+#include "faults/simulated_run.hpp"
 
 #include <baton/baton.hpp>
 
@@ -9,9 +9,10 @@
 #include <cstdlib>
 #include <numeric>
 
-#include "checkpoint/src/staging.hpp"
-#include "coordinator/src/trial/trial.hpp"
-#include "core/src/files.hpp"
+#include "checkpoint/storage/staging.hpp"
+#include "coordinator/settings/settings.hpp"
+#include "core/files.hpp"
+#include "trial/trial.hpp"
 
 namespace baton::testing {
 namespace {
@@ -166,7 +167,7 @@ class Runner {
   Result play_ranks() {
     Result result;
     try {
-      detail::Trial trial{{configuration()}};
+      detail::Trial trial{detail::Settings{configuration()}.trial_options()};
       detail::set_log_level(detail::LogLevel::off);
       trial.choose(std::nullopt, {});
       trial.begin(kRanks, {"host"});

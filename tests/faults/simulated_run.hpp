@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tests/support/simulated_disk.hpp"
+#include "support/simulated_disk.hpp"
 
 namespace baton::testing {
 

@@ -1,8 +1,8 @@
 # Every build compiles, and so lints, the targets. faults_test runs them on their seeds.
 add_library(baton_fuzz_targets OBJECT targets.cpp)
 add_library(baton_fuzz_entry OBJECT entry.cpp)
-target_link_libraries(baton_fuzz_targets PRIVATE baton baton_private)
-target_link_libraries(baton_fuzz_entry PRIVATE baton baton_private)
+baton_link_internals(baton_fuzz_targets session/data)
+baton_link_internals(baton_fuzz_entry)
 
 option(BATON_FUZZ "Add the libFuzzer program, which needs clang. tests/fuzz/run sets it" OFF)
 if(NOT BATON_FUZZ)

@@ -7,9 +7,9 @@
 #include <fstream>
 #include <iostream>
 
-#include "core/src/log.hpp"
-#include "core/src/process.hpp"
-#include "tests/fuzz/targets.hpp"
+#include "core/log.hpp"
+#include "core/process.hpp"
+#include "fuzz/targets.hpp"
 
 namespace {
 

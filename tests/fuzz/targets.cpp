@@ -1,4 +1,4 @@
-#include "tests/fuzz/targets.hpp"
+#include "fuzz/targets.hpp"
 
 #include <baton/checkpoint.hpp>
 
@@ -11,19 +11,19 @@
 #include <stdexcept>
 #include <vector>
 
-#include "checkpoint/src/stored_checkpoint.hpp"
-#include "coordinator/src/scheduler.hpp"
-#include "coordinator/src/trial/journal.hpp"
-#include "coordinator/src/trial/journal_reader.hpp"
-#include "coordinator/src/trial/owner.hpp"
-#include "coordinator/src/trial/run_record.hpp"
-#include "core/src/checksum.hpp"
-#include "core/src/files.hpp"
-#include "core/src/text.hpp"
-#include "session/src/data/formats/csv.hpp"
-#include "session/src/data/formats/idx.hpp"
-#include "session/src/data/formats/npy.hpp"
-#include "tests/support/simulated_disk.hpp"
+#include "checkpoint/storage/stored_checkpoint.hpp"
+#include "core/checksum.hpp"
+#include "core/files.hpp"
+#include "core/scheduler.hpp"
+#include "core/text.hpp"
+#include "formats/csv.hpp"
+#include "formats/idx.hpp"
+#include "formats/npy.hpp"
+#include "support/simulated_disk.hpp"
+#include "trial/journal.hpp"
+#include "trial/journal_reader.hpp"
+#include "trial/owner.hpp"
+#include "trial/run_record.hpp"
 
 namespace baton::testing {
 namespace {

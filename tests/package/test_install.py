@@ -14,7 +14,7 @@ from support.trial import checkpoints, read_journal, read_state
 
 HEADERS = sorted(
     str(header.relative_to(folder))
-    for folder in [SOURCE_DIR / "include", *SOURCE_DIR.glob("*/include")]
+    for folder in [*SOURCE_DIR.glob("*/include"), *SOURCE_DIR.glob("*/*/include")]
     for header in folder.rglob("*.hpp")
     if not header.name.startswith("torch")  # examples/test_libtorch.py has the library for those.
 )

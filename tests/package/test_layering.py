@@ -1,27 +1,36 @@
-"""Each folder includes only what lies below it, and public headers hide the dependencies."""
+"""A module compiles against what lower modules offer, and public headers hide the dependencies."""
 
+import functools
+import json
 import re
-from pathlib import PurePosixPath
+import shlex
+import subprocess
+from pathlib import Path, PurePosixPath
 
 import pytest
 
-from support.paths import SOURCE_DIR
+from support.paths import BUILD_DIR, SOURCE_DIR
 
-# The folders that each one may use, with all below them.
+# The modules that each one may use, with all below them.
 USES = {
     "core": [],
-    "checkpoint": ["core"],
-    "session": ["checkpoint"],
-    "coordinator": ["session"],
-    "worker": ["session"],
-    "launch": ["coordinator"],
+    "checkpoint/hdf5": ["core"],
+    "checkpoint": ["checkpoint/hdf5"],
+    "session/data": ["checkpoint/hdf5"],
+    "session": ["checkpoint", "session/data"],
+    "coordinator/trial": ["checkpoint"],
+    "coordinator/trackers": ["coordinator/trial"],
+    "coordinator": ["session", "coordinator/trackers"],
+    "worker": ["coordinator"],
+    "launch/inspect": ["coordinator/trackers"],
+    "launch": ["coordinator", "launch/inspect"],
     "python": ["launch", "worker"],
 }
-# The libraries that only some folders may include.
+# Only some modules may include these. The compiler finds them all on many systems.
 CONFINED = {
     "MPI": (r"mpi(-ext)?\.h", {"session"}),
-    "HDF5": (r"hdf5.*|H5.*", {"checkpoint", "session"}),
-    "HTTP": (r"curl/.*", {"coordinator"}),
+    "HDF5": (r"hdf5\.h|H5.*", {"checkpoint/hdf5", "checkpoint", "session/data"}),
+    "HTTP": (r"curl/.*", {"coordinator/trackers"}),
 }
 # The public headers that users must ask for by name, and what each may bring with it.
 LIBTORCH = r"(ATen|torch)/.*|baton/detail/torch_.*"
@@ -33,15 +42,67 @@ OPT_IN = {
     "baton/detail/torch_tensor.hpp": LIBTORCH,
 }
 
-OWNERS = {
-    str(header.relative_to(folder)): folder.parent.name
-    for folder in SOURCE_DIR.glob("*/include")
-    for header in folder.rglob("*.hpp")
+PUBLIC = {
+    str(header.relative_to(SOURCE_DIR / module / "include")): header
+    for module in USES
+    for header in (SOURCE_DIR / module / "include").rglob("*.hpp")
 }
+SOURCES = [
+    (module, kind, file)
+    for module in USES
+    for kind in ("include", "internal", "src")
+    for file in (SOURCE_DIR / module / kind).rglob("*.[ch]pp")
+]
 
 
-def reach(folder):
-    return {folder}.union(*map(reach, USES[folder]))
+def reach(module):
+    return {module}.union(*map(reach, USES[module]))
+
+
+@functools.cache
+def compiler_of(module):
+    """The command that the build compiles the module with, less its files, and its folder."""
+    target = f"/baton_{PurePosixPath(module).name}.dir/"
+    entries = json.loads((BUILD_DIR / "compile_commands.json").read_text())
+    entry = next(entry for entry in entries if target in entry["command"])
+    words = shlex.split(entry["command"])
+    return words[: words.index("-o")], entry["directory"]
+
+
+def finds(module, header):
+    command, folder = compiler_of(module)
+    probe = f'#if !__has_include("{header}")\n#error\n#endif\n'
+    done = subprocess.run(
+        [*command, "-E", "-xc++", "-"], input=probe.encode(), cwd=folder, capture_output=True
+    )
+    return done.returncode == 0
+
+
+@pytest.mark.parametrize("module", USES)
+def test_a_module_sees_only_its_own_headers_and_what_lower_ones_offer(module):
+    seen = {Path(word[2:]) for word in compiler_of(module)[0] if word.startswith("-I")}
+    offered = {SOURCE_DIR / each / kind for each in reach(module) for kind in ("include", "internal")}
+    ours = {path for path in seen if SOURCE_DIR in [path, *path.parents]}
+    assert SOURCE_DIR / "core/internal" in ours
+    built = {path for path in ours if BUILD_DIR in path.parents}
+    assert ours - built - offered <= {SOURCE_DIR / module / "src"}
+
+
+@pytest.mark.parametrize(
+    ("module", "header", "owner"),
+    [
+        ("core", "baton/state.hpp", "checkpoint"),
+        ("session/data", "checkpoint/retention.hpp", "checkpoint"),
+        ("session", "trial/trial.hpp", "coordinator"),
+        ("coordinator/trial", "session/controller.hpp", "coordinator"),
+        ("coordinator/trackers", "baton/run_config.hpp", "coordinator"),
+        ("coordinator", "channel/transport.hpp", "session"),
+        ("launch/inspect", "baton/session.hpp", "launch"),
+    ],
+)
+def test_a_wrong_include_does_not_compile(module, header, owner):
+    assert finds(owner, header)
+    assert not finds(module, header)
 
 
 def public_fault(header, included):
@@ -50,84 +111,72 @@ def public_fault(header, included):
     if included in OPT_IN:
         return "an opt-in header"
     is_standard = re.fullmatch(r"[a-z_]+", included)
-    return None if is_standard or included in OWNERS else "not public"
+    return None if is_standard or included in PUBLIC else "not public"
 
 
-def fault(file, included):
-    """Why `file`, named from the root, may not include that; None if it may."""
-    folder, kind, *rest = PurePosixPath(file).parts
-    parts = PurePosixPath(included).parts
-    if ".." in parts:
-        return "not named from the root"
-    owner = OWNERS.get(included) or (parts[0] if (SOURCE_DIR / parts[0]).is_dir() else None)
-    if owner and owner not in reach(folder):
-        return f"belongs to {owner}"
-    for library, (pattern, folders) in CONFINED.items():
-        if re.fullmatch(pattern, included) and folder not in folders:
+def fault(module, public_name, included):
+    """Why a file of the module may not include that, although it would compile; None if it may."""
+    if ".." in PurePosixPath(included).parts:
+        return "goes around the include folders"
+    for library, (pattern, modules) in CONFINED.items():
+        if re.fullmatch(pattern, included) and module not in modules:
             return f"{library} is confined"
-    if kind == "include":
-        return public_fault("/".join(rest), included)
+    if public_name:
+        return public_fault(public_name, included)
     needs_libtorch = included == "baton/torch.hpp" or re.fullmatch(LIBTORCH, included)
     return "only users link LibTorch" if needs_libtorch else None
 
 
-def test_every_include_keeps_to_the_layers():
+def test_libraries_stay_in_their_modules_and_out_of_public_headers():
     includes = [
-        (str(file.relative_to(SOURCE_DIR)), included)
-        for folder in USES
-        for file in (SOURCE_DIR / folder).rglob("*.[ch]pp")
+        (module, str(file).rpartition("/include/")[2] if kind == "include" else None, included)
+        for module, kind, file in SOURCES
         for included in re.findall(r'^\s*#\s*include\s*[<"](.+?)[>"]', file.read_text(), re.M)
     ]
-    assert ("session/include/baton/mpi.hpp", "mpi.h") in includes
-    assert [(*pair, why) for pair in includes if (why := fault(*pair))] == []
-
-
-def test_the_umbrella_header_has_every_public_header_that_is_not_opt_in():
-    by_name = {"baton/baton.hpp": SOURCE_DIR / "include/baton/baton.hpp"}
-    by_name |= {name: SOURCE_DIR / owner / "include" / name for name, owner in OWNERS.items()}
-
-    def brought_by(name):
-        included = set(re.findall(r"#include <(baton/.+)>", by_name[name].read_text()))
-        return included.union(*map(brought_by, included))
-
-    assert brought_by("baton/baton.hpp") == set(OWNERS) - set(OPT_IN)
-
-
-def test_every_folder_of_the_library_is_in_the_table():
-    folders = {
-        path.parent.name for kind in ("src", "include") for path in SOURCE_DIR.glob(f"*/{kind}")
-    }
-    assert {name for name in folders if not name.startswith((".", "build"))} <= set(USES)
+    assert ("session", "baton/mpi.hpp", "mpi.h") in includes
+    assert [(*each, why) for each in includes if (why := fault(*each))] == []
 
 
 @pytest.mark.parametrize(
-    ("file", "included"),
+    ("module", "public_name", "included"),
     [
-        ("core/src/a.cpp", "baton/state.hpp"),
-        ("session/src/a.cpp", "coordinator/src/status.hpp"),
-        ("session/src/a.cpp", "../../coordinator/src/status.hpp"),
-        ("session/src/a.cpp", "tests/support/scratch.hpp"),
-        ("worker/src/a.cpp", "baton/fit.hpp"),
-        ("checkpoint/src/a.cpp", "mpi.h"),
-        ("coordinator/src/a.cpp", "hdf5.h"),
-        ("session/src/a.cpp", "curl/curl.h"),
-        ("session/include/baton/session.hpp", "mpi.h"),
-        ("checkpoint/include/baton/state.hpp", "boost/any.hpp"),
-        ("checkpoint/include/baton/serialization.hpp", "hdf5.h"),
-        ("core/include/baton/error.hpp", "spdlog/spdlog.h"),
-        ("core/include/baton/error.hpp", "core/src/log.hpp"),
-        ("coordinator/include/baton/fit.hpp", "baton/mpi.hpp"),
-        ("checkpoint/include/baton/state.hpp", "baton/detail/torch_tensor.hpp"),
-        ("checkpoint/src/a.cpp", "baton/torch.hpp"),
+        ("session", None, "../../coordinator/src/stop_policy.hpp"),
+        ("checkpoint", None, "mpi.h"),
+        ("coordinator", None, "hdf5.h"),
+        ("session", None, "curl/curl.h"),
+        ("session", "baton/session.hpp", "mpi.h"),
+        ("checkpoint", "baton/state.hpp", "boost/any.hpp"),
+        ("checkpoint", "baton/serialization.hpp", "hdf5.h"),
+        ("core", "baton/error.hpp", "spdlog/spdlog.h"),
+        ("core", "baton/error.hpp", "core/log.hpp"),
+        ("coordinator", "baton/fit.hpp", "baton/mpi.hpp"),
+        ("checkpoint", "baton/state.hpp", "baton/detail/torch_tensor.hpp"),
+        ("checkpoint", None, "baton/torch.hpp"),
     ],
 )
-def test_a_breach_is_noticed(file, included):
-    assert fault(file, included)
+def test_a_breach_is_noticed(module, public_name, included):
+    assert fault(module, public_name, included)
+
+
+def test_the_umbrella_header_has_every_public_header_that_is_not_opt_in():
+    def brought_by(name):
+        included = set(re.findall(r"#include <(baton/.+)>", PUBLIC[name].read_text()))
+        return {name}.union(*map(brought_by, included))
+
+    assert brought_by("baton/baton.hpp") == set(PUBLIC) - set(OPT_IN)
+
+
+def test_every_module_is_in_the_table():
+    folders = {
+        str(path.parent.relative_to(SOURCE_DIR))
+        for pattern in ("*/src", "*/include", "*/*/src", "*/*/include")
+        for path in SOURCE_DIR.glob(pattern)
+    }
+    assert {name for name in folders if not name.startswith((".", "build"))} == set(USES)
 
 
 def test_fmt_join_comes_with_the_header_that_newer_fmt_has_it_in():
-    sources = [path for folder in USES for path in (SOURCE_DIR / folder).rglob("*.[ch]pp")]
-    texts = {path: path.read_text() for path in sources}
+    texts = {file: file.read_text() for _, _, file in SOURCES}
     joining = [path for path, text in texts.items() if "fmt::join" in text]
     assert joining
     assert [path for path in joining if "<fmt/ranges.h>" not in texts[path]] == []

@@ -24,10 +24,10 @@
 #include <string>
 #include <vector>
 
-#include "core/src/text.hpp"
-#include "session/src/data/shards.hpp"
-#include "session/src/data/source.hpp"
-#include "tests/support/counting_file_system.hpp"
+#include "core/text.hpp"
+#include "data/shards.hpp"
+#include "source.hpp"
+#include "support/counting_file_system.hpp"
 
 namespace {
 

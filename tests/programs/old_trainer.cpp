@@ -17,7 +17,7 @@
 #include <utility>
 #include <vector>
 
-#include "tests/support/options.hpp"
+#include "support/options.hpp"
 
 namespace {
 

@@ -22,9 +22,9 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "core/src/files.hpp"
-#include "core/src/json.hpp"
-#include "tests/support/forwarding_file_system.hpp"
+#include "core/files.hpp"
+#include "core/json.hpp"
+#include "support/forwarding_file_system.hpp"
 
 namespace {
 

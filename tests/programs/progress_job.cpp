@@ -19,7 +19,7 @@
 #include <string>
 #include <thread>
 
-#include "core/src/log.hpp"
+#include "core/log.hpp"
 
 namespace {
 

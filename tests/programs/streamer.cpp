@@ -17,7 +17,7 @@
 #include <thread>
 #include <utility>
 
-#include "tests/support/stored_rows.hpp"
+#include "support/stored_rows.hpp"
 
 namespace {
 

@@ -20,7 +20,7 @@
 #include <thread>
 #include <vector>
 
-#include "tests/support/forwarding_file_system.hpp"
+#include "support/forwarding_file_system.hpp"
 
 namespace {
 

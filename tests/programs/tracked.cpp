@@ -28,7 +28,7 @@
 #include <thread>
 #include <vector>
 
-#include "tests/support/options.hpp"
+#include "support/options.hpp"
 
 namespace {
 

@@ -18,7 +18,7 @@
 #include <string>
 #include <vector>
 
-#include "core/src/json.hpp"
+#include "core/json.hpp"
 
 namespace {
 

@@ -8,7 +8,7 @@
 #include <numeric>
 #include <random>
 
-#include "tests/support/checkpoints.hpp"
+#include "support/checkpoints.hpp"
 
 namespace {
 

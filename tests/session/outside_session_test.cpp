@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tests/support/scratch.hpp"
+#include "support/scratch.hpp"
 
 namespace baton {
 namespace {

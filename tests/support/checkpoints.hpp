@@ -10,11 +10,11 @@
 #include <string>
 #include <vector>
 
-#include "checkpoint/src/snapshot.hpp"
-#include "checkpoint/src/staging.hpp"
-#include "checkpoint/src/store.hpp"
-#include "core/src/files.hpp"
-#include "core/src/place.hpp"
+#include "checkpoint/snapshot/snapshot.hpp"
+#include "checkpoint/storage/staging.hpp"
+#include "checkpoint/storage/store.hpp"
+#include "core/files.hpp"
+#include "core/place.hpp"
 
 namespace baton::testing {
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <utility>
 
-#include "tests/support/forwarding_file_system.hpp"
+#include "support/forwarding_file_system.hpp"
 
 namespace baton::testing {
 

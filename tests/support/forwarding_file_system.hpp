@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/src/file_system.hpp"
+#include "core/file_system.hpp"
 
 namespace baton::testing {
 

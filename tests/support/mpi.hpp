@@ -16,7 +16,7 @@
 #include <string>
 #include <vector>
 
-#include "tests/support/scratch.hpp"
+#include "support/scratch.hpp"
 
 namespace baton::testing {
 

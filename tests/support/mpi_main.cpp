@@ -8,7 +8,7 @@
 #include <cstdio>
 #include <string>
 
-#include "tests/support/mpi.hpp"
+#include "support/mpi.hpp"
 
 namespace {
 

@@ -1,10 +1,10 @@
-#include "tests/support/simulated_disk.hpp"
+#include "support/simulated_disk.hpp"
 
 #include <algorithm>
 #include <cerrno>
 #include <random>
 
-#include "core/src/files.hpp"
+#include "core/files.hpp"
 
 namespace baton::testing {
 namespace {

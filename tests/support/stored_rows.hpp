@@ -5,7 +5,7 @@
 #include <memory>
 #include <utility>
 
-#include "session/src/data/source.hpp"
+#include "source.hpp"
 
 namespace baton::testing {
 

@@ -8,8 +8,8 @@
 #include <numeric>
 #include <sstream>
 
-#include "core/src/json.hpp"
-#include "tests/support/mpi.hpp"
+#include "core/json.hpp"
+#include "support/mpi.hpp"
 
 namespace baton::testing::toy {
 

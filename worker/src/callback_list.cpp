@@ -1,4 +1,4 @@
-#include "worker/src/callback_list.hpp"
+#include "callback_list.hpp"
 
 #include <baton/error.hpp>
 
@@ -8,9 +8,9 @@
 #include <set>
 #include <typeinfo>
 
-#include "core/src/log.hpp"
-#include "core/src/place.hpp"
-#include "core/src/text.hpp"
+#include "core/log.hpp"
+#include "core/place.hpp"
+#include "core/text.hpp"
 
 namespace baton {
 

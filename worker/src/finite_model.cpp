@@ -1,4 +1,4 @@
-#include "worker/src/finite_model.hpp"
+#include "finite_model.hpp"
 
 #include <baton/error.hpp>
 
@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "checkpoint/src/state.hpp"
-#include "core/src/text.hpp"
+#include "checkpoint/state/state.hpp"
+#include "core/text.hpp"
 
 namespace baton::detail {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <utility>
 
-#include "session/src/images/picture.hpp"
+#include "core/images/picture.hpp"
 
 namespace baton {
 

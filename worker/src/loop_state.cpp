@@ -1,4 +1,4 @@
-#include "worker/src/loop_state.hpp"
+#include "loop_state.hpp"
 
 #include <baton/error.hpp>
 
@@ -7,8 +7,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "core/src/json.hpp"
-#include "core/src/text.hpp"
+#include "core/json.hpp"
+#include "core/text.hpp"
 
 namespace baton::detail {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "worker/src/meters.hpp"
+#include "meters.hpp"
 
 namespace baton::detail {
 

@@ -1,4 +1,4 @@
-#include "worker/src/meters.hpp"
+#include "meters.hpp"
 
 #include <baton/error.hpp>
 
@@ -6,9 +6,9 @@
 
 #include <algorithm>
 
-#include "core/src/log.hpp"
-#include "core/src/reduction.hpp"
-#include "core/src/text.hpp"
+#include "core/log.hpp"
+#include "core/reduction.hpp"
+#include "core/text.hpp"
 
 namespace baton::detail {
 

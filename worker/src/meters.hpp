@@ -11,7 +11,7 @@
 #include <string_view>
 #include <vector>
 
-#include "worker/src/window.hpp"
+#include "window.hpp"
 
 namespace baton::detail {
 

@@ -1,4 +1,4 @@
-#include "worker/src/optimizers.hpp"
+#include "optimizers.hpp"
 
 #include <baton/error.hpp>
 
@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/src/text.hpp"
+#include "core/text.hpp"
 
 namespace baton::detail {
 

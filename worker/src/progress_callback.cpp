@@ -6,9 +6,9 @@
 
 #include <utility>
 
-#include "core/src/quantities.hpp"
-#include "worker/src/progress_display.hpp"
-#include "worker/src/progress_parts.hpp"
+#include "core/quantities.hpp"
+#include "progress_display.hpp"
+#include "progress_parts.hpp"
 
 namespace baton {
 namespace detail {

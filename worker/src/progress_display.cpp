@@ -1,4 +1,4 @@
-#include "worker/src/progress_display.hpp"
+#include "progress_display.hpp"
 
 #include <fmt/core.h>
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "worker/src/progress_terminal.hpp"
+#include "progress_terminal.hpp"
 
 namespace baton::detail {
 

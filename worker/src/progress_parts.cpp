@@ -1,4 +1,4 @@
-#include "worker/src/progress_parts.hpp"
+#include "progress_parts.hpp"
 
 #include <fmt/core.h>
 
@@ -6,9 +6,9 @@
 #include <cmath>
 #include <iterator>
 
-#include "core/src/quantities.hpp"
-#include "core/src/text.hpp"
-#include "worker/src/meters.hpp"
+#include "core/quantities.hpp"
+#include "core/text.hpp"
+#include "meters.hpp"
 
 namespace baton::detail {
 namespace {

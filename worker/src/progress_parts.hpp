@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "worker/src/progress_display.hpp"
+#include "progress_display.hpp"
 
 namespace baton::detail {
 

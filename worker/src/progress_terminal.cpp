@@ -1,4 +1,4 @@
-#include "worker/src/progress_terminal.hpp"
+#include "progress_terminal.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -11,7 +11,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "core/src/process.hpp"
+#include "core/process.hpp"
 
 namespace baton::detail {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <utility>
 
-#include "core/src/log.hpp"
-#include "core/src/reduction.hpp"
-#include "core/src/text.hpp"
+#include "core/log.hpp"
+#include "core/reduction.hpp"
+#include "core/text.hpp"
 
 namespace baton {
 

@@ -7,9 +7,9 @@
 #include <cmath>
 #include <numbers>
 
-#include "core/src/log.hpp"
-#include "core/src/reduction.hpp"
-#include "core/src/text.hpp"
+#include "core/log.hpp"
+#include "core/reduction.hpp"
+#include "core/text.hpp"
 
 namespace baton {
 namespace {

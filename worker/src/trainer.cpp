@@ -1,6 +1,6 @@
 #include <baton/trainer.hpp>
 
-#include "worker/src/trainer_loop.hpp"
+#include "trainer_loop.hpp"
 
 namespace baton {
 

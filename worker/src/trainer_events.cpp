@@ -9,7 +9,7 @@
 #include <array>
 #include <utility>
 
-#include "worker/src/trainer_loop.hpp"
+#include "trainer_loop.hpp"
 
 namespace baton::detail {
 

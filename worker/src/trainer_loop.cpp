@@ -1,4 +1,4 @@
-#include "worker/src/trainer_loop.hpp"
+#include "trainer_loop.hpp"
 
 #include <baton/error.hpp>
 #include <baton/session.hpp>

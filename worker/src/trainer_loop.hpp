@@ -8,10 +8,10 @@
 #include <set>
 #include <string>
 
-#include "worker/src/callback_list.hpp"
-#include "worker/src/finite_model.hpp"
-#include "worker/src/loop_state.hpp"
-#include "worker/src/optimizers.hpp"
+#include "callback_list.hpp"
+#include "finite_model.hpp"
+#include "loop_state.hpp"
+#include "optimizers.hpp"
 
 namespace baton::detail {
 

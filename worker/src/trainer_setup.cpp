@@ -11,8 +11,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/src/text.hpp"
-#include "worker/src/trainer_loop.hpp"
+#include "core/text.hpp"
+#include "trainer_loop.hpp"
 
 namespace baton::detail {
 namespace {

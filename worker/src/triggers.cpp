@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "core/src/text.hpp"
+#include "core/text.hpp"
 
 namespace baton::detail {
 

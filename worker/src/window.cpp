@@ -1,9 +1,9 @@
-#include "worker/src/window.hpp"
+#include "window.hpp"
 
 #include <algorithm>
 #include <ranges>
 
-#include "core/src/reduction.hpp"
+#include "core/reduction.hpp"
 
 namespace baton::detail {
 

@@ -1,16 +1,13 @@
 #pragma once
 
 #include <baton/count.hpp>
+#include <baton/detail/seconds.hpp>
 
-#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
 
 namespace baton {
-
-/// Any std::chrono duration converts to this.
-using Seconds = std::chrono::duration<double>;
 
 /// Which end of a metric is best.
 enum class Order : std::uint8_t { max, min };
@@ -33,7 +30,7 @@ struct CheckpointConfig {
 
   /// Also keeps the last this many.
   std::optional<Count> keep_last{};
-  /// Also keeps the last checkpoint in each stretch of this many iterations: 1 to N, N + 1 to 2N,
+  /// Also keeps the last checkpoint in each window of this many iterations: 1 to N, N + 1 to 2N,
   /// and so on.
   std::optional<Count> archive_every{};
   /// Also keeps the first checkpoint whose score is within this fraction of the best, and those

@@ -1,4 +1,4 @@
-#include "coordinator/src/settings/keys.hpp"
+#include "coordinator/settings/keys.hpp"
 
 #include <baton/error.hpp>
 
@@ -9,11 +9,11 @@
 #include <charconv>
 #include <ranges>
 
-#include "checkpoint/src/retention.hpp"
-#include "coordinator/src/settings/toml_file.hpp"
-#include "core/src/process.hpp"
-#include "core/src/quantities.hpp"
-#include "core/src/text.hpp"
+#include "checkpoint/retention.hpp"
+#include "core/process.hpp"
+#include "core/quantities.hpp"
+#include "core/text.hpp"
+#include "settings/toml_file.hpp"
 
 namespace baton::detail {
 namespace {

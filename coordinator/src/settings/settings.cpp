@@ -1,4 +1,4 @@
-#include "coordinator/src/settings/settings.hpp"
+#include "coordinator/settings/settings.hpp"
 
 #include <baton/error.hpp>
 
@@ -8,13 +8,13 @@
 #include <cerrno>
 #include <cmath>
 
-#include "checkpoint/src/retention.hpp"
-#include "coordinator/src/scheduler.hpp"
-#include "coordinator/src/settings/keys.hpp"
-#include "coordinator/src/trackers/known.hpp"
-#include "core/src/process.hpp"
-#include "core/src/reduction.hpp"
-#include "core/src/text.hpp"
+#include "checkpoint/retention.hpp"
+#include "coordinator/settings/keys.hpp"
+#include "core/process.hpp"
+#include "core/reduction.hpp"
+#include "core/scheduler.hpp"
+#include "core/text.hpp"
+#include "trackers/known.hpp"
 
 namespace baton::detail {
 namespace {
@@ -95,7 +95,48 @@ void check(const RunConfig& config) {
   check_tracker_names(config.trackers);
 }
 
+Metrics describe_settings(const RunConfig& config) {
+  const CheckpointConfig& checkpoints = config.checkpoints;
+  Metrics settings{
+      {"checkpoints/metric", checkpoints.metric},
+      {"checkpoints/order", checkpoints.order == Order::min ? "min" : "max"},
+      {"checkpoints/interval", checkpoints.interval.count()},
+      {"checkpoints/mean_time_between_failures", checkpoints.mean_time_between_failures.count()},
+      {"seed", std::to_string(config.seed)},  // As text, since JSON readers round large numbers.
+      {"stop_timeout", config.stop_timeout.count()},
+      {"hang_timeout", config.hang_timeout.count()},
+      {"step_timeout", config.step_timeout.count()}};
+  if (checkpoints.keep) settings.set("checkpoints/keep", std::int64_t{*checkpoints.keep});
+  if (checkpoints.keep_last) {
+    settings.set("checkpoints/keep_last", std::int64_t{*checkpoints.keep_last});
+  }
+  if (checkpoints.archive_every) {
+    settings.set("checkpoints/archive_every", std::int64_t{*checkpoints.archive_every});
+  }
+  if (checkpoints.earliest_good_tolerance) {
+    settings.set("checkpoints/earliest_good_tolerance", *checkpoints.earliest_good_tolerance);
+  }
+  if (checkpoints.export_best) settings.set("checkpoints/export_best", true);
+  if (config.time_limit) settings.set("time_limit", config.time_limit->count());
+  if (!config.resume_from.path.empty())
+    settings.set("resume_from", config.resume_from.path.string());
+  return settings;
+}
+
 }  // namespace
+
+TrialOptions Settings::trial_options() const {
+  return {.folder = trial_dir(),
+          .experiment = config.experiment,
+          .trial = config.trial,
+          .checkpoints = config.checkpoints,
+          .params = config.params,
+          .may_change = config.may_change,
+          .resume_from = config.resume_from.path,
+          .settings = describe_settings(config)};
+}
+
+Trackers default_trackers() noexcept { return {trackers::tensorboard()}; }
 
 void check_names(const RunConfig& config) {
   check_name("experiment", config.experiment);

@@ -1,4 +1,4 @@
-#include "coordinator/src/settings/toml_file.hpp"
+#include "settings/toml_file.hpp"
 
 #include <fmt/core.h>
 #include <toml++/toml.h>
@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/src/encoding.hpp"
-#include "core/src/files.hpp"
-#include "core/src/text.hpp"
+#include "core/encoding.hpp"
+#include "core/files.hpp"
+#include "core/text.hpp"
 
 namespace baton::detail {
 namespace {

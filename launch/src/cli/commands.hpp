@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "launch/src/run/options.hpp"
+#include "run/options.hpp"
 
 namespace baton::launch {
 

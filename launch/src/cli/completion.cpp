@@ -7,7 +7,7 @@
 #include <memory>
 #include <optional>
 
-#include "launch/src/cli/commands.hpp"
+#include "cli/commands.hpp"
 
 namespace baton::launch {
 namespace {
@@ -24,7 +24,7 @@ struct Flag {
   std::optional<Value> value{};
 };
 
-struct Command {
+struct Subcommand {
   std::string name{};
   std::string help{};
   std::vector<Flag> flags{};
@@ -38,8 +38,8 @@ Value value_of(const CLI::Option& option) {
   return value;
 }
 
-Command describe(const CLI::App& app) {
-  Command command{app.get_name(), app.get_description()};
+Subcommand describe(const CLI::App& app) {
+  Subcommand command{app.get_name(), app.get_description()};
   for (const CLI::Option* option : app.get_options()) {
     if (option->get_positional()) {
       command.arguments.push_back(value_of(*option));
@@ -62,7 +62,7 @@ std::string escaped(std::string_view text, std::string_view special) {
   return out;
 }
 
-std::string flag_names(const Command& command) {
+std::string flag_names(const Subcommand& command) {
   std::vector<std::string> names;
   for (const Flag& flag : command.flags) std::ranges::copy(flag.names, std::back_inserter(names));
   return fmt::format("{}", fmt::join(names, " "));
@@ -103,13 +103,13 @@ std::string bash_action(const Value& value) {
   return fmt::format("words='{}'", fmt::join(value.choices, " "));
 }
 
-std::string bash_script(const Command& top, const std::vector<Command>& commands) {
+std::string bash_script(const Subcommand& top, const std::vector<Subcommand>& commands) {
   std::string first_words = flag_names(top);
   std::string cases;
   const auto add_case = [&](const std::string& pattern, const std::string& action) {
     cases += fmt::format("      {}) {} ;;\n", pattern, action);
   };
-  for (const Command& command : commands) {
+  for (const Subcommand& command : commands) {
     first_words += " " + command.name;
     for (const Flag& flag : command.flags) {
       if (!flag.value) continue;
@@ -159,13 +159,13 @@ std::string zsh_action(const Value& value) {
                                : fmt::format(":value:({})", fmt::join(value.choices, " "));
 }
 
-std::string zsh_script(const Command& top, const std::vector<Command>& commands) {
+std::string zsh_script(const Subcommand& top, const std::vector<Subcommand>& commands) {
   std::string first_words;
   for (const Flag& flag : top.flags) {
     first_words += "\n      " + zsh_word(flag.names.back() + ":" + flag.help);
   }
   std::string cases;
-  for (const Command& command : commands) {
+  for (const Subcommand& command : commands) {
     first_words += "\n      " + zsh_word(command.name + ":" + command.help);
     cases += fmt::format("    {}) _arguments", command.name);
     for (const Flag& flag : command.flags) {
@@ -196,7 +196,7 @@ std::string fish_action(const Value& value) {
   return value.choices.empty() ? "" : fmt::format(" -a '{}'", fmt::join(value.choices, " "));
 }
 
-std::string fish_lines(const Command& command) {
+std::string fish_lines(const Subcommand& command) {
   const std::string start = fmt::format("complete -c baton -n '__baton_is_in {}'", command.name);
   std::string lines;
   for (const Flag& flag : command.flags) {
@@ -211,9 +211,9 @@ std::string fish_lines(const Command& command) {
   return lines;
 }
 
-std::string fish_script(const Command& top, const std::vector<Command>& commands) {
+std::string fish_script(const Subcommand& top, const std::vector<Subcommand>& commands) {
   std::string script = kFish + fish_lines({.flags = top.flags});
-  for (const Command& command : commands) {
+  for (const Subcommand& command : commands) {
     script += fmt::format("complete -c baton -n __baton_is_in -a {} -d '{}'\n", command.name,
                           escaped(command.help, "\\'"));
     script += fish_lines(command);
@@ -222,7 +222,7 @@ std::string fish_script(const Command& top, const std::vector<Command>& commands
 }
 
 int print_script(const CLI::App& app, const std::string& shell) {
-  std::vector<Command> commands;
+  std::vector<Subcommand> commands;
   for (const CLI::App* command : app.get_subcommands({})) commands.push_back(describe(*command));
   const auto script = shell == "bash" ? bash_script : shell == "zsh" ? zsh_script : fish_script;
   fmt::print("{}", script(describe(app), commands));

@@ -1,7 +1,7 @@
 #include <memory>
 
-#include "launch/src/cli/commands.hpp"
-#include "launch/src/export/export.hpp"
+#include "cli/commands.hpp"
+#include "inspect/export/export.hpp"
 
 namespace baton::launch {
 

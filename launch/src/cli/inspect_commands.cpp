@@ -1,7 +1,7 @@
 #include <memory>
 
-#include "launch/src/cli/commands.hpp"
-#include "launch/src/inspect/commands.hpp"
+#include "cli/commands.hpp"
+#include "inspect/commands.hpp"
 
 namespace baton::launch {
 namespace {

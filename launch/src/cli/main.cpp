@@ -7,9 +7,9 @@
 #include <exception>
 #include <utility>
 
-#include "core/src/text.hpp"
-#include "launch/src/cli/commands.hpp"
-#include "launch/src/terminal.hpp"
+#include "cli/commands.hpp"
+#include "core/terminal.hpp"
+#include "core/text.hpp"
 
 namespace baton::launch {
 
@@ -109,10 +109,10 @@ int main(int argc, char** argv) {
     }
     return code;
   } catch (const baton::Refusal& refusal) {
-    say(Style::bad, refusal.what());
+    baton::detail::say(baton::detail::Style::bad, refusal.what());
     return 2;
   } catch (const std::exception& error) {
-    say(Style::bad, error.what());
+    baton::detail::say(baton::detail::Style::bad, error.what());
     return 1;
   }
 }

@@ -1,7 +1,7 @@
 #include <memory>
 
-#include "launch/src/cli/commands.hpp"
-#include "launch/src/report/report.hpp"
+#include "cli/commands.hpp"
+#include "inspect/report/report.hpp"
 
 namespace baton::launch {
 

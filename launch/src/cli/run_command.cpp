@@ -1,7 +1,7 @@
 #include <memory>
 
-#include "launch/src/cli/commands.hpp"
-#include "launch/src/run/supervisor.hpp"
+#include "cli/commands.hpp"
+#include "run/supervisor.hpp"
 
 namespace baton::launch {
 namespace {

@@ -1,7 +1,7 @@
 #include <memory>
 
-#include "launch/src/cli/commands.hpp"
-#include "launch/src/submit/submit.hpp"
+#include "cli/commands.hpp"
+#include "submit/submit.hpp"
 
 namespace baton::launch {
 namespace {

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <memory>
 
-#include "launch/src/cli/commands.hpp"
-#include "launch/src/sync.hpp"
+#include "cli/commands.hpp"
+#include "inspect/sync.hpp"
 
 namespace baton::launch {
 namespace {

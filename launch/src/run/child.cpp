@@ -1,4 +1,4 @@
-#include "launch/src/run/child.hpp"
+#include "run/child.hpp"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -15,9 +15,9 @@
 #include <thread>
 #include <utility>
 
-#include "core/src/file_system.hpp"
-#include "core/src/process.hpp"
-#include "launch/src/terminal.hpp"
+#include "core/file_system.hpp"
+#include "core/process.hpp"
+#include "core/terminal.hpp"
 
 namespace baton::launch {
 namespace {
@@ -58,7 +58,7 @@ std::vector<pid_t> own_children() {
   for (const std::string& word : command.words) words.push_back(const_cast<char*>(word.c_str()));
   words.push_back(nullptr);
   ::execv(words[0], words.data());
-  say(Style::bad, IoError{"run", command.words[0], errno}.what());
+  detail::say(detail::Style::bad, IoError{"run", command.words[0], errno}.what());
   std::_Exit(2);
 }
 

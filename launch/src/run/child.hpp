@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "launch/src/run/launcher.hpp"
+#include "run/launcher.hpp"
 
 namespace baton::launch {
 

@@ -1,4 +1,4 @@
-#include "launch/src/run/error_stream.hpp"
+#include "run/error_stream.hpp"
 
 #include <algorithm>
 #include <utility>

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <utility>
 
-#include "coordinator/src/supervisor_link.hpp"
+#include "coordinator/supervisor_link.hpp"
 
 namespace baton::launch {
 

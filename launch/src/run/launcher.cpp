@@ -1,4 +1,4 @@
-#include "launch/src/run/launcher.hpp"
+#include "run/launcher.hpp"
 
 #include <baton/error.hpp>
 
@@ -11,9 +11,9 @@
 #include <sstream>
 #include <thread>
 
-#include "core/src/process.hpp"
-#include "core/src/text.hpp"
-#include "launch/src/program_path.hpp"
+#include "core/process.hpp"
+#include "core/text.hpp"
+#include "program_path.hpp"
 
 namespace baton::launch {
 namespace {

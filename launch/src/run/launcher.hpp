@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "core/src/process.hpp"
-#include "launch/src/run/options.hpp"
+#include "core/process.hpp"
+#include "run/options.hpp"
 
 namespace baton::launch {
 

@@ -1,4 +1,4 @@
-#include "launch/src/run/progress_screen.hpp"
+#include "run/progress_screen.hpp"
 
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <string>
 
-#include "core/src/process.hpp"
+#include "core/process.hpp"
 
 namespace baton::launch {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <string_view>
 
-#include "launch/src/run/launcher.hpp"
-#include "launch/src/run/options.hpp"
+#include "run/launcher.hpp"
+#include "run/options.hpp"
 
 namespace baton::launch {
 

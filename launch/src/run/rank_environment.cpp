@@ -1,4 +1,4 @@
-#include "launch/src/run/rank_environment.hpp"
+#include "run/rank_environment.hpp"
 
 #include <baton/error.hpp>
 
@@ -7,10 +7,10 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "coordinator/src/settings/keys.hpp"
-#include "coordinator/src/supervisor_link.hpp"
-#include "core/src/process.hpp"
-#include "core/src/text.hpp"
+#include "coordinator/settings/keys.hpp"
+#include "coordinator/supervisor_link.hpp"
+#include "core/process.hpp"
+#include "core/text.hpp"
 
 namespace baton::launch {
 namespace {

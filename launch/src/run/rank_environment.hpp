@@ -1,7 +1,7 @@
 #pragma once
 
-#include "launch/src/run/launcher.hpp"
-#include "launch/src/run/options.hpp"
+#include "run/launcher.hpp"
+#include "run/options.hpp"
 
 namespace baton::launch {
 

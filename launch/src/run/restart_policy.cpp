@@ -1,4 +1,4 @@
-#include "launch/src/run/restart_policy.hpp"
+#include "run/restart_policy.hpp"
 
 #include <fmt/core.h>
 

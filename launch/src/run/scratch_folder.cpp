@@ -1,4 +1,4 @@
-#include "launch/src/run/scratch_folder.hpp"
+#include "run/scratch_folder.hpp"
 
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -8,9 +8,9 @@
 #include <cstdlib>
 #include <string>
 
-#include "core/src/checksum.hpp"
-#include "core/src/files.hpp"
-#include "core/src/process.hpp"
+#include "core/checksum.hpp"
+#include "core/files.hpp"
+#include "core/process.hpp"
 
 namespace baton::launch {
 namespace {

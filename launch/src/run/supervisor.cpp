@@ -1,4 +1,4 @@
-#include "launch/src/run/supervisor.hpp"
+#include "run/supervisor.hpp"
 
 #include <baton/error.hpp>
 
@@ -10,15 +10,15 @@
 #include <fstream>
 #include <utility>
 
-#include "core/src/process.hpp"
-#include "launch/src/program_path.hpp"
-#include "launch/src/run/child.hpp"
-#include "launch/src/run/error_stream.hpp"
-#include "launch/src/run/progress_screen.hpp"
-#include "launch/src/run/rank_environment.hpp"
-#include "launch/src/run/restart_policy.hpp"
-#include "launch/src/run/scratch_folder.hpp"
-#include "launch/src/terminal.hpp"
+#include "core/process.hpp"
+#include "core/terminal.hpp"
+#include "program_path.hpp"
+#include "run/child.hpp"
+#include "run/error_stream.hpp"
+#include "run/progress_screen.hpp"
+#include "run/rank_environment.hpp"
+#include "run/restart_policy.hpp"
+#include "run/scratch_folder.hpp"
 
 namespace baton::launch {
 namespace {
@@ -69,11 +69,12 @@ class Supervisor {
 
       const RestartPolicy::Decision decision = policy.after_failure(went_further);
       if (!decision.delay) {
-        say(Style::bad,
-            fmt::format("{}. Giving up, since {}.", describe_failure(code), decision.why_not));
+        detail::say(detail::Style::bad, fmt::format("{}. Giving up, since {}.",
+                                                    describe_failure(code), decision.why_not));
         return 1;
       }
-      say(Style::warning,
+      detail::say(
+          detail::Style::warning,
           fmt::format(
               "{}. Restart {}{}.", describe_failure(code), policy.restarts(),
               *decision.delay > 0s ? fmt::format(" in {:g} s", decision.delay->count()) : ""));
@@ -110,8 +111,8 @@ class Supervisor {
     if (code == EX_TEMPFAIL) return stop_code();
     if (!requested_at_) return std::nullopt;
     if (news.ending && news.ending->status == Status::failed) return 1;
-    say(Style::warning, news.ending
-                            ? "stopped the program after its last fit. Run it again to go on."
+    detail::say(detail::Style::warning,
+                news.ending ? "stopped the program after its last fit. Run it again to go on."
                             : "stopped without a new checkpoint. Run it again to go on.");
     return stop_code();
   }
@@ -156,8 +157,9 @@ class Supervisor {
         requested_at_ = Clock::now();
         if (number != SIGQUIT) {
           write_error_text(erase_bar_);
-          say(Style::bold, fmt::format("SIG{}: saving and stopping{}", ::sigabbrev_np(number),
-                                       number == SIGINT ? ". Ctrl-\\ quits at once." : ""));
+          detail::say(detail::Style::bold,
+                      fmt::format("SIG{}: saving and stopping{}", ::sigabbrev_np(number),
+                                  number == SIGINT ? ". Ctrl-\\ quits at once." : ""));
         }
       }
       must_quit_ = must_quit_ || number == SIGQUIT;

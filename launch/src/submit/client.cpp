@@ -1,4 +1,4 @@
-#include "launch/src/submit/client.hpp"
+#include "submit/client.hpp"
 
 #include <spawn.h>
 #include <sys/wait.h>
@@ -9,7 +9,7 @@
 #include <cstdio>
 #include <memory>
 
-#include "core/src/file_system.hpp"
+#include "core/file_system.hpp"
 
 namespace baton::launch {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "launch/src/submit/scheduler.hpp"
-#include "launch/src/terminal.hpp"
+#include "core/terminal.hpp"
+#include "submit/scheduler.hpp"
 
 namespace baton::launch {
 namespace {
@@ -45,7 +45,8 @@ ScriptParts grid_engine_parts(const Request& request) {
   lines.insert(lines.end(), {"-o " + request.log("$JOB_ID", "$TASK_ID"), "-j y", "-cwd", "-notify",
                              "-r y", "-S /bin/bash", "-V"});
   if (request.nodes > 1 && request.parallel_environment.empty()) {
-    say(Style::warning,
+    detail::say(
+        detail::Style::warning,
         "Grid Engine cannot be asked for a number of nodes: the parallel environment \"mpi\" "
         "decides. --parallel-environment names another.");
   }

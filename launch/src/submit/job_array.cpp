@@ -1,4 +1,4 @@
-#include "launch/src/submit/job_array.hpp"
+#include "submit/job_array.hpp"
 
 #include <baton/error.hpp>
 
@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "core/src/text.hpp"
+#include "core/text.hpp"
 
 namespace baton::launch {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "launch/src/submit/scheduler.hpp"
+#include "submit/scheduler.hpp"
 
 namespace baton::launch {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "launch/src/submit/scheduler.hpp"
+#include "submit/scheduler.hpp"
 
 namespace baton::launch {
 namespace {

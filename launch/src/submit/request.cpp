@@ -1,4 +1,4 @@
-#include "launch/src/submit/request.hpp"
+#include "submit/request.hpp"
 
 #include <baton/error.hpp>
 
@@ -6,9 +6,9 @@
 
 #include <algorithm>
 
-#include "core/src/quantities.hpp"
-#include "core/src/shell.hpp"
-#include "core/src/text.hpp"
+#include "core/quantities.hpp"
+#include "core/shell.hpp"
+#include "core/text.hpp"
 
 namespace baton::launch {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "launch/src/submit/job_array.hpp"
-#include "launch/src/submit/options.hpp"
+#include "submit/job_array.hpp"
+#include "submit/options.hpp"
 
 namespace baton::launch {
 

@@ -1,11 +1,11 @@
-#include "launch/src/submit/scheduler.hpp"
+#include "submit/scheduler.hpp"
 
 #include <baton/error.hpp>
 
 #include <fmt/core.h>
 
-#include "core/src/text.hpp"
-#include "launch/src/program_path.hpp"
+#include "core/text.hpp"
+#include "program_path.hpp"
 
 namespace baton::launch {
 namespace {

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "launch/src/submit/request.hpp"
+#include "submit/request.hpp"
 
 namespace baton::launch {
 

@@ -1,15 +1,15 @@
-#include "launch/src/submit/script.hpp"
+#include "submit/script.hpp"
 
 #include <fmt/core.h>
 
-#include "core/src/shell.hpp"
+#include "core/shell.hpp"
 
 namespace baton::launch {
 namespace {
 
 constexpr const char* kFunctions = R"sh(
 trap '' USR1 USR2 # Until there is a run to pass them on to.
-say() { echo "baton: $1" >&2; }
+detail::say() { echo "baton: $1" >&2; }
 leave() { say "$2"; exit "$1"; }
 )sh";
 

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "launch/src/run/options.hpp"
-#include "launch/src/submit/request.hpp"
-#include "launch/src/submit/scheduler.hpp"
+#include "run/options.hpp"
+#include "submit/request.hpp"
+#include "submit/scheduler.hpp"
 
 namespace baton::launch {
 

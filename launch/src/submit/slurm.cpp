@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "launch/src/submit/scheduler.hpp"
+#include "submit/scheduler.hpp"
 
 namespace baton::launch {
 namespace {

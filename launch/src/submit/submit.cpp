@@ -1,4 +1,4 @@
-#include "launch/src/submit/submit.hpp"
+#include "submit/submit.hpp"
 
 #include <baton/error.hpp>
 
@@ -11,14 +11,14 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "coordinator/src/settings/keys.hpp"
-#include "core/src/file_system.hpp"
-#include "core/src/text.hpp"
-#include "launch/src/program_path.hpp"
-#include "launch/src/run/rank_environment.hpp"
-#include "launch/src/submit/client.hpp"
-#include "launch/src/submit/script.hpp"
-#include "launch/src/terminal.hpp"
+#include "coordinator/settings/keys.hpp"
+#include "core/file_system.hpp"
+#include "core/terminal.hpp"
+#include "core/text.hpp"
+#include "program_path.hpp"
+#include "run/rank_environment.hpp"
+#include "submit/client.hpp"
+#include "submit/script.hpp"
 
 namespace baton::launch {
 namespace {
@@ -69,19 +69,20 @@ void queue(const Scheduler& scheduler, const Request& request, const std::string
 
   // Sites add remarks of their own, which are passed on.
   std::string id;
-  for (const std::string& line : answer.errors) say(Style::warning, line);
+  for (const std::string& line : answer.errors) detail::say(detail::Style::warning, line);
   for (const std::string& line : answer.output) {
     const std::string_view found = scheduler.job_id(line);
     if (found.empty()) {
-      say(Style::plain, line);
+      detail::say(detail::Style::plain, line);
     } else {
       id = found;
     }
   }
   if (id.empty()) throw Error(fmt::format("{} gave no job id. See if the job is queued.", client));
   print(id + "\n");
-  say(Style::good, fmt::format("submitted job {}. Its log will be {}", id,
-                               request.log(std::string{leading_digits(id)}, "INDEX")));
+  detail::say(detail::Style::good,
+              fmt::format("submitted job {}. Its log will be {}", id,
+                          request.log(std::string{leading_digits(id)}, "INDEX")));
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "launch/src/submit/options.hpp"
+#include "submit/options.hpp"
 
 namespace baton::launch {
 

@@ -1,4 +1,4 @@
-#include "session/src/channel/call.hpp"
+#include "session/channel/call.hpp"
 
 #include <baton/error.hpp>
 
@@ -7,7 +7,7 @@
 
 #include <array>
 
-#include "core/src/element.hpp"
+#include "core/element.hpp"
 
 namespace baton::detail {
 

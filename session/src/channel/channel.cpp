@@ -1,4 +1,4 @@
-#include "session/src/channel/channel.hpp"
+#include "session/channel/channel.hpp"
 
 #include <fmt/core.h>
 
@@ -6,9 +6,9 @@
 #include <ranges>
 #include <utility>
 
-#include "session/src/channel/links.hpp"
-#include "session/src/channel/messages.hpp"
-#include "session/src/channel/process_exit.hpp"
+#include "channel/links.hpp"
+#include "session/channel/messages.hpp"
+#include "session/channel/process_exit.hpp"
 
 namespace baton::detail {
 
@@ -39,7 +39,7 @@ Channel::Channel(const Timeouts& timeouts)
       links_(std::make_unique<Links>(*transport_, watchdog_, roster_)) {
   watchdog_.enter(Watchdog::Phase::baton);
   set_current_place(place_);
-  set_pulse(links_.get());
+  set_heartbeat(links_.get());
   set_timeouts(timeouts);
   roster_ = ask(*this, {Call::Kind::start}, Member::self(transport_->node_leader()), Roster::of);
   watchdog_.set_roster(roster_);
@@ -55,7 +55,7 @@ Channel::Channel(const Timeouts& timeouts)
 
 Channel::~Channel() {
   set_early_exit_handler({});
-  set_pulse(nullptr);
+  set_heartbeat(nullptr);
   set_current_place({});
 }
 
@@ -64,36 +64,36 @@ void Channel::set_timeouts(const Timeouts& timeouts) {
   links_->set_hang_timeout(timeouts.hang);
 }
 
-Flags Channel::meet(const Call& call, Cargo& cargo, Flags flags) {
-  if (standing_) standing_->raise();
+Flags Channel::meet(const Call& call, Message& message, Flags flags) {
+  if (pending_ending_) pending_ending_->raise();
   links_->begin(call.kind, std::nullopt);
-  return hold_meeting(call, cargo, flags, std::nullopt);
+  return hold_meeting(call, message, flags, std::nullopt);
 }
 
 Flags Channel::meet(const Call& call) {
-  Cargo nothing;
+  Message nothing;
   return meet(call, nothing);
 }
 
-void Channel::fail(const Ending& ending, bool at_hand) {
-  if (!standing_) {
+void Channel::fail(const Ending& ending, bool peers_in_collective) {
+  if (!pending_ending_) {
     watchdog_.enter(Watchdog::Phase::baton);
-    links_->begin(at_hand ? Call::Kind::start : Call::Kind::returned,
-                  at_hand ? std::nullopt : std::optional{ending});
-    Cargo nothing;
+    links_->begin(peers_in_collective ? Call::Kind::start : Call::Kind::returned,
+                  peers_in_collective ? std::nullopt : std::optional{ending});
+    Message nothing;
     hold_meeting({}, nothing, 0, Trouble{ending});
   }
-  standing_.value_or(ending).raise();
+  pending_ending_.value_or(ending).raise();
 }
 
 void Channel::end(const Ending& ending) {
-  standing_ = ending;
+  pending_ending_ = ending;
   ending.raise();
 }
 
 std::optional<Ending> Channel::reopen() {
   watchdog_.enter(Watchdog::Phase::baton);
-  return std::exchange(standing_, std::nullopt);
+  return std::exchange(pending_ending_, std::nullopt);
 }
 
 void Channel::run_blocking(const std::function<void(Transport&)>& calls) {
@@ -102,7 +102,8 @@ void Channel::run_blocking(const std::function<void(Transport&)>& calls) {
   watchdog_.enter(Watchdog::Phase::baton);
 }
 
-Flags Channel::gather_children(const Call& call, Cargo& cargo, std::optional<Trouble>& trouble) {
+Flags Channel::gather_children(const Call& call, Message& message,
+                               std::optional<Trouble>& trouble) {
   Flags flags = 0;
   for (const int child : links_->tree().children) {
     Header header;
@@ -121,7 +122,7 @@ Flags Channel::gather_children(const Call& call, Cargo& cargo, std::optional<Tro
                  true};
     } else {
       try {
-        cargo.absorb(body, child);
+        message.absorb(body, child);
       } catch (...) {
         trouble = {ending_for_current_exception()};
       }
@@ -130,20 +131,20 @@ Flags Channel::gather_children(const Call& call, Cargo& cargo, std::optional<Tro
   return flags;
 }
 
-Flags Channel::hold_meeting(const Call& call, Cargo& cargo, Flags flags,
+Flags Channel::hold_meeting(const Call& call, Message& message, Flags flags,
                             std::optional<Trouble> trouble) {
   const Tree& tree = links_->tree();
   watchdog_.set_call(call.kind);
-  flags |= gather_children(call, cargo, trouble);
+  flags |= gather_children(call, message, trouble);
   if (hooks_.own_flags) flags |= hooks_.own_flags();
 
   try {
     if (!trouble && is_root()) {
-      cargo.conclude(flags);
+      message.conclude(flags);
       if (hooks_.decide) flags |= hooks_.decide(flags);
-      if (!tree.children.empty()) cargo.write_down(links_->draft());
+      if (!tree.children.empty()) message.write_down(links_->draft());
     } else if (!trouble) {
-      cargo.write_up(links_->draft());
+      message.write_up(links_->draft());
     }
   } catch (...) {
     trouble = {ending_for_current_exception()};
@@ -168,7 +169,7 @@ Flags Channel::hold_meeting(const Call& call, Cargo& cargo, Flags flags,
     if (is_root() && hooks_.announce) hooks_.announce(ending);
     end(ending);
   }
-  if (!is_root()) cargo.read_down(verdict);
+  if (!is_root()) message.read_down(verdict);
   last_flags_ = header.flags;
   return last_flags_;
 }

@@ -1,4 +1,4 @@
-#include "session/src/channel/links.hpp"
+#include "channel/links.hpp"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,7 @@
 #include <thread>
 #include <utility>
 
-#include "core/src/files.hpp"
+#include "core/files.hpp"
 
 namespace baton::detail {
 namespace {

@@ -6,11 +6,11 @@
 #include <string>
 #include <string_view>
 
-#include "core/src/patience.hpp"
-#include "session/src/channel/call.hpp"
-#include "session/src/channel/transport.hpp"
-#include "session/src/channel/tree.hpp"
-#include "session/src/channel/watchdog.hpp"
+#include "channel/transport.hpp"
+#include "channel/tree.hpp"
+#include "core/heartbeat.hpp"
+#include "session/channel/call.hpp"
+#include "session/channel/watchdog.hpp"
 
 namespace baton::detail {
 
@@ -26,7 +26,7 @@ struct alignas(16) Header {
 /// Messages between neighbours in the tree, with no wait that can last for ever. A rank that waits,
 /// for a neighbour or for its disk, keeps telling its neighbours that it is alive. So only the rank
 /// that has really gone silent is ever blamed, however far away it is.
-class Links final : public Pulse {
+class Links final : public Heartbeat {
  public:
   static constexpr int kMessageTag = 0;
   static constexpr int kBodyTag = 1;

@@ -1,4 +1,4 @@
-#include "session/src/channel/process_exit.hpp"
+#include "session/channel/process_exit.hpp"
 
 #include <baton/error.hpp>
 
@@ -11,7 +11,7 @@
 #include <thread>
 #include <utility>
 
-#include "session/src/signals.hpp"
+#include "session/signals.hpp"
 
 namespace baton::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "session/src/channel/roster.hpp"
+#include "session/channel/roster.hpp"
 
 #include <fmt/core.h>
 #include <sched.h>
@@ -10,7 +10,7 @@
 #include <set>
 #include <sstream>
 
-#include "core/src/process.hpp"
+#include "core/process.hpp"
 
 namespace baton::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "session/src/channel/transport.hpp"
+#include "channel/transport.hpp"
 
 #include <baton/error.hpp>
 
@@ -8,9 +8,9 @@
 #include <functional>
 #include <numeric>
 
-#include "core/src/element.hpp"
-#include "core/src/process.hpp"
-#include "session/src/channel/process_exit.hpp"
+#include "core/element.hpp"
+#include "core/process.hpp"
+#include "session/channel/process_exit.hpp"
 
 namespace baton::detail {
 namespace {

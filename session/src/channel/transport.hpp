@@ -8,8 +8,8 @@
 #include <span>
 #include <vector>
 
-#include "core/src/file_system.hpp"
-#include "core/src/place.hpp"
+#include "core/file_system.hpp"
+#include "core/place.hpp"
 
 namespace baton::detail {
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/src/place.hpp"
+#include "core/place.hpp"
 
 namespace baton::detail {
 

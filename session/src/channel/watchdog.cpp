@@ -1,4 +1,4 @@
-#include "session/src/channel/watchdog.hpp"
+#include "session/channel/watchdog.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -10,10 +10,10 @@
 #include <thread>
 #include <utility>
 
-#include "core/src/log.hpp"
-#include "core/src/place.hpp"
-#include "core/src/process.hpp"
-#include "session/src/signals.hpp"
+#include "core/log.hpp"
+#include "core/place.hpp"
+#include "core/process.hpp"
+#include "session/signals.hpp"
 
 namespace baton::detail {
 namespace {
@@ -57,7 +57,7 @@ void Watchdog::set_recorder(Recorder recorder) {
 
 void Watchdog::expect_unwinding(const Ending& ending) {
   const std::scoped_lock lock{mutex_};
-  standing_ = ending;
+  pending_ending_ = ending;
   enter(Phase::unwinding);
 }
 
@@ -121,10 +121,10 @@ std::optional<Ending> Watchdog::diagnose() const {
                               idle_.count(), when())};
   }
   if (phase() == Phase::unwinding) {
-    const bool is_stop = standing_.kind == Ending::Kind::stopped;
+    const bool is_stop = pending_ending_.kind == Ending::Kind::stopped;
     if (idle_ < (is_stop ? timeouts_.stop + kStopGrace : kFailureGrace)) return std::nullopt;
-    return Ending{standing_.kind, fmt::format("{} did not leave train after the run had {}", self,
-                                              is_stop ? "stopped" : "failed")};
+    return Ending{pending_ending_.kind, fmt::format("{} did not leave train after the run had {}",
+                                                    self, is_stop ? "stopped" : "failed")};
   }
   if (phase() != Phase::program) return std::nullopt;
 

@@ -1,4 +1,4 @@
-#include "session/src/save/directory.hpp"
+#include "save/directory.hpp"
 
 #include <fmt/core.h>
 
@@ -6,13 +6,13 @@
 #include <map>
 #include <ranges>
 
-#include "checkpoint/src/store.hpp"
-#include "checkpoint/src/stored_checkpoint.hpp"
-#include "core/src/files.hpp"
-#include "core/src/text.hpp"
-#include "session/src/channel/messages.hpp"
-#include "session/src/save/relay.hpp"
-#include "session/src/save/wire.hpp"
+#include "checkpoint/storage/store.hpp"
+#include "checkpoint/storage/stored_checkpoint.hpp"
+#include "core/files.hpp"
+#include "core/text.hpp"
+#include "save/relay.hpp"
+#include "session/channel/messages.hpp"
+#include "session/save/wire.hpp"
 
 namespace baton::detail {
 namespace {
@@ -127,13 +127,13 @@ class Merge {
         ask(channel_, kSaveCall, items_, [this](const auto& all) { return make_folders(all); });
     const auto remote = ranks_where(channel_, kSaveCall, !run_.sees_storage && !items_.empty());
     for (const bool supplies : {true, false}) {
-      if (run_.sees_storage) attempt([&] { run_patiently([&] { place_directly(supplies); }); });
+      if (run_.sees_storage) attempt([&] { with_heartbeat([&] { place_directly(supplies); }); });
       for (const int rank : remote) attempt([&] { place_by_relay(rank, supplies); });
       if (std::string failure = ask(channel_, kSaveCall, failure_, first_text); !failure.empty()) {
         return failure;
       }
     }
-    run_patiently([this] { remove_sources(); });
+    with_heartbeat([this] { remove_sources(); });
     return {};
   }
 
@@ -159,7 +159,7 @@ class Merge {
       ++rank;
     }
     attempt([&] {
-      run_patiently([&] {
+      with_heartbeat([&] {
         file_system().make_directory(target_.parent_path());
         file_system().make_directory(target_);
         for (const auto& [name, folder] : is_folder) {
@@ -250,7 +250,7 @@ class Merge {
 std::string move_directories(Channel& channel, const RunContext& run, const Path& staging,
                              const std::optional<Checkpoint>& own) {
   std::vector<Item> items;
-  if (own) run_patiently([&] { items = list_source(*own, run.trial_dir); });
+  if (own) with_heartbeat([&] { items = list_source(*own, run.trial_dir); });
   return Merge{channel, run, staging / kFilesFolder, own ? own->path() : Path{}, std::move(items)}
       .run();
 }

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "session/src/channel/channel.hpp"
-#include "session/src/run_context.hpp"
+#include "session/channel/channel.hpp"
+#include "session/run_context.hpp"
 
 namespace baton::detail {
 

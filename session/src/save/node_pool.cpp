@@ -1,12 +1,12 @@
-#include "session/src/save/node_pool.hpp"
+#include "session/save/node_pool.hpp"
 
 #include <algorithm>
 #include <utility>
 
-#include "core/src/files.hpp"
-#include "core/src/log.hpp"
-#include "session/src/channel/messages.hpp"
-#include "session/src/save/wire.hpp"
+#include "core/files.hpp"
+#include "core/log.hpp"
+#include "session/channel/messages.hpp"
+#include "session/save/wire.hpp"
 
 namespace baton::detail {
 

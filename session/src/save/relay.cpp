@@ -1,12 +1,12 @@
-#include "session/src/save/relay.hpp"
+#include "save/relay.hpp"
 
 #include <algorithm>
 #include <exception>
 
-#include "checkpoint/src/body_writer.hpp"
-#include "core/src/files.hpp"
-#include "session/src/channel/links.hpp"
-#include "session/src/channel/messages.hpp"
+#include "channel/links.hpp"
+#include "checkpoint/format/body_writer.hpp"
+#include "core/files.hpp"
+#include "session/channel/messages.hpp"
 
 namespace baton::detail {
 namespace {
@@ -111,7 +111,7 @@ void relay(Channel& channel, const Call& call, int from, const std::vector<int>&
   for (Step step = route.pass({}); step.kind != Step::Kind::done; step = route.pass({})) {
     if (!receives || failure) continue;
     try {
-      run_patiently([&] { carry_out(step, route.buffer(), file, receive); });
+      with_heartbeat([&] { carry_out(step, route.buffer(), file, receive); });
     } catch (const Error&) {
       failure = std::current_exception();
     }
@@ -122,13 +122,13 @@ void relay(Channel& channel, const Call& call, int from, const std::vector<int>&
 void send_copy(const Path& source, File& copy, bool sync) {
   std::unique_ptr<File> file;
   std::int64_t size = 0;
-  run_patiently([&] {
+  with_heartbeat([&] {
     file = file_system().open(source, OpenMode::read);
     size = file->size();
   });
   for (std::int64_t offset = 0; offset < size; offset += kWindowSize) {
     std::string piece;
-    run_patiently([&] { piece = read_text(*file, offset, std::min(kWindowSize, size - offset)); });
+    with_heartbeat([&] { piece = read_text(*file, offset, std::min(kWindowSize, size - offset)); });
     write_at(copy, offset, bytes_of(piece));
   }
   if (sync) copy.sync();

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "core/src/file_system.hpp"
-#include "session/src/channel/channel.hpp"
+#include "core/file_system.hpp"
+#include "session/channel/channel.hpp"
 
 namespace baton::detail {
 

@@ -1,4 +1,4 @@
-#include "session/src/save/saver.hpp"
+#include "session/save/saver.hpp"
 
 #include <fmt/core.h>
 
@@ -6,13 +6,13 @@
 #include <iterator>
 #include <utility>
 
-#include "checkpoint/src/declarations.hpp"
-#include "checkpoint/src/staging.hpp"
-#include "core/src/files.hpp"
-#include "session/src/channel/messages.hpp"
-#include "session/src/save/directory.hpp"
-#include "session/src/save/relay.hpp"
-#include "session/src/save/wire.hpp"
+#include "checkpoint/state/declarations.hpp"
+#include "checkpoint/storage/staging.hpp"
+#include "core/files.hpp"
+#include "save/directory.hpp"
+#include "save/relay.hpp"
+#include "session/channel/messages.hpp"
+#include "session/save/wire.hpp"
 
 namespace baton::detail {
 
@@ -160,7 +160,7 @@ void Saver::refuse_other_state(const State& state, int rank) {
 std::string Saver::relay_rank_files(const std::vector<int>& ranks) {
   const auto send = [this](const CreateFile& create) {
     const auto file = create(rank_file_.name);
-    run_excused([this] { rank_file_writer_.prepare(rank_file_); });
+    without_heartbeat([this] { rank_file_writer_.prepare(rank_file_); });
     rank_file_writer_.write(*file, rank_file_);
     file->sync();
     file->close();
@@ -185,7 +185,7 @@ void Saver::launch(std::string failure) {
   holds_only_copy_ = state_file_.summary.has_files && failure.empty();
   const bool writes = channel_.is_root() || !rank_file_.payloads.empty();
   if (writes && !hdf5_is_thread_safe()) {
-    run_excused([this] {
+    without_heartbeat([this] {
       if (!rank_file_.payloads.empty()) rank_file_writer_.prepare(rank_file_);
       if (channel_.is_root()) state_file_writer_.prepare(state_file_);
     });
@@ -230,7 +230,7 @@ void Saver::write(const std::string& failure) {
 
 std::string Saver::await_own_part() {
   try {
-    if (own_part_.valid()) get_patiently(std::move(own_part_));
+    if (own_part_.valid()) wait_with_heartbeat(std::move(own_part_));
     return {};
   } catch (const std::exception& error) {
     failed_here_ = false;
@@ -252,7 +252,7 @@ void Saver::settle(Call::Kind call) {
     const std::string at_root = await_own_part();
     failure = at_root.empty() ? "" : first_text({failure, at_root});
     if (failure.empty()) return failure;
-    get_patiently(writer_.submit([&] {
+    wait_with_heartbeat(writer_.submit([&] {
       if (holds_only_copy_) failure += rescue_files(staging_, run_.trial_dir);
       controller_->discard_failed_save();
     }));
@@ -263,7 +263,7 @@ void Saver::settle(Call::Kind call) {
 }
 
 void Saver::drain() {
-  get_patiently(writer_.submit([] {}));
+  wait_with_heartbeat(writer_.submit([] {}));
 }
 
 }  // namespace baton::detail

@@ -1,7 +1,7 @@
 #include <chrono>
 #include <limits>
 
-#include "tests/support/mpi.hpp"
+#include "support/mpi.hpp"
 
 namespace baton::testing {
 namespace {

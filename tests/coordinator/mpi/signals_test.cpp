@@ -4,7 +4,7 @@
 #include <csignal>
 #include <thread>
 
-#include "tests/support/mpi.hpp"
+#include "support/mpi.hpp"
 
 namespace baton::testing {
 namespace {

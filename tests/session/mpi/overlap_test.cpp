@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "tests/support/mpi.hpp"
+#include "support/mpi.hpp"
 
 namespace baton::testing {
 namespace {

@@ -5,7 +5,7 @@
 #include <random>
 #include <vector>
 
-#include "tests/support/mpi.hpp"
+#include "support/mpi.hpp"
 
 namespace baton::testing {
 namespace {

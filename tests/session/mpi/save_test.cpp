@@ -7,8 +7,8 @@
 #include <numeric>
 #include <random>
 
-#include "tests/support/forwarding_file_system.hpp"
-#include "tests/support/mpi.hpp"
+#include "support/forwarding_file_system.hpp"
+#include "support/mpi.hpp"
 
 namespace baton::testing {
 namespace {

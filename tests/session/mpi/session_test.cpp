@@ -10,7 +10,7 @@
 #include <numeric>
 #include <thread>
 
-#include "tests/support/mpi.hpp"
+#include "support/mpi.hpp"
 
 namespace baton::testing {
 namespace {

@@ -1,5 +1,5 @@
-#include "coordinator/src/trial/journal_reader.hpp"
-#include "tests/worker/toy.hpp"
+#include "trial/journal_reader.hpp"
+#include "worker/toy.hpp"
 
 namespace baton::testing::toy {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "tests/worker/toy.hpp"
+#include "worker/toy.hpp"
 
 namespace baton::testing::toy {
 namespace {

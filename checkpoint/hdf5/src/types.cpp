@@ -1,0 +1,62 @@
+#include "hdf5/types.hpp"
+
+#include <array>
+#include <bit>
+
+namespace baton::detail {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "checkpoints are little-endian");
+
+constexpr std::string_view kAction = "make a type";
+
+Hdf5Handle narrow_float(std::size_t exponent_bits) {
+  const std::size_t mantissa_bits = 15 - exponent_bits;
+  Hdf5Handle type{H5Tcopy(H5T_IEEE_F32LE), kAction};
+  checked(H5Tset_fields(type, 15, mantissa_bits, exponent_bits, 0, mantissa_bits), kAction);
+  checked(H5Tset_size(type, 2), kAction);
+  checked(H5Tset_ebias(type, (std::size_t{1} << (exponent_bits - 1)) - 1), kAction);
+  return type;
+}
+
+Hdf5Handle boolean() {
+  Hdf5Handle type{H5Tenum_create(H5T_NATIVE_INT8), kAction};
+  constexpr std::int8_t kFalse = 0;
+  constexpr std::int8_t kTrue = 1;
+  checked(H5Tenum_insert(type, "FALSE", &kFalse), kAction);
+  checked(H5Tenum_insert(type, "TRUE", &kTrue), kAction);
+  return type;
+}
+
+}  // namespace
+
+Hdf5Handle hdf5_type(ElementType type) {
+  switch (type) {
+    case ElementType::float16:
+      return narrow_float(5);
+    case ElementType::bfloat16:
+      return narrow_float(8);
+    case ElementType::boolean:
+      return boolean();
+    case ElementType::float32:
+      return {H5Tcopy(H5T_IEEE_F32LE), kAction};
+    case ElementType::float64:
+      return {H5Tcopy(H5T_IEEE_F64LE), kAction};
+    case ElementType::long_double:
+      return {H5Tcopy(H5T_NATIVE_LDOUBLE), kAction};
+    default:
+      const std::array integers{H5T_STD_I8LE, H5T_STD_I16LE, H5T_STD_I32LE, H5T_STD_I64LE,
+                                H5T_STD_U8LE, H5T_STD_U16LE, H5T_STD_U32LE, H5T_STD_U64LE};
+      return {H5Tcopy(integers.at(static_cast<std::size_t>(type))), kAction};
+  }
+}
+
+Hdf5Handle hdf5_string_type(std::int64_t size) {
+  Hdf5Handle type{H5Tcopy(H5T_C_S1), kAction};
+  checked(H5Tset_size(type, static_cast<std::size_t>(size)), kAction);
+  checked(H5Tset_strpad(type, H5T_STR_NULLPAD), kAction);
+  checked(H5Tset_cset(type, H5T_CSET_UTF8), kAction);
+  return type;
+}
+
+}  // namespace baton::detail

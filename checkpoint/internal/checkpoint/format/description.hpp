@@ -1,0 +1,109 @@
+#pragma once
+
+// What a checkpoint says about itself, in the head of its state.h5. docs/format.md has the layout.
+
+#include <baton/error.hpp>
+#include <baton/metrics.hpp>
+#include <baton/state.hpp>
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/element.hpp"
+#include "core/file_system.hpp"
+
+namespace baton::detail {
+
+inline constexpr int kCheckpointVersion = 1;
+inline constexpr std::string_view kStateFile = "state.h5";
+inline constexpr std::string_view kFilesFolder = "files";
+/// Each block of this many bytes has a checksum, so a rank verifies only what it reads.
+inline constexpr std::int64_t kBlockSize = std::int64_t{1} << 20;
+
+/// A file of a checkpoint is missing or is not what was written.
+class Damage : public Refusal {
+ public:
+  Damage(const Path& file, std::string_view problem);
+};
+
+/// "rank-00003", which names a rank's file and its per-rank datasets.
+std::string rank_label(int rank);
+std::string rank_file_name(int rank);
+
+/// What the run needs from a checkpoint, apart from the program's state.
+struct Summary {
+  std::int64_t iteration = 0;
+  int world_size = 1;
+  int attempt = 0;
+  std::string trial_id{};
+  bool has_files = false;
+  Metrics metrics{};
+  Metrics params{};
+  std::map<std::string, Metrics> positions{};  ///< By dataset name.
+  bool is_export = false;  ///< Only the model was copied, so no run can go on from it.
+};
+
+/// Consecutive elements of one entry, stored in one place.
+struct Piece {
+  std::string name{};
+  Sharing sharing{};
+  ElementType type{};
+  std::string variant{};
+  Dimensions shape{};  ///< Of the whole entry. Empty for a scalar and for text.
+  int rank = 0;        ///< Who supplied it.
+  std::int64_t first = 0;
+  std::int64_t count = 0;
+  std::int64_t file = 0;    ///< Into Index::files.
+  std::int64_t offset = 0;  ///< From the start of that file's body.
+
+  [[nodiscard]] std::int64_t bytes() const { return count * size_of(type); }
+  bool operator==(const Piece&) const = default;
+};
+
+/// The order of an index: by name, then by rank for per-rank entries, then by position.
+bool comes_before(const Piece& a, const Piece& b);
+
+/// A file is a head, which only Baton's own files have, and a body.
+struct FileRecord {
+  std::string name{};  ///< From the checkpoint's folder.
+  std::int64_t head_size = 0;
+  std::uint64_t head_checksum = 0;
+  std::int64_t body_size = 0;
+  std::vector<std::uint64_t> blocks{};
+};
+
+inline std::int64_t blocks_in(std::int64_t size) { return (size + kBlockSize - 1) / kBlockSize; }
+
+struct Index {
+  std::vector<Piece> pieces{};
+  std::vector<FileRecord> files{};     ///< The first is the file that holds this index.
+  std::vector<std::string> folders{};  ///< Parents first.
+};
+
+/// The head for a file, padded to a size that HDF5 allows for a user block. That size does not
+/// depend on the checksums in `index`.
+std::string encode_head(const Summary& summary, const Index& index);
+
+/// The verified head of a file. The index is parsed only when asked for, since it can be long.
+class Head {
+ public:
+  /// Throws Damage, Refusal for a newer format, or IoError if the file is there but unreadable.
+  explicit Head(Path file);
+
+  [[nodiscard]] Summary summary() const;
+  [[nodiscard]] Index index() const;
+  /// Enough to name the files and folders, without parsing the pieces.
+  [[nodiscard]] Index index_of_files() const;
+
+ private:
+  [[nodiscard]] std::string_view summary_text() const;
+  [[nodiscard]] std::string_view index_text() const;
+
+  Path file_;
+  std::string text_;
+};
+
+}  // namespace baton::detail

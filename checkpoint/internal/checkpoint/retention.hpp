@@ -1,0 +1,53 @@
+#pragma once
+
+#include <baton/checkpoint_config.hpp>
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <set>
+#include <span>
+#include <vector>
+
+// What to keep. Everything here is pure: the same candidates give the same answer, in any order.
+namespace baton::detail {
+
+struct Candidate {
+  std::int64_t iteration = 0;
+  double score = 0;  ///< NaN if it has none.
+};
+
+using Iterations = std::set<std::int64_t>;
+using KeepRule = std::function<Iterations(std::span<const Candidate>)>;
+
+/// Iterations, best first. NaN ranks below every number, and a tie goes to the later.
+std::vector<std::int64_t> rank_candidates(std::span<const Candidate> candidates, Order order);
+
+KeepRule keep_best(std::int64_t count, Order order);
+KeepRule keep_latest(std::int64_t count);
+/// The last of each window of `length` iterations: 1 to N, N + 1 to 2N, and so on.
+KeepRule keep_archive(std::int64_t length);
+std::int64_t end_of_window(std::int64_t iteration, std::int64_t length);
+/// Those whose score is within `tolerance` of the best and beats every earlier one. The first is
+/// the earliest good checkpoint, and no other that exists can ever become it, as long as
+/// 0 <= `tolerance` < 1.
+KeepRule keep_earliest_good(double tolerance, Order order);
+
+/// Nothing unless the config has a tolerance and some candidate has a score.
+std::optional<std::int64_t> earliest_good(const CheckpointConfig& config,
+                                          std::span<const Candidate> candidates);
+
+inline constexpr std::int64_t kKeepAll = std::numeric_limits<std::int64_t>::max();
+/// How many of the best are kept: `keep`, or what stands in for it if it is unset.
+std::int64_t best_to_keep(const CheckpointConfig& config);
+
+/// More candidates never make a rule keep one that it did not keep among fewer.
+std::vector<KeepRule> keep_rules(const CheckpointConfig& config);
+/// All but the archive: those by which a later checkpoint can displace one of any age.
+std::vector<KeepRule> contested_rules(const CheckpointConfig& config);
+
+/// What any of the rules keeps.
+Iterations kept_by(std::span<const KeepRule> rules, std::span<const Candidate> candidates);
+
+}  // namespace baton::detail

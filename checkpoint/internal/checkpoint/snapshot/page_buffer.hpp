@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "core/file_system.hpp"
+
+namespace baton::detail {
+
+inline std::int64_t round_up(std::int64_t value, std::int64_t unit) {
+  return (value + unit - 1) / unit * unit;
+}
+
+/// Page-aligned memory that is kept for reuse, since touching fresh pages costs several times more
+/// than the copy that fills them.
+class PageBuffer {
+ public:
+  PageBuffer() = default;
+  PageBuffer(const PageBuffer&) = delete;
+  PageBuffer& operator=(const PageBuffer&) = delete;
+  ~PageBuffer() { release(); }
+
+  /// Before any other call, makes it memory that a SharedBuffer can read, and that the kernel never
+  /// takes back. Returns its descriptor, or -1 if it stays private.
+  int share();
+
+  /// Where `part`, of what `take` last returned, starts in it.
+  [[nodiscard]] std::int64_t offset_of(ByteView part) const {
+    return part.data() - mapping_.data();
+  }
+
+  /// `size` bytes of unspecified contents, valid until the next call. Throws Error if there is not
+  /// enough memory.
+  std::span<std::byte> take(std::int64_t size);
+
+  /// Gets the pages of a little more of the first `size` bytes, and returns false if it has all.
+  /// Until they are written, the kernel may take them back if memory runs short. It spoils the
+  /// contents, and throws as `take` does.
+  bool warm(std::int64_t size);
+
+ private:
+  void release();
+
+  std::span<std::byte> mapping_;
+  std::int64_t warmed_ = 0;
+  int descriptor_ = -1;
+};
+
+/// Copies without reading the destination into the cache or pushing the program's data out of it.
+/// `to` must be 64-byte aligned.
+void copy_past_cache(ByteView from, std::byte* to);
+
+}  // namespace baton::detail

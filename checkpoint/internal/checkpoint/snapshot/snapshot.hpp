@@ -1,0 +1,50 @@
+#pragma once
+
+#include <baton/state.hpp>
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "checkpoint/format/state_file.hpp"
+#include "checkpoint/snapshot/page_buffer.hpp"
+#include "checkpoint/snapshot/pending_copy.hpp"
+#include "core/place.hpp"
+
+namespace baton::detail {
+
+/// One rank's copy of its share of a State, in memory that is reused from save to save.
+class Snapshot {
+ public:
+  /// Replaces the last copy, which nobody may still be writing. With `share_replicated`, ranks
+  /// split large replicated arrays among them; otherwise those are rank 0's. Throws Refusal if an
+  /// entry does not fit its declaration, and whatever the user's callbacks throw.
+  /// With `later`, large arrays are left to that, which must finish before the copy is used.
+  void take(const State& state, Place place, bool share_replicated, PendingCopy* later = nullptr);
+
+  /// A WarmUp's step, before the first `take`.
+  bool warm(const DeclaredBytes& bytes, Place place, bool share_replicated);
+
+  /// As PageBuffer's. All of `for_rank_file` lies in that buffer.
+  int share() { return buffer_.share(); }
+  [[nodiscard]] std::int64_t offset_of(ByteView part) const { return buffer_.offset_of(part); }
+
+  /// Goes into state.h5, through rank 0.
+  [[nodiscard]] const std::vector<Payload>& for_state_file() const { return for_state_file_; }
+  /// Goes into this rank's own file, which is not written if this is empty.
+  [[nodiscard]] const std::vector<Payload>& for_rank_file() const { return for_rank_file_; }
+
+ private:
+  PageBuffer buffer_;
+  std::deque<std::string> texts_;
+  std::vector<Payload> for_state_file_;
+  std::vector<Payload> for_rank_file_;
+};
+
+/// Adds an array of `size` bytes to those of a State.
+void declare_array(DeclaredBytes& bytes, Sharing sharing, bool is_in_place, std::int64_t size);
+
+/// Throws Refusal unless the slices of each sharded entry tile it.
+void check_slices(const FileContents& contents);
+
+}  // namespace baton::detail

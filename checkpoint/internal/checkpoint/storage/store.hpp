@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/file_system.hpp"
+
+namespace baton::detail {
+
+/// "checkpoint_000012".
+std::string checkpoint_name(std::int64_t iteration);
+/// Nothing unless `name` is just what `checkpoint_name` gives.
+std::optional<std::int64_t> iteration_named(std::string_view name);
+
+/// A trial's checkpoints/ folder. Every change to it is one atomic rename, so a folder with a
+/// checkpoint's name is always whole. Calls throw IoError on failure.
+class CheckpointStore {
+ public:
+  explicit CheckpointStore(const Path& trial_dir) : folder_(trial_dir / "checkpoints") {}
+
+  [[nodiscard]] const Path& folder() const { return folder_; }
+  /// By iteration.
+  [[nodiscard]] std::map<std::int64_t, Path> list() const;
+  [[nodiscard]] std::set<std::int64_t> iterations() const;
+  /// The names of those that were set aside as damaged.
+  [[nodiscard]] std::vector<std::string> list_damaged() const;
+
+  /// Where a checkpoint is written before it gets its name. Ranks that linger from an earlier
+  /// attempt cannot write into this one's.
+  [[nodiscard]] Path staging_path(std::int64_t iteration, int attempt) const;
+  /// Gives a synced folder its name, durably. After a failure it may have either name.
+  void publish(const Path& staging, std::int64_t iteration) const;
+
+  /// Deletes a checkpoint. Files in it that Baton did not write stay, in `leftover_<name>`.
+  void prune(const Path& checkpoint) const;
+  /// Renames it to `<label>_<name>`, durably, and returns that path.
+  [[nodiscard]] Path set_aside(const Path& checkpoint, std::string_view label) const;
+
+  /// Removes what unfinished saves and prunings have left. No save may be in flight.
+  void clear_leftovers() const;
+
+ private:
+  void finish_pruning(const Path& doomed) const;
+
+  Path folder_;
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <baton/checkpoint.hpp>
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "checkpoint/format/description.hpp"
+
+namespace baton::detail {
+
+/// A checkpoint's folder and what it says about itself. Thread-safe. It holds no file open.
+class StoredCheckpoint {
+ public:
+  /// Reads and verifies the description. Throws as Head does.
+  explicit StoredCheckpoint(Path folder);
+  /// From a summary that is already known, perhaps on a host that cannot see the folder.
+  StoredCheckpoint(Path folder, Summary summary);
+
+  [[nodiscard]] const Path& folder() const { return folder_; }
+  [[nodiscard]] const Summary& summary() const { return summary_; }
+  /// Read at the first call.
+  [[nodiscard]] const Index& index() const;
+  /// In the index's order. None if there is no such entry.
+  [[nodiscard]] std::span<const Piece> pieces_of(const std::string& name) const;
+
+  /// Checks every byte of every file, or the `share`th of `shares` even parts of them.
+  /// Throws Damage.
+  void verify(int share = 0, int shares = 1) const;
+
+  /// Whether all of it has been checked, so that a restore need not check before it reads.
+  [[nodiscard]] bool is_verified() const { return verified_; }
+  void mark_verified() const { verified_ = true; }
+
+ private:
+  void verify_blocks(std::int64_t share, std::int64_t shares) const;
+
+  Path folder_;
+  Summary summary_;
+  mutable std::mutex mutex_;
+  mutable std::optional<Index> index_;
+  mutable std::atomic<bool> verified_ = false;
+};
+
+struct CheckpointAccess {
+  static Checkpoint wrap(std::shared_ptr<const StoredCheckpoint> stored);
+  /// Null for a `from_directory` checkpoint.
+  static const StoredCheckpoint* stored(const Checkpoint& checkpoint) {
+    return checkpoint.stored_.get();
+  }
+};
+
+}  // namespace baton::detail

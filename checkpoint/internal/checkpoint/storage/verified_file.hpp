@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "checkpoint/format/description.hpp"
+#include "core/file_system.hpp"
+
+namespace baton::detail {
+
+// A file that is missing, short, or that the disk keeps failing to return is Damage. Other
+// failures, such as a denied permission, say nothing about the checkpoint and stay IoError.
+std::unique_ptr<File> open_stored_file(const Path& path);
+std::string read_stored_text(File& file, const Path& path, std::int64_t offset, std::int64_t size);
+
+/// Reads one file of a checkpoint, and checks every block that it touches. It never calls HDF5,
+/// which can crash or loop on a damaged file. Each call throws Damage.
+class VerifiedFile {
+ public:
+  /// Checks the file's size. `record` must outlive this.
+  VerifiedFile(const Path& folder, const FileRecord& record);
+
+  void verify_head();
+  /// Checks the blocks under a range of the body.
+  void verify(std::int64_t offset, std::int64_t size);
+  /// Reads a range of the body. After a failure `into` may hold anything.
+  void read(std::int64_t offset, std::span<std::byte> into);
+
+ private:
+  [[nodiscard]] std::int64_t size_of_block(std::int64_t block) const;
+  void read_block(std::int64_t block, std::span<std::byte> into);
+  /// The last one stays in memory, since small neighbouring entries share a block.
+  ByteView cached_block(std::int64_t block);
+
+  Path path_;
+  const FileRecord& record_;
+  std::unique_ptr<File> file_;
+  std::vector<std::byte> cache_;
+  std::int64_t cached_ = -1;
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,161 @@
+#include "checkpoint/format/model_export.hpp"
+
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <utility>
+
+#include "checkpoint/format/state_file.hpp"
+#include "checkpoint/storage/verified_file.hpp"
+#include "core/checksum.hpp"
+#include "core/files.hpp"
+#include "core/json.hpp"
+
+namespace baton::detail {
+namespace {
+
+bool is_of_model(const Piece& piece) {
+  return piece.name == "model" || piece.name.starts_with("model/");
+}
+
+/// What a reader with only h5py wants from the head, as JSON by the name of its dataset.
+std::map<std::string, std::string> export_notes(const Summary& summary) {
+  Json positions = Json::object();
+  for (const auto& [name, position] : summary.positions) {
+    positions[name] = metrics_to_json(position);
+  }
+  return {{"metrics", to_json_text(summary.metrics)},
+          {"params", to_json_text(summary.params)},
+          {"positions", dump_json(positions)}};
+}
+
+/// Lays out an export, and writes it one block at a time.
+class ExportWriter {
+ public:
+  explicit ExportWriter(const StoredCheckpoint& source)
+      : source_(source), summary_(source.summary()), notes_(export_notes(summary_)) {
+    summary_.is_export = true;
+    plan();
+  }
+
+  void write(File& file) {
+    const std::int64_t head_size = std::ssize(encode_head(summary_, index_));
+    set_user_block(layout_, head_size);
+    std::vector<std::byte> block;
+    for (std::int64_t begin = 0; std::uint64_t& sum : index_.files[0].blocks) {
+      block.assign(static_cast<std::size_t>(std::min(kBlockSize, layout_.size - begin)), {});
+      fill(begin, block);
+      sum = checksum(block);
+      write_at(file, head_size + begin, block);
+      begin += kBlockSize;
+    }
+    write_at(file, 0, bytes_of(encode_head(summary_, index_)));
+  }
+
+ private:
+  /// Bytes of the body, which come from a piece of the source or else from memory.
+  struct Segment {
+    std::int64_t begin = 0;
+    std::int64_t end = 0;
+    const Piece* piece = nullptr;
+    ByteView bytes{};
+  };
+
+  void plan() {
+    std::vector<DatasetSpec> datasets{{"iteration", ElementType::int64}};
+    std::vector<ByteView> in_memory{std::as_bytes(std::span{&summary_.iteration, 1})};
+    for (const auto& [name, text] : notes_) {
+      datasets.push_back({name, ElementType::string, {}, std::ssize(text)});
+      in_memory.push_back(bytes_of(text));
+    }
+    // The pieces of an array, which are neighbours in the index, share one dataset.
+    std::vector<std::pair<const Piece*, std::size_t>> placed;
+    for (const Piece& piece : source_.index().pieces) {
+      if (!is_of_model(piece)) continue;
+      DatasetSpec dataset = dataset_for(piece);
+      if (dataset.path != datasets.back().path) datasets.push_back(std::move(dataset));
+      placed.emplace_back(&piece, datasets.size() - 1);
+    }
+    layout_ = lay_out(datasets);
+
+    index_.files.push_back({.name = std::string{kStateFile}, .body_size = layout_.size});
+    index_.files[0].blocks.resize(static_cast<std::size_t>(blocks_in(layout_.size)));
+    for (std::size_t i = 0; i < in_memory.size(); ++i) {
+      const std::int64_t begin = layout_.offsets[i];
+      segments_.push_back({begin, begin + std::ssize(in_memory[i]), nullptr, in_memory[i]});
+    }
+    for (const auto& [piece, dataset] : placed) {
+      Piece& copy = index_.pieces.emplace_back(*piece);
+      copy.file = copy.offset = 0;
+      if (copy.count == 0) continue;
+      copy.offset = layout_.offsets[dataset] + (copy.first * size_of(copy.type));
+      segments_.push_back({copy.offset, copy.offset + copy.bytes(), piece});
+    }
+    std::ranges::sort(segments_, {}, &Segment::begin);
+  }
+
+  void fill(std::int64_t begin, std::span<std::byte> block) {
+    const std::int64_t end = begin + std::ssize(block);
+    for (auto page = layout_.metadata.lower_bound(begin / kPageSize);
+         page != layout_.metadata.end() && page->first * kPageSize < end; ++page) {
+      const std::int64_t at = page->first * kPageSize;
+      std::copy_n(page->second.begin(), std::min(kPageSize, end - at),
+                  block.begin() + (at - begin));
+    }
+    for (auto segment = std::ranges::upper_bound(segments_, begin, {}, &Segment::end);
+         segment != segments_.end() && segment->begin < end; ++segment) {
+      const std::int64_t first = std::max(begin, segment->begin);
+      read(*segment, first - segment->begin,
+           block.subspan(static_cast<std::size_t>(first - begin),
+                         static_cast<std::size_t>(std::min(end, segment->end) - first)));
+    }
+  }
+
+  void read(const Segment& segment, std::int64_t skipped, std::span<std::byte> into) {
+    if (segment.piece == nullptr) {
+      std::copy_n(segment.bytes.begin() + skipped, into.size(), into.begin());
+      return;
+    }
+    // One file is open at a time, however many ranks wrote.
+    if (!reader_ || reader_file_ != segment.piece->file) {
+      reader_file_ = segment.piece->file;
+      reader_.emplace(source_.folder(),
+                      source_.index().files[static_cast<std::size_t>(reader_file_)]);
+    }
+    reader_->read(segment.piece->offset + skipped, into);
+  }
+
+  const StoredCheckpoint& source_;
+  Summary summary_;
+  std::map<std::string, std::string> notes_;
+  Layout layout_;
+  Index index_;
+  std::vector<Segment> segments_;
+  std::optional<VerifiedFile> reader_;
+  std::int64_t reader_file_ = 0;
+};
+
+}  // namespace
+
+bool has_model(const StoredCheckpoint& checkpoint) {
+  return std::ranges::any_of(checkpoint.index().pieces, is_of_model);
+}
+
+void export_model(const StoredCheckpoint& source, const Path& folder) {
+  ExportWriter writer{source};
+  make_directories(folder);
+  try {
+    replace_file(folder / kStateFile, [&](File& file) { writer.write(file); });
+  } catch (const Error&) {
+    clear_unfinished_export(folder);  // The next checkpoint may need the room.
+    throw;
+  }
+}
+
+void clear_unfinished_export(const Path& folder) {
+  const Path temporary = folder / ("." + std::string{kStateFile} + ".new");
+  if (path_exists(temporary)) file_system().remove(temporary);
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,138 @@
+#include "checkpoint/storage/store.hpp"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <ranges>
+#include <set>
+
+#include "checkpoint/format/description.hpp"
+#include "core/files.hpp"
+#include "core/log.hpp"
+
+namespace baton::detail {
+namespace {
+
+constexpr std::string_view kPrefix = "checkpoint_";
+constexpr std::string_view kSaving = ".saving_";
+constexpr std::string_view kPruning = ".pruning_";
+
+/// Removes what the index lists, and state.h5 last, so that it can be taken up again after a crash.
+void remove_listed_files(const Path& checkpoint) {
+  Index index;
+  try {
+    index = Head{checkpoint / kStateFile}.index_of_files();
+  } catch (const Refusal&) {
+    return;  // Without an index nothing is known to be Baton's.
+  }
+  // What the user has put in the place of a file or a folder stays, and so does all behind a link.
+  std::set<Path> own_folders{Path{}};
+  const auto is_own = [&](const Path& inner, FileType type) {
+    if (!own_folders.contains(inner.parent_path())) return false;
+    const FileStatus status = file_system().status(checkpoint / inner);
+    return status.type == type && !status.is_symlink;
+  };
+  for (const std::string& inner : index.folders) {
+    if (is_own(inner, FileType::directory)) own_folders.insert(inner);
+  }
+  for (const FileRecord& file : index.files | std::views::drop(1)) {
+    if (is_own(file.name, FileType::regular)) file_system().remove(checkpoint / file.name);
+  }
+  for (const Path& inner : own_folders | std::views::reverse) {
+    if (inner.empty()) continue;
+    if (file_system().list(checkpoint / inner).empty()) {
+      file_system().remove(checkpoint / inner);
+    } else {
+      file_system().sync_directory(checkpoint / inner);
+    }
+  }
+  if (index.files.size() > 1 || !index.folders.empty()) file_system().sync_directory(checkpoint);
+  file_system().remove(checkpoint / kStateFile);
+}
+
+}  // namespace
+
+std::string checkpoint_name(std::int64_t iteration) {
+  return fmt::format("{}{:06}", kPrefix, iteration);
+}
+
+std::optional<std::int64_t> iteration_named(std::string_view name) {
+  if (!name.starts_with(kPrefix)) return std::nullopt;
+  std::int64_t iteration = -1;
+  std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), iteration);
+  if (iteration < 0 || name != checkpoint_name(iteration)) return std::nullopt;
+  return iteration;
+}
+
+std::set<std::int64_t> CheckpointStore::iterations() const {
+  std::set<std::int64_t> found;
+  for (const std::string& name : list_if_present(folder_)) {
+    if (const auto iteration = iteration_named(name)) found.insert(found.end(), *iteration);
+  }
+  return found;
+}
+
+std::map<std::int64_t, Path> CheckpointStore::list() const {
+  std::map<std::int64_t, Path> checkpoints;
+  for (const std::int64_t iteration : iterations()) {
+    checkpoints[iteration] = folder_ / checkpoint_name(iteration);
+  }
+  return checkpoints;
+}
+
+std::vector<std::string> CheckpointStore::list_damaged() const {
+  std::vector<std::string> names = list_if_present(folder_);
+  std::erase_if(names, [](const std::string& name) { return !name.starts_with("damaged_"); });
+  return names;
+}
+
+Path CheckpointStore::staging_path(std::int64_t iteration, int attempt) const {
+  return folder_ / fmt::format("{}{:06}_{}", kSaving, iteration, attempt);
+}
+
+void CheckpointStore::publish(const Path& staging, std::int64_t iteration) const {
+  file_system().rename(staging, folder_ / checkpoint_name(iteration));
+  file_system().sync_directory(folder_);
+}
+
+void CheckpointStore::prune(const Path& checkpoint) const {
+  if (file_system().status(checkpoint).is_symlink) {
+    file_system().remove(checkpoint);  // The user has moved it elsewhere, where it stays.
+    return;
+  }
+  // The name goes first, and durably: a crash must not leave it on a folder that is half gone.
+  finish_pruning(set_aside(checkpoint, kPruning.substr(0, kPruning.size() - 1)));
+}
+
+Path CheckpointStore::set_aside(const Path& checkpoint, std::string_view label) const {
+  Path aside = unused_name(folder_ / fmt::format("{}_{}", label, checkpoint.filename().string()));
+  file_system().rename(checkpoint, aside);
+  file_system().sync_directory(folder_);
+  return aside;
+}
+
+void CheckpointStore::finish_pruning(const Path& doomed) const {
+  remove_listed_files(doomed);
+  const std::vector<std::string> rest = list_if_present(doomed);
+  if (rest.empty()) {
+    file_system().remove(doomed);
+    return;
+  }
+  // NFS keeps a deleted file under such a name while a reader has it open.
+  if (std::ranges::all_of(rest, [](const auto& name) { return name.starts_with(".nfs"); })) return;
+
+  const std::string name = doomed.filename().string().substr(kPruning.size());
+  const Path kept = unused_name(folder_ / ("leftover_" + name));
+  file_system().rename(doomed, kept);
+  log(LogLevel::warning, "pruned {}, but files in it that Baton did not write stay in {}", name,
+      kept.string());
+}
+
+void CheckpointStore::clear_leftovers() const {
+  for (const std::string& name : list_if_present(folder_)) {
+    if (name.starts_with(kSaving)) remove_tree(folder_ / name);
+    if (name.starts_with(kPruning)) finish_pruning(folder_ / name);
+  }
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,79 @@
+#include "checkpoint/storage/stored_checkpoint.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "checkpoint/storage/verified_file.hpp"
+#include "storage/parallel_read.hpp"
+
+namespace baton::detail {
+
+StoredCheckpoint::StoredCheckpoint(Path folder)
+    : folder_(std::move(folder)), summary_(Head{folder_ / kStateFile}.summary()) {}
+
+StoredCheckpoint::StoredCheckpoint(Path folder, Summary summary)
+    : folder_(std::move(folder)), summary_(std::move(summary)) {}
+
+const Index& StoredCheckpoint::index() const {
+  const std::scoped_lock lock{mutex_};
+  if (!index_) {
+    const Head head{folder_ / kStateFile};
+    const Summary now = head.summary();
+    if (now.iteration != summary_.iteration || now.attempt != summary_.attempt ||
+        now.trial_id != summary_.trial_id) {
+      throw Damage(folder_, "has been replaced by another checkpoint since it was opened");
+    }
+    index_ = head.index();
+  }
+  return *index_;
+}
+
+std::span<const Piece> StoredCheckpoint::pieces_of(const std::string& name) const {
+  const auto found = std::ranges::equal_range(index().pieces, name, {}, &Piece::name);
+  return {found.begin(), found.end()};
+}
+
+void StoredCheckpoint::verify(int share, int shares) const {
+  std::int64_t bytes = 0;
+  for (const FileRecord& record : index().files) bytes += record.body_size;
+  read_in_shares(bytes / shares, [&](int part, int parts) {
+    verify_blocks((std::int64_t{share} * parts) + part, std::int64_t{shares} * parts);
+  });
+  for (const std::string& inner : index().folders) {
+    if (share == 0 && file_system().status(folder_ / inner).type != FileType::directory) {
+      throw Damage(folder_ / inner, "is missing");
+    }
+  }
+  if (shares == 1) mark_verified();
+}
+
+void StoredCheckpoint::verify_blocks(std::int64_t share, std::int64_t shares) const {
+  // The units of work are each file's head and each of its blocks.
+  std::int64_t units = 0;
+  for (const FileRecord& record : index().files) units += 1 + std::ssize(record.blocks);
+  std::int64_t begin = units * share / shares;
+  std::int64_t end = units * (share + 1) / shares;
+
+  for (const FileRecord& record : index().files) {
+    const std::int64_t first = std::max<std::int64_t>(begin, 0);
+    const std::int64_t last = std::min(end, 1 + std::ssize(record.blocks));
+    begin -= 1 + std::ssize(record.blocks);
+    end -= 1 + std::ssize(record.blocks);
+    if (first >= last) continue;
+
+    VerifiedFile file{folder_, record};
+    if (first == 0) file.verify_head();
+    for (auto unit = std::max<std::int64_t>(first, 1); unit < last; ++unit) {
+      file.verify((unit - 1) * kBlockSize, 1);
+    }
+  }
+}
+
+Checkpoint CheckpointAccess::wrap(std::shared_ptr<const StoredCheckpoint> stored) {
+  Checkpoint checkpoint;
+  checkpoint.path_ = stored->folder();
+  checkpoint.stored_ = std::move(stored);
+  return checkpoint;
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <baton/run_config.hpp>
+
+#include "core/log.hpp"
+#include "trial/trial.hpp"
+
+namespace baton::detail {
+
+/// A RunConfig with nothing left to look up. Rank 0 works it out for all.
+struct Settings {
+  RunConfig config{};  ///< With both names set, and an absolute storage path.
+  LogLevel log_level = LogLevel::info;
+  /// From outside the program. They have chosen `config.trackers`.
+  std::optional<std::vector<std::string>> tracker_names{};
+
+  [[nodiscard]] std::filesystem::path trial_dir() const {
+    return config.storage / config.experiment / config.trial;
+  }
+  [[nodiscard]] TrialOptions trial_options() const;
+};
+
+/// Throws Refusal unless the experiment's and the trial's names are each one folder's, or empty.
+void check_names(const RunConfig& config);
+
+/// BATON_* variables beat the TOML file, which beats `config`. Throws Refusal, naming the setting,
+/// for one that is not valid.
+Settings resolve_settings(const RunConfig& config);
+
+}  // namespace baton::detail

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <baton/tracker.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "trackers/cursor.hpp"
+#include "trackers/journal_tail.hpp"
+#include "trial/run_record.hpp"
+
+namespace baton::detail {
+
+/// Brings one tracker up to date with a trial, a batch at a time. It knows the trial only from its
+/// folder, so it works the same in the job and on another host. Its calls throw what the tracker
+/// throws, and leave it ready to try again, or for another process to take over.
+class Follower {
+ public:
+  enum class Progress : std::uint8_t {
+    behind,
+    caught_up,
+    fed_elsewhere,  ///< Another process has this tracker.
+  };
+
+  Follower(std::shared_ptr<Tracker> tracker, const Path& trial_dir);
+
+  /// Has the next batch begin a new run in the tracker, from the journal's first line.
+  void start_afresh() { is_afresh_ = true; }
+
+  /// Opens the tracker if need be, and sends it the next batch that is due.
+  Progress advance();
+
+  /// Tells the tracker how the run stood at the last `advance`, which must have caught up.
+  void close();
+
+  /// The run's last attempt, as `advance` last saw it.
+  [[nodiscard]] const AttemptRecord& attempt() const { return attempt_; }
+  [[nodiscard]] std::int64_t iteration() const { return cursor_.iteration; }
+  [[nodiscard]] std::int64_t reports_sent() const { return reports_sent_; }
+
+ private:
+  void load_cursor(const RunRecord& record);
+  void open(const RunRecord& record);
+  void open_retracting(const TrackedRun& run);
+  void open_keeping(const TrackedRun& run);
+  std::int64_t seek_standing_line();
+  void seek_iteration(std::int64_t iteration);
+  [[nodiscard]] JournalTail::Predicate due_lines() const;
+  Progress send_batch(const RunRecord& record);
+  void let_go() noexcept;
+
+  std::shared_ptr<Tracker> tracker_;
+  Path trial_dir_;
+  CursorFile cursor_file_;
+  JournalTail tail_;
+  TrackerCursor cursor_;
+  AttemptRecord attempt_;
+  bool is_open_ = false;
+  bool is_afresh_ = false;
+  bool has_told_of_stale_ = false;
+  bool has_told_of_lines_ = false;
+  bool has_told_of_images_ = false;
+  std::int64_t reports_sent_ = 0;
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <baton/checkpoint_config.hpp>
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "trackers/known.hpp"
+
+namespace baton::detail {
+
+class TrackerThread;
+
+/// A job's trackers, each on a thread of its own. Whatever one of them does, the job gets at most a
+/// warning.
+class Tracking {
+ public:
+  /// Checks each tracker, and starts those that can work here. The trial must have its run.json.
+  Tracking(const Trackers& trackers, const Path& trial_dir);
+  Tracking(const Tracking&) = delete;
+  Tracking& operator=(const Tracking&) = delete;
+  ~Tracking() {
+    finish({}, [] { return true; });
+  }
+
+  /// Once the attempt's end is recorded: lets them catch up and close, for at most `timeout`, or
+  /// less once `is_in_a_hurry`. Those that are still busy then are cancelled and left behind.
+  void finish(Seconds timeout, const std::function<bool()>& is_in_a_hurry) noexcept;
+
+ private:
+  std::vector<std::shared_ptr<TrackerThread>> threads_;
+};
+
+/// The longest that trackers hold up a job that is stopping or has failed.
+inline constexpr Seconds kHurriedTrackerTimeout{5};
+
+}  // namespace baton::detail

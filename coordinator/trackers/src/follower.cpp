@@ -1,0 +1,209 @@
+#include "trackers/follower.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "checkpoint/storage/store.hpp"
+#include "core/log.hpp"
+#include "core/process.hpp"
+#include "tracked_report.hpp"
+#include "trackers/known.hpp"
+#include "trial/trial_view.hpp"
+
+namespace baton::detail {
+namespace {
+
+/// Whether `origin` is another folder that still holds the trial with this id.
+bool is_copy_of_trial(const Path& trial_dir, const Path& origin, const std::string& id) {
+  std::error_code ignored;
+  if (origin.empty() || std::filesystem::equivalent(trial_dir, origin, ignored)) return false;
+  try {
+    const auto record = read_run_record(origin);
+    return record && record->id == id;
+  } catch (const Error&) {
+    return false;  // On another machine, that path may be anyone's.
+  }
+}
+
+}  // namespace
+
+Follower::Follower(std::shared_ptr<Tracker> tracker, const Path& trial_dir)
+    : tracker_(std::move(tracker)),
+      trial_dir_(std::filesystem::absolute(trial_dir)),
+      cursor_file_(trial_dir_, tracker_->name()),
+      tail_(trial_dir_) {}
+
+Follower::Progress Follower::advance() {
+  try {
+    const RunRecord record = view_trial(trial_dir_).record;
+    // A new attempt may have other params, and makes the run a running one again.
+    if (is_open_ && record.attempts.back().number != attempt_.number) close();
+    attempt_ = record.attempts.back();
+    if (!is_open_) {
+      if (!cursor_file_.try_lock()) return Progress::fed_elsewhere;
+      load_cursor(record);
+      open(record);
+    }
+    return send_batch(record);
+  } catch (...) {
+    let_go();
+    throw;
+  }
+}
+
+/// The run is tied to this folder before the tracker hears of it.
+void Follower::load_cursor(const RunRecord& record) {
+  // TensorBoard's files are inside the trial, so a copy has its own.
+  const std::string here = tracker_->name() == "tensorboard"
+                               ? ""
+                               : std::filesystem::weakly_canonical(trial_dir_).string();
+  cursor_ = is_afresh_ ? TrackerCursor{} : cursor_file_.read();
+  if (!is_afresh_ && cursor_.trial_dir == here) return;
+
+  const bool is_copy = is_copy_of_trial(trial_dir_, cursor_.trial_dir, record.id);
+  if (is_copy) {
+    log(LogLevel::info, "{} is a copy of {}, so it gets a run of its own in the tracker {}", here,
+        cursor_.trial_dir, tracker_->name());
+  }
+  if (is_copy || is_afresh_) cursor_ = {.id = random_token()};
+  cursor_.trial_dir = here;
+  cursor_file_.write(cursor_);
+  is_afresh_ = false;
+}
+
+void Follower::open(const RunRecord& record) {
+  const TrackedRun run{.id = cursor_.id.empty() ? record.id : cursor_.id,
+                       .experiment = record.experiment,
+                       .trial = record.trial,
+                       .trial_dir = trial_dir_,
+                       .folder = cursor_file_.folder_for(cursor_),
+                       .params = record.params,
+                       .started = record.attempts.front().started};
+  file_system().make_directory(run.folder);
+  if (tracker_->pace() == Tracker::Pace::retracting) {
+    open_retracting(run);
+  } else {
+    open_keeping(run);
+  }
+  is_open_ = true;
+}
+
+/// It ends on the line that the tracker was told of, so that no cut since then goes unnoticed.
+void Follower::open_retracting(const TrackedRun& run) {
+  while (true) {
+    const std::int64_t standing = seek_standing_line();
+    cursor_.iteration = std::clamp(tracker_->open(run, standing), {}, standing);
+    if (cursor_.iteration == standing) return;
+  }
+}
+
+void Follower::open_keeping(const TrackedRun& run) {
+  const std::int64_t standing = seek_standing_line();
+  const std::int64_t held = tracker_->open(run, cursor_.iteration);
+  const bool has_stale = standing < std::min(held, cursor_.iteration);
+  if (has_stale && tracker_->pace() == Tracker::Pace::committed &&
+      !std::exchange(has_told_of_stale_, true)) {
+    const std::string name = tracker_->name();
+    log(LogLevel::warning,
+        "the run went back to iteration {}, but the tracker {} cannot take back what it has, and "
+        "keeps its values up to {}.{}",
+        standing, name, held,
+        is_built_in_tracker(name)
+            ? fmt::format(" For a new run in it: {} --afresh", sync_command(trial_dir_, *tracker_))
+            : "");
+  }
+  seek_iteration(held);
+}
+
+/// Goes to the last line that the tracker was sent and that no resume has taken back.
+std::int64_t Follower::seek_standing_line() {
+  const auto line = tail_.seek([this](const JournalLine& candidate) {
+    return candidate.iteration <= cursor_.iteration && candidate.attempt <= cursor_.attempt;
+  });
+  return line ? line->iteration : 0;
+}
+
+void Follower::seek_iteration(std::int64_t iteration) {
+  const auto line =
+      tail_.seek([&](const JournalLine& candidate) { return candidate.iteration <= iteration; });
+  cursor_.iteration = iteration;
+  cursor_.attempt = line ? line->attempt : 0;
+}
+
+JournalTail::Predicate Follower::due_lines() const {
+  std::int64_t last_due = std::numeric_limits<std::int64_t>::max();
+  if (tracker_->pace() == Tracker::Pace::committed && attempt_.status != Status::finished) {
+    const auto checkpoints = CheckpointStore{trial_dir_}.list();
+    last_due = checkpoints.empty() ? 0 : checkpoints.rbegin()->first;
+  }
+  return [this, last_due](const JournalLine& line) {
+    // A running attempt's first report is about to take these back.
+    const bool is_doomed = attempt_.status == Status::running && line.attempt < attempt_.number &&
+                           line.iteration > attempt_.start_iteration;
+    return line.iteration <= last_due && line.attempt <= attempt_.number && !is_doomed;
+  };
+}
+
+Follower::Progress Follower::send_batch(const RunRecord& record) {
+  auto next = tail_.read(due_lines());
+  if (!next) {
+    if (tracker_->pace() == Tracker::Pace::live) {
+      seek_iteration(cursor_.iteration);
+    } else {
+      open(record);
+    }
+    return Progress::behind;
+  }
+
+  if (!next->problem.empty() && !std::exchange(has_told_of_lines_, true)) {
+    log(LogLevel::warning, "the tracker {} goes without the lines of {} that cannot be read: {}",
+        tracker_->name(), (trial_dir_ / kJournalFile).string(), next->problem);
+  }
+  std::vector<TrackedReport> reports;
+  reports.reserve(next->lines.size());
+  TrackerCursor moved = cursor_;
+  Path unreadable;
+  for (JournalLine& line : next->lines) {
+    if (line.iteration <= moved.iteration) continue;
+    moved.iteration = line.iteration;
+    moved.attempt = line.attempt;
+    reports.push_back(tracked_report(std::move(line), trial_dir_, unreadable));
+  }
+  if (!unreadable.empty() && !std::exchange(has_told_of_images_, true)) {
+    log(LogLevel::warning, "the tracker {} goes without images that cannot be read, such as {}",
+        tracker_->name(), unreadable.string());
+  }
+  if (!reports.empty()) {
+    tracker_->log(reports);
+    cursor_file_.write(moved);
+    cursor_ = moved;
+    reports_sent_ += std::ssize(reports);
+  }
+  return next->has_more ? Progress::behind : Progress::caught_up;
+}
+
+void Follower::close() {
+  try {
+    Result result = Result::open(trial_dir_);
+    // The run may have ended since, with reports that the tracker has not had.
+    if (result.status != attempt_.status) {
+      result.status = Status::running;
+      result.error.clear();
+    }
+    tracker_->close(result);
+  } catch (...) {
+    let_go();
+    throw;
+  }
+  let_go();
+}
+
+void Follower::let_go() noexcept {
+  is_open_ = false;
+  cursor_file_.unlock();
+}
+
+}  // namespace baton::detail

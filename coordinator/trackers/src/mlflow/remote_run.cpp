@@ -1,0 +1,194 @@
+#include "mlflow/remote_run.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "mlflow/find_run.hpp"
+
+namespace baton::detail::mlflow {
+namespace {
+
+constexpr std::size_t kMostItems = 1000;
+constexpr std::size_t kMostParamsAndTags = 100;
+// The limit is a million. One more item, with every byte escaped, still fits.
+constexpr std::size_t kEnoughBytes = 900'000;
+constexpr std::size_t kLongestParam = 6000;
+constexpr std::size_t kLongestTag = 8000;
+
+std::string shortened(const std::string& text, std::size_t limit) {
+  return text.size() <= limit ? text : fmt::format("{}...", head(text, limit - 3));
+}
+
+/// Protocol Buffers' JSON may have a 64-bit integer as a string, and leaves out a zero.
+std::int64_t integer_at(const Json& object, const char* key) {
+  const Json value = object.value(key, Json(0));
+  return value.is_string() ? std::stoll(value.get<std::string>()) : value.get<std::int64_t>();
+}
+
+Json metric_value(double number) {
+  if (std::isnan(number)) return "NaN";
+  if (std::isinf(number)) return number > 0 ? "Infinity" : "-Infinity";
+  return number;
+}
+
+/// Whether a file store met a file where it wanted a folder, or the reverse.
+bool is_path_clash(std::string_view message) {
+  return std::ranges::any_of(std::array{"[Errno 17]", "[Errno 20]", "[Errno 21]"}, [&](auto code) {
+    return message.find(code) != std::string_view::npos;
+  });
+}
+
+}  // namespace
+
+/// The body of one runs/log-batch.
+class RemoteRun::Batch {
+ public:
+  explicit Batch(const std::string& run) : body_{{"run_id", run}} {}
+
+  void add_metric(const std::string& name, const Item& item) {
+    body_["metrics"].push_back({{"key", name},
+                                {"value", metric_value(item.number)},
+                                {"timestamp", item.time},
+                                {"step", item.step}});
+    bytes_ += name.size() + 128;
+    ++items_;
+  }
+
+  void add_text(const char* kind, const std::string& name, const std::string& text) {
+    Json entry{{"key", name}, {"value", text}};
+    bytes_ += dump_json(entry).size() + 1;
+    body_[kind].push_back(std::move(entry));
+    ++items_;
+    ++texts_;
+  }
+
+  [[nodiscard]] bool is_empty() const { return items_ == 0; }
+  [[nodiscard]] bool is_full() const {
+    return items_ == kMostItems || texts_ == kMostParamsAndTags || bytes_ >= kEnoughBytes;
+  }
+  [[nodiscard]] const Json& body() const { return body_; }
+
+ private:
+  Json body_;
+  std::size_t items_ = 0;
+  std::size_t texts_ = 0;
+  std::size_t bytes_ = 0;
+};
+
+RemoteRun::RemoteRun(Client& client, std::string id) : client_(client), id_(std::move(id)) {
+  client_.retrying([&] { refresh(); });
+}
+
+void RemoteRun::store(std::span<const Item> items) {
+  while (!items.empty()) {
+    client_.retrying([&] { items = items.subspan(send_some(items)); });
+  }
+}
+
+void RemoteRun::set_status(std::string_view status) {
+  if (status == held_.status) return;
+  Json body{{"run_id", id_}, {"status", status}};
+  if (status != "RUNNING") body["end_time"] = held_.last_time;
+  client_.retrying([&] { client_.post("runs/update", body); });
+  held_.status = status;
+}
+
+void RemoteRun::set_name(const std::string& name) {
+  if (name == held_.name) return;
+  const Json body{{"run_id", id_}, {"status", held_.status}, {"run_name", name}};
+  client_.retrying([&] { client_.post("runs/update", body); });
+  held_.name = name;
+}
+
+std::string RemoteRun::tag(const std::string& key) const {
+  const auto found = held_.tags.find(key);
+  return found == held_.tags.end() ? "" : found->second;
+}
+
+void RemoteRun::refresh() {
+  const Json answer = client_.get("runs/get", "run_id", id_);
+  const Json& run = answer.at("run");
+  const Json& info = run.at("info");
+  Held held{.name = info.value("run_name", ""),
+            .status = info.value("status", ""),
+            .artifact_uri = info.value("artifact_uri", ""),
+            .last_time = integer_at(info, "start_time")};
+  for (const Json& metric : entries_of(run, "metrics")) {
+    held.last_steps[metric.at("key")] = integer_at(metric, "step");
+    held.last_time = std::max(held.last_time, integer_at(metric, "timestamp"));
+    held.metric_names.add(metric.at("key"));
+  }
+  for (const Json& param : entries_of(run, "params")) {
+    held.params[param.at("key")] = param.value("value", "");
+    held.param_names.add(param.at("key"));
+  }
+  for (const Json& tag : entries_of(run, "tags")) {
+    held.tags[tag.at("key")] = tag.value("value", "");
+    held.tag_names.add(tag.at("key"));
+  }
+  if (is_file_store_) {
+    for (Names* names : {&held.metric_names, &held.param_names, &held.tag_names}) {
+      names->treat_as_paths();
+    }
+  }
+  held_ = std::move(held);
+}
+
+std::size_t RemoteRun::send_some(std::span<const Item> items) {
+  if (is_in_doubt_) refresh();
+  is_in_doubt_ = true;
+  Batch batch{id_};
+  std::size_t count = 0;
+  for (; count < items.size() && !batch.is_full(); ++count) {
+    const Item& item = items[count];
+    if (item.kind == Item::Kind::metric) {
+      add_metric(batch, item);
+    } else if (item.kind == Item::Kind::param) {
+      add_param(batch, item);
+    } else {
+      add_tag(batch, item);
+    }
+  }
+  try {
+    if (!batch.is_empty()) client_.post("runs/log-batch", batch.body());
+  } catch (const Failure& failure) {
+    if (is_file_store_ || !is_path_clash(failure.what())) throw;
+    is_file_store_ = true;
+    return 0;
+  }
+  is_in_doubt_ = false;
+  return count;
+}
+
+void RemoteRun::add_metric(Batch& batch, const Item& item) {
+  const std::string& name = held_.metric_names.name_of(item.key);
+  const auto last = held_.last_steps.find(name);
+  if (last != held_.last_steps.end() && item.step <= last->second) return;
+  batch.add_metric(name, item);
+  held_.last_time = std::max(held_.last_time, item.time);
+}
+
+void RemoteRun::add_param(Batch& batch, const Item& item) {
+  const std::string& name = held_.param_names.name_of(item.key);
+  const std::string text = shortened(item.text, kLongestParam);
+  int versions = 0;
+  while (held_.params.contains(version_name(name, versions + 1))) ++versions;
+  if (versions > 0 && held_.params.at(version_name(name, versions)) == text) return;
+  batch.add_text("params", version_name(name, versions + 1), text);
+}
+
+void RemoteRun::add_tag(Batch& batch, const Item& item) {
+  const std::string& name =
+      item.kind == Item::Kind::own_tag ? item.key : held_.tag_names.name_of(item.key);
+  const std::string text = shortened(item.text, kLongestTag);
+  const auto [entry, is_new] = held_.tags.try_emplace(name);
+  if (!is_new && entry->second == text) return;
+  entry->second = text;
+  batch.add_text("tags", name, text);
+}
+
+}  // namespace baton::detail::mlflow

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "mlflow/client.hpp"
+#include "mlflow/names.hpp"
+
+namespace baton::detail::mlflow {
+
+/// One thing to store in a run.
+struct Item {
+  /// The key of an `own_tag` is used as it is. The others are the user's, and may be renamed.
+  enum class Kind : std::uint8_t { metric, param, tag, own_tag };
+
+  Kind kind = Kind::metric;
+  std::string key{};
+  std::string text{};
+  double number = 0;
+  std::int64_t step = 0;
+  std::int64_t time = 0;  ///< In milliseconds.
+};
+
+/// A run on the server. MLflow cannot delete a value, and not every store ignores a repeat. So
+/// after any doubt this asks for the last step of each metric, and sends only later ones.
+class RemoteRun {
+ public:
+  RemoteRun(Client& client, std::string id);
+
+  /// Stores what the server lacks, in order, in as many requests as its limits call for.
+  void store(std::span<const Item> items);
+  /// Takes MLflow's name for the status. The run ends at the time of its last metric.
+  void set_status(std::string_view status);
+  void set_name(const std::string& name);
+
+  [[nodiscard]] const std::string& status() const { return held_.status; }
+  [[nodiscard]] const std::string& artifact_uri() const { return held_.artifact_uri; }
+  /// Empty if there is none.
+  [[nodiscard]] std::string tag(const std::string& key) const;
+
+ private:
+  class Batch;
+
+  /// What the server had when last asked, with the tags and the status that were sent since.
+  struct Held {
+    std::string name{};
+    std::string status{};
+    std::string artifact_uri{};
+    std::int64_t last_time = 0;
+    std::unordered_map<std::string, std::int64_t> last_steps{};
+    std::map<std::string, std::string> params{};
+    std::map<std::string, std::string> tags{};
+    Names metric_names{};
+    Names param_names{};
+    Names tag_names{};
+  };
+
+  void refresh();
+  /// Sends the first items, and returns how many.
+  std::size_t send_some(std::span<const Item> items);
+  void add_metric(Batch& batch, const Item& item);
+  void add_param(Batch& batch, const Item& item);
+  void add_tag(Batch& batch, const Item& item);
+
+  Client& client_;
+  std::string id_;
+  Held held_;
+  bool is_in_doubt_ = false;
+  bool is_file_store_ = false;
+};
+
+}  // namespace baton::detail::mlflow

@@ -1,0 +1,161 @@
+#include "tracker_thread.hpp"
+
+#include <algorithm>
+#include <ctime>
+#include <set>
+#include <utility>
+
+#include "core/log.hpp"
+#include "trackers/back_off.hpp"
+#include "trackers/known.hpp"
+
+namespace baton::detail {
+namespace {
+
+Seconds thread_cpu_time() {
+  timespec time{};
+  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds{time.tv_sec} + std::chrono::nanoseconds{time.tv_nsec};
+}
+
+std::string current_tracker_problem() {
+  try {
+    throw;
+  } catch (const std::exception& error) {
+    return error.what();
+  } catch (...) {
+    return "it threw something that is no std::exception";
+  }
+}
+
+/// Those that a thread is inside, perhaps one that an earlier `fit` left behind.
+class BusyTrackers {
+ public:
+  /// It is never destroyed, since such a thread can outlive `main`.
+  static BusyTrackers& all() {
+    static BusyTrackers& busy = *new BusyTrackers;
+    return busy;
+  }
+
+  bool claim(const Tracker* tracker) {
+    const std::scoped_lock lock{mutex_};
+    return trackers_.insert(tracker).second;
+  }
+  void release(const Tracker* tracker) {
+    const std::scoped_lock lock{mutex_};
+    trackers_.erase(tracker);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::set<const Tracker*> trackers_;
+};
+
+}  // namespace
+
+TrackerThread::TrackerThread(std::shared_ptr<Tracker> tracker, const Path& trial_dir, double share)
+    : tracker_(std::move(tracker)),
+      name_(tracker_->name()),
+      trial_dir_(trial_dir),
+      share_(share),
+      follower_(tracker_, trial_dir) {}
+
+bool TrackerThread::start() {
+  if (!BusyTrackers::all().claim(tracker_.get())) {
+    warn_once("is off: it is still busy with an earlier call of fit");
+    return false;
+  }
+  try {
+    tracker_->check();
+    thread_ = std::thread{[self = shared_from_this()] {
+      self->follow();
+      self->finish();
+      BusyTrackers::all().release(self->tracker_.get());
+      const std::scoped_lock lock{self->mutex_};
+      self->has_ended_ = true;
+      self->changed_.notify_all();
+    }};
+    return true;
+  } catch (...) {
+    BusyTrackers::all().release(tracker_.get());
+    warn_once("is off: " + current_tracker_problem());
+    return false;
+  }
+}
+
+void TrackerThread::follow() {
+  TrackerBackOff back_off;
+  for (Seconds pause{}; rest(pause);) {
+    const Seconds before = thread_cpu_time();
+    try {
+      const std::int64_t sent = follower_.reports_sent();
+      pause = follower_.advance() == Follower::Progress::behind ? Seconds{} : kFollowInterval;
+      if (follower_.reports_sent() > sent) back_off.reset();
+    } catch (const Refusal& refusal) {
+      // To go on trying a wrong password could lock the user's account.
+      warn_once(fmt::format("is off until the run ends: {}", refusal.what()));
+      pause = std::chrono::years{1};
+    } catch (...) {
+      warn_once("has failed, and will be tried again: " + current_tracker_problem());
+      pause = back_off.next();
+    }
+    pause = std::max(pause, (thread_cpu_time() - before) / share_);
+  }
+}
+
+void TrackerThread::finish() {
+  try {
+    auto progress = Follower::Progress::behind;
+    while (progress == Follower::Progress::behind && !is_cancelled_) progress = follower_.advance();
+    if (is_cancelled_) return;
+    if (progress == Follower::Progress::caught_up) {
+      follower_.close();
+    } else {
+      log(LogLevel::info, "the tracker {} is left to another process, which is feeding it", name_);
+    }
+  } catch (...) {
+    warn_once("has failed: " + current_tracker_problem());
+  }
+}
+
+/// False once it is time to finish.
+bool TrackerThread::rest(Seconds time) {
+  std::unique_lock lock{mutex_};
+  return !changed_.wait_for(lock, time, [this] { return is_finishing_; });
+}
+
+void TrackerThread::ask_to_finish() {
+  const std::scoped_lock lock{mutex_};
+  is_finishing_ = true;
+  changed_.notify_all();
+}
+
+bool TrackerThread::wait(Seconds timeout) {
+  std::unique_lock lock{mutex_};
+  return changed_.wait_for(lock, timeout, [this] { return has_ended_; });
+}
+
+void TrackerThread::cancel(Seconds waited) {
+  if (wait({})) return;
+  warn_once(fmt::format("is still behind after {:g} s (tracker_timeout)", waited.count()));
+  is_cancelled_ = true;
+  tracker_->cancel();
+}
+
+void TrackerThread::let_go(Seconds timeout) {
+  if (wait(timeout)) {
+    thread_.join();
+  } else {
+    thread_.detach();
+  }
+}
+
+void TrackerThread::warn_once(const std::string& problem) {
+  if (has_warned_.exchange(true)) return;
+  const std::string_view sentence{problem.data(), problem.find_last_not_of(". \n") + 1};
+  log(LogLevel::warning, "the tracker {} {}. The journal has every report, and {}", name_, sentence,
+      is_built_in_tracker(name_) ? "this sends the rest: " + sync_command(trial_dir_, *tracker_)
+                                 : "the trial's next start sends the rest.");
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,1 @@
+baton_add_module(trial USES checkpoint)

@@ -1,0 +1,32 @@
+#pragma once
+
+// A journal's iterations and attempts only rise, so a line is found without reading all before it.
+// These are safe while a job appends to the file or cuts it.
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "trial/journal_reader.hpp"
+
+namespace baton::detail {
+
+struct PlacedLine {
+  JournalLine line{};
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+};
+
+/// For reading. Null if the trial has none.
+std::unique_ptr<File> open_journal(const Path& trial_dir);
+
+/// The first readable line that starts at or after `from`, and before `until`.
+std::optional<PlacedLine> first_line_in(File& file, std::int64_t from, std::int64_t until);
+
+/// The last readable line from `from` on of which `holds` is true. It must be true of all before
+/// that line, and of none after.
+std::optional<PlacedLine> last_line_where(File& file, std::int64_t from,
+                                          const std::function<bool(const JournalLine&)>& holds);
+
+}  // namespace baton::detail

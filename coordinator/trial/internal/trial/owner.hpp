@@ -1,0 +1,59 @@
+#pragma once
+
+// Who holds a trial. Its owner keeps rewriting a file of its own in the trial's folder. File locks
+// play no part, since cluster file systems refuse them, keep them to one host, or hold them long
+// after that host has died.
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/file_system.hpp"
+
+namespace baton::detail {
+
+inline constexpr std::chrono::milliseconds kHeartbeatPeriod{500};
+/// An owner on another machine whose file stays the same this long is taken for dead.
+inline constexpr std::chrono::milliseconds kLeaseTimeout{7000};
+
+struct Owner {
+  std::string host{};
+  std::string machine{};
+  int pid = 0;
+  std::int64_t process_start = 0;
+  int launcher = 0;  ///< Its parent.
+  std::string job{};
+  double since = 0;
+  double heartbeat = 0;
+
+  static Owner self();
+  /// Nothing if the text is not whole.
+  static std::optional<Owner> decode(const std::string& text);
+  /// Of one length at every heartbeat, so that it is rewritten in place, on a full disk too.
+  [[nodiscard]] std::string encode() const;
+
+  /// "process 123 on node-a (job 77), since 2026-01-02 03:04:05 UTC".
+  [[nodiscard]] std::string describe() const;
+
+  enum class Life : std::uint8_t { alive, dead, unknown };
+  /// From the process table, if that is the owner's too. One that has lost its launcher is unknown.
+  [[nodiscard]] Life life() const;
+};
+
+struct OwnerFile {
+  Path path{};
+  std::string text{};
+};
+
+Path owner_file_path(const Path& trial_dir, const std::string& token);
+/// The file that asks this owner, and no later one, to save and stop.
+Path stop_request_path(const Path& owner_file);
+std::vector<OwnerFile> read_owner_files(const Path& trial_dir);
+
+/// The job that holds a trial now, for those who only look. It watches an owner on another machine
+/// until its heartbeat settles the matter, which takes at most kLeaseTimeout.
+std::optional<OwnerFile> find_live_owner(const Path& trial_dir);
+
+}  // namespace baton::detail

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <baton/checkpoint_config.hpp>
+#include <baton/metrics.hpp>
+#include <baton/result.hpp>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/file_system.hpp"
+
+namespace baton::detail {
+
+inline constexpr int kRunVersion = 1;
+inline constexpr std::string_view kRunFile = "run.json";
+
+struct AttemptRecord {
+  int number = 0;
+  Status status = Status::running;
+  std::string
+      reason{};  ///< Its error, or what stopped it. A failed one with none died with no word.
+  double started = 0;
+  double ended = 0;  ///< 0 while it runs. For one that died, its last sign of life.
+  std::int64_t start_iteration = 0;
+  std::int64_t end_iteration = 0;
+  int world_size = 0;
+  std::vector<std::string> hosts{};
+  std::string job{};
+};
+
+/// What run.json holds.
+struct RunRecord {
+  std::string id{};
+  std::string experiment{};
+  std::string trial{};
+  Metrics settings{};
+  Metrics params{};
+  std::vector<AttemptRecord> attempts{};
+
+  /// The `keep`, `metric` and `order` among the settings.
+  [[nodiscard]] CheckpointConfig ranking() const;
+  [[nodiscard]] bool is_finished() const {
+    return !attempts.empty() && attempts.back().status == Status::finished;
+  }
+};
+
+std::string encode_run_record(const RunRecord& record);
+
+/// Nothing if the text is not a whole record, and then `problem` says why. Throws Refusal for a
+/// newer format, naming `origin`.
+std::optional<RunRecord> decode_run_record(std::string_view text, const Path& origin,
+                                           std::string* problem = nullptr);
+
+/// Nothing if the file is missing or damaged. Throws Refusal for a newer format.
+std::optional<RunRecord> read_run_record(const Path& trial_dir);
+/// What is wrong with a run.json that is there but gave no attempt, for a message.
+std::string run_record_problem(const Path& trial_dir);
+
+/// Any rank that sees the storage can leave an attempt's last words, without rank 0's help. Returns
+/// false if another already has. Never throws.
+bool record_abort_reason(const Path& trial_dir, int attempt, Status status,
+                         const std::string& message);
+
+void clear_abort_reason(const Path& trial_dir, int attempt);
+
+/// Completes the record of an attempt that ended without doing so, from what it left in the folder.
+void complete_dead_attempt(const Path& trial_dir, AttemptRecord& attempt);
+
+}  // namespace baton::detail

@@ -1,0 +1,123 @@
+#include "trial/owner.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cmath>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <thread>
+
+#include "core/files.hpp"
+#include "core/json.hpp"
+#include "core/process.hpp"
+#include "core/scheduler.hpp"
+#include "core/text.hpp"
+
+namespace baton::detail {
+namespace {
+
+constexpr std::string_view kPrefix = ".owner-";
+constexpr std::int64_t kRecordSize = 1024;
+
+/// Clocks may differ, so a heartbeat's time decides only when it is far from any doubt.
+Owner::Life life_by_heartbeat(const Owner& owner) {
+  const double age = unix_time() - owner.heartbeat;
+  if (age > 600) return Owner::Life::dead;
+  return std::abs(age) < 2 ? Owner::Life::alive : Owner::Life::unknown;
+}
+
+}  // namespace
+
+Owner Owner::self() {
+  const auto facts = inspect_process(::getpid());
+  // With no /proc there is no telling this process from a later one, so only heartbeats count.
+  return {host_name(), facts ? machine_id() : "",
+          ::getpid(),  facts ? facts->start_time : 0,
+          ::getppid(), scheduler_job_id().value_or("").substr(0, 100),
+          unix_time(), unix_time()};
+}
+
+std::optional<Owner> Owner::decode(const std::string& text) {
+  try {
+    const Json json = parse_json(text);
+    const auto process_at = [&](const char* key) {
+      return static_cast<int>(whole_number_at(json, key, std::numeric_limits<int>::max()));
+    };
+    return Owner{json.at("host"),        json.at("machine"),
+                 process_at("pid"),      whole_number_at(json, "process_start"),
+                 process_at("launcher"), json.at("job"),
+                 json.at("since"),       json.at("heartbeat")};
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+std::string Owner::encode() const {
+  const Json json{{"host", host},         {"machine", machine},
+                  {"pid", pid},           {"process_start", process_start},
+                  {"launcher", launcher}, {"job", job},
+                  {"since", since},       {"heartbeat", heartbeat}};
+  return fmt::format("{:<{}}\n", dump_json(json), kRecordSize - 1);
+}
+
+std::string Owner::describe() const {
+  return fmt::format("process {} on {}{}, since {}", pid, host,
+                     job.empty() ? "" : fmt::format(" (job {})", job), utc_time(since));
+}
+
+Owner::Life Owner::life() const {
+  if (machine != machine_id()) return Life::unknown;
+  if (!may_be_alive(pid, process_start)) return Life::dead;
+  const auto facts = inspect_process(pid);
+  return facts && facts->parent == launcher ? Life::alive : Life::unknown;
+}
+
+Path owner_file_path(const Path& trial_dir, const std::string& token) {
+  return trial_dir / (std::string{kPrefix} + token);
+}
+
+Path stop_request_path(const Path& owner_file) {
+  return owner_file.parent_path() /
+         (".stop-" + owner_file.filename().string().substr(kPrefix.size()));
+}
+
+std::vector<OwnerFile> read_owner_files(const Path& trial_dir) {
+  std::vector<OwnerFile> files;
+  for (const std::string& name : file_system().list(trial_dir)) {
+    if (!name.starts_with(kPrefix)) continue;
+    try {
+      const auto file = file_system().open(trial_dir / name, OpenMode::read);
+      files.push_back({trial_dir / name, read_text(*file, 0, 4 * kRecordSize)});
+    } catch (const IoError& error) {
+      if (error.code() != ENOENT && error.code() != ESTALE) throw;  // Those two: it has just left.
+    }
+  }
+  return files;
+}
+
+std::optional<OwnerFile> find_live_owner(const Path& trial_dir) {
+  const std::vector<OwnerFile> before = read_owner_files(trial_dir);
+  const auto deadline = std::chrono::steady_clock::now() + kLeaseTimeout;
+  for (auto files = before;; files = read_owner_files(trial_dir)) {
+    bool is_in_doubt = false;
+    for (const OwnerFile& file : files) {
+      const auto owner = Owner::decode(file.text);
+      Owner::Life life = owner ? owner->life() : Owner::Life::unknown;
+      if (life == Owner::Life::unknown && owner) {
+        const bool has_changed = std::ranges::count(before, file.text, &OwnerFile::text) == 0;
+        life = has_changed ? Owner::Life::alive : life_by_heartbeat(*owner);
+      }
+      if (life == Owner::Life::alive) return file;
+      is_in_doubt = is_in_doubt || life == Owner::Life::unknown;
+    }
+    if (!is_in_doubt || std::chrono::steady_clock::now() > deadline) return std::nullopt;
+    std::this_thread::sleep_for(kHeartbeatPeriod / 5);
+  }
+}
+
+}  // namespace baton::detail

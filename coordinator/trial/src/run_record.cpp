@@ -1,0 +1,178 @@
+#include "trial/run_record.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "core/files.hpp"
+#include "core/json.hpp"
+#include "core/text.hpp"
+#include "status.hpp"
+#include "trial/journal_reader.hpp"
+
+namespace baton::detail {
+namespace {
+
+constexpr std::int64_t kLargestFile = std::int64_t{256} << 20;
+constexpr std::int64_t kLargestInt = std::numeric_limits<int>::max() / 2;
+
+Json encode_attempt(const AttemptRecord& attempt) {
+  return {{"number", attempt.number},
+          {"status", to_string(attempt.status)},
+          {"reason", attempt.reason},
+          {"started", attempt.started},
+          {"ended", attempt.ended},
+          {"start_iteration", attempt.start_iteration},
+          {"end_iteration", attempt.end_iteration},
+          {"world_size", attempt.world_size},
+          {"hosts", attempt.hosts},
+          {"job", attempt.job}};
+}
+
+AttemptRecord decode_attempt(const Json& json) {
+  const auto status = status_named(json.at("status").get<std::string>());
+  if (!status) throw Error("an attempt has an unknown status");
+  return {.number = static_cast<int>(whole_number_at(json, "number", kLargestInt)),
+          .status = *status,
+          .reason = json.at("reason"),
+          .started = json.at("started"),
+          .ended = json.at("ended"),
+          .start_iteration = whole_number_at(json, "start_iteration"),
+          .end_iteration = whole_number_at(json, "end_iteration"),
+          .world_size = static_cast<int>(whole_number_at(json, "world_size", kLargestInt)),
+          .hosts = json.at("hosts").get<std::vector<std::string>>(),
+          .job = json.at("job")};
+}
+
+Path last_words_path(const Path& trial_dir, int attempt) {
+  return trial_dir / "logs" / fmt::format("attempt-{}-last-words.txt", attempt);
+}
+
+}  // namespace
+
+CheckpointConfig RunRecord::ranking() const {
+  CheckpointConfig config;
+  for (const auto& [key, value] : settings) {
+    const auto* text = std::get_if<std::string>(&value);
+    const auto* count = std::get_if<std::int64_t>(&value);
+    const auto* real = std::get_if<double>(&value);
+    if (count != nullptr && *count > 0) {
+      if (key == "checkpoints/keep") config.keep = *count;
+      if (key == "checkpoints/keep_last") config.keep_last = *count;
+      if (key == "checkpoints/archive_every") config.archive_every = *count;
+    }
+    if (key == "checkpoints/earliest_good_tolerance" && real != nullptr) {
+      config.earliest_good_tolerance = *real;
+    }
+    if (key == "checkpoints/metric" && text != nullptr) config.metric = *text;
+    if (key == "checkpoints/order" && text != nullptr && *text == "min") config.order = Order::min;
+  }
+  return config;
+}
+
+std::string encode_run_record(const RunRecord& record) {
+  Json attempts = Json::array();
+  for (const AttemptRecord& attempt : record.attempts) attempts.push_back(encode_attempt(attempt));
+  const AttemptRecord last = record.attempts.empty() ? AttemptRecord{} : record.attempts.back();
+  const bool has_error = last.status == Status::failed || last.status == Status::refused;
+  return dump_json({{"format_version", kRunVersion},
+                    {"baton_version", BATON_VERSION},
+                    {"id", record.id},
+                    {"experiment", record.experiment},
+                    {"trial", record.trial},
+                    {"status", to_string(last.status)},
+                    {"error", has_error ? last.reason : ""},
+                    {"settings", metrics_to_json(record.settings)},
+                    {"params", metrics_to_json(record.params)},
+                    {"attempts", attempts}},
+                   2) +
+         "\n";
+}
+
+std::optional<RunRecord> decode_run_record(std::string_view text, const Path& origin,
+                                           std::string* problem) {
+  const auto give_up = [problem](const std::exception& error) {
+    if (problem != nullptr) *problem = error.what();
+    return std::nullopt;
+  };
+  try {
+    const Json json = parse_json(text);
+    if (const std::int64_t version = whole_number_at(json, "format_version");
+        version > kRunVersion) {
+      throw Refusal(newer_format(origin.string(), version, kRunVersion));
+    }
+    RunRecord record{.id = json.at("id"),
+                     .experiment = json.at("experiment"),
+                     .trial = json.at("trial"),
+                     .settings = metrics_from_json(json.at("settings")),
+                     .params = metrics_from_json(json.at("params"))};
+    for (const Json& attempt : json.at("attempts"))
+      record.attempts.push_back(decode_attempt(attempt));
+    return record;
+  } catch (const Refusal&) {
+    throw;
+  } catch (const Error& error) {
+    return give_up(error);
+  } catch (const Json::exception& error) {
+    return give_up(error);
+  }
+}
+
+std::optional<RunRecord> read_run_record(const Path& trial_dir) {
+  const Path path = trial_dir / kRunFile;
+  const FileStatus status = file_system().status(path);
+  if (status.type != FileType::regular || status.size > kLargestFile) return std::nullopt;
+  return decode_run_record(read_file(path, kLargestFile), path);
+}
+
+std::string run_record_problem(const Path& trial_dir) {
+  const Path path = trial_dir / kRunFile;
+  std::string problem = "it lists no attempt";
+  try {
+    decode_run_record(read_file(path, kLargestFile), path, &problem);
+  } catch (const Error& error) {
+    problem = error.what();
+  }
+  return problem;
+}
+
+bool record_abort_reason(const Path& trial_dir, int attempt, Status status,
+                         const std::string& message) {
+  try {
+    const auto file = file_system().open(last_words_path(trial_dir, attempt), OpenMode::create);
+    write_at(*file, 0, bytes_of(fmt::format("{}: {}\n", to_string(status), message)));
+    file->close();
+  } catch (const IoError& error) {
+    return error.code() != EEXIST;
+  }
+  return true;
+}
+
+void clear_abort_reason(const Path& trial_dir, int attempt) {
+  file_system().remove(last_words_path(trial_dir, attempt));
+}
+
+void complete_dead_attempt(const Path& trial_dir, AttemptRecord& attempt) {
+  attempt.status = Status::failed;
+  attempt.ended = attempt.started;
+  attempt.end_iteration = attempt.start_iteration;
+  if (const auto line = last_journal_line(trial_dir); line && line->attempt == attempt.number) {
+    attempt.ended = line->time;
+    attempt.end_iteration = line->iteration;
+  }
+
+  const Path path = last_words_path(trial_dir, attempt.number);
+  if (!path_exists(path)) return;
+  const std::string words = read_text(*file_system().open(path, OpenMode::read), 0, 65536);
+  const std::size_t colon = words.find(": ");
+  const auto status = status_named(std::string_view{words}.substr(0, colon));
+  if (!status || colon == std::string::npos || status == Status::running) return;
+  attempt.status = *status;
+  attempt.reason = words.substr(colon + 2);
+  if (attempt.reason.ends_with('\n')) attempt.reason.pop_back();
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,161 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "checkpoint/storage/store.hpp"
+#include "checkpoint_list.hpp"
+#include "core/files.hpp"
+#include "core/quantities.hpp"
+#include "inspect/commands.hpp"
+#include "table.hpp"
+#include "trial/checkpoint_manager.hpp"
+#include "trial/run_record.hpp"
+
+namespace baton::launch {
+namespace {
+
+/// From the files themselves, so that a damaged one has a size too. Follows no link within it.
+std::int64_t bytes_under(const Path& path) {
+  const detail::FileStatus status = detail::file_system().status(path);
+  if (status.type != detail::FileType::directory) return status.size;
+  std::int64_t bytes = 0;
+  for (const std::string& name : detail::list_if_present(path)) {
+    if (!detail::file_system().status(path / name).is_symlink) bytes += bytes_under(path / name);
+  }
+  return bytes;
+}
+
+Cell size_cell(const Path& checkpoint) {
+  try {
+    return number_cell(detail::format_size(bytes_under(checkpoint)));
+  } catch (const detail::IoError&) {
+    return number_cell("-");
+  }
+}
+
+/// Says which rules keep each of a trial's checkpoints.
+class KeepReasons {
+ public:
+  KeepReasons(const CheckpointConfig& config, const std::vector<detail::Candidate>& all)
+      : config_(config), last_(detail::keep_latest(config.keep_last.value_or(0))(all)) {
+    for (const auto iteration : rank_candidates(all, config.order)) {
+      places_.emplace(iteration, std::ssize(places_) + 1);
+    }
+    if (config.archive_every) archived_ = detail::keep_archive(*config.archive_every)(all);
+    if (config.earliest_good_tolerance) {
+      good_ = detail::keep_earliest_good(*config.earliest_good_tolerance, config.order)(all);
+    }
+  }
+
+  [[nodiscard]] std::string of(const ListedCheckpoint& checkpoint) const {
+    const std::int64_t iteration = checkpoint.iteration;
+    const std::int64_t place = places_.at(iteration);
+    const std::int64_t best = detail::best_to_keep(config_);
+    const bool keeps_all = best == detail::kKeepAll;
+    std::vector<std::string> reasons;
+    if (place <= best && !std::isnan(detail::score_in(checkpoint.metrics, config_.metric))) {
+      if (place == 1) {
+        reasons.emplace_back("best");
+      } else if (!keeps_all) {
+        reasons.push_back(fmt::format("number {} of the best {}", place, best));
+      }
+    }
+    if (good_.contains(iteration)) {
+      reasons.emplace_back(iteration == *good_.begin() ? "earliest good"
+                                                       : "may become the earliest good");
+    }
+    if (iteration == places_.rbegin()->first) {
+      reasons.emplace_back("latest");
+    } else {
+      if (last_.contains(iteration)) {
+        reasons.push_back(
+            fmt::format("one of the last {}", std::int64_t{config_.keep_last.value_or(0)}));
+      }
+      if (archived_.contains(iteration)) reasons.emplace_back("archive");
+    }
+    if (!reasons.empty()) return fmt::format("{}", fmt::join(reasons, ", "));
+    if (keeps_all) return "all are kept";
+    if (place > best) return "not kept: the next pruning removes it";
+    return fmt::format("recent enough for the {} kept", best);
+  }
+
+ private:
+  CheckpointConfig config_;
+  std::map<std::int64_t, std::int64_t> places_;  ///< Each one's rank, from 1.
+  detail::Iterations last_;
+  detail::Iterations archived_;
+  detail::Iterations good_;
+};
+
+std::string why_set_aside(std::string_view name) {
+  if (name.starts_with("damaged_")) return "set aside: it failed to verify";
+  if (name.starts_with("rewound_")) return "set aside by baton rewind";
+  if (name.starts_with("leftover_")) return "pruned, but for files that Baton did not write";
+  return "";
+}
+
+Metrics metrics_if_readable(const Path& checkpoint) {
+  try {
+    return detail::StoredCheckpoint{checkpoint}.summary().metrics;
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+}  // namespace
+
+int show_checkpoints(const std::string& path) {
+  const Path trial_dir = find_trial(path);
+  const auto record = detail::read_run_record(trial_dir);
+  const CheckpointConfig config = record ? record->ranking() : CheckpointConfig{};
+  const CheckpointList list = list_checkpoints(trial_dir);
+
+  std::vector<Row> rows;
+  const auto add = [&](const Path& folder, const Metrics& metrics, Cell why) {
+    Row row{{folder.filename().string()}};
+    if (!config.metric.empty()) {
+      row.push_back(number_cell(
+          metrics.contains(config.metric) ? rounded_text(metrics.at(config.metric)) : "-"));
+    }
+    row.push_back(size_cell(folder));
+    row.push_back(std::move(why));
+    rows.push_back(std::move(row));
+  };
+
+  const KeepReasons reasons{config, list.candidates(config.metric)};
+  for (const ListedCheckpoint& checkpoint : list.readable) {
+    const bool is_latest = &checkpoint == &list.readable.back();
+    add(checkpoint.folder, checkpoint.metrics,
+        {record || is_latest ? reasons.of(checkpoint) : "unknown without run.json"});
+  }
+  for (const UnreadableCheckpoint& checkpoint : list.unreadable) {
+    add(checkpoint.folder, {}, {"unreadable: " + checkpoint.fault, detail::Style::bad});
+  }
+  if (const auto model = detail::find_best_model(trial_dir)) {
+    add(model->folder(), model->summary().metrics,
+        {"the model of " + detail::checkpoint_name(model->summary().iteration)});
+  }
+  const Path folder = detail::CheckpointStore{trial_dir}.folder();
+  for (const std::string& name : detail::list_if_present(folder)) {
+    if (const std::string why = why_set_aside(name); !why.empty()) {
+      add(folder / name, metrics_if_readable(folder / name), {why, detail::Style::warning});
+    }
+  }
+
+  if (rows.empty()) {
+    print_line(fmt::format("{} has no checkpoint.", trial_dir.string()));
+    return 0;
+  }
+  Row top{heading("checkpoint")};
+  if (!config.metric.empty()) top.push_back(number_heading(config.metric));
+  top.push_back(number_heading("size"));
+  top.push_back(heading("why it is kept"));
+  rows.insert(rows.begin(), top);
+  print_table(rows);
+  return 0;
+}
+
+}  // namespace baton::launch

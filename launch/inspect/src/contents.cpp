@@ -1,0 +1,110 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <ranges>
+#include <span>
+
+#include "checkpoint/state/state.hpp"
+#include "checkpoint_list.hpp"
+#include "core/quantities.hpp"
+#include "inspect/commands.hpp"
+#include "table.hpp"
+
+namespace baton::launch {
+namespace {
+
+using detail::Piece;
+
+/// A trial stands for its latest.
+Path find_checkpoint(const std::string& path) {
+  if (Target target = find_target(path); target.kind == Target::Kind::checkpoint) {
+    return std::move(target.folder);
+  }
+  const CheckpointList list = list_checkpoints(find_trial(path));
+  for (const auto& checkpoint : list.unreadable)
+    detail::say(detail::Style::warning, checkpoint.fault);
+  if (list.readable.empty()) throw Refusal(fmt::format("{} has no checkpoint to show.", path));
+  return list.readable.back().folder;
+}
+
+void print_summary(const detail::StoredCheckpoint& checkpoint) {
+  const detail::Summary& summary = checkpoint.summary();
+  const auto& files = checkpoint.index().files;
+  std::int64_t bytes = 0;
+  for (const detail::FileRecord& file : files) bytes += file.head_size + file.body_size;
+
+  std::vector<Row> rows{
+      {heading("checkpoint"), {checkpoint.folder().string()}},
+      {heading("iteration"), {std::to_string(summary.iteration)}},
+      {heading("written by"),
+       {fmt::format("attempt {}, on {}", summary.attempt, count_text(summary.world_size, "rank"))}},
+      {heading("size"),
+       {fmt::format("{} in {}", detail::format_size(bytes),
+                    count_text(std::ssize(files), "file"))}}};
+  if (!summary.params.empty()) rows.push_back({heading("params"), {pairs_text(summary.params)}});
+  if (!summary.metrics.empty()) rows.push_back({heading("metrics"), {pairs_text(summary.metrics)}});
+  for (const auto& [name, position] : summary.positions) {
+    rows.push_back({heading("data"), {fmt::format("{}: {}", name, pairs_text(position))}});
+  }
+  print_table(rows);
+}
+
+Row row_of(std::span<const Piece> pieces) {
+  const Piece& first = pieces.front();
+  std::int64_t bytes = 0;
+  for (const Piece& piece : pieces) bytes += piece.bytes();
+  // Each rank's own entry may have another shape, or even another type.
+  const auto is_alike = [&](auto member) {
+    return std::ranges::count(pieces, first.*member, member) == std::ssize(pieces);
+  };
+  return {{first.name},
+          {is_alike(&Piece::type) ? std::string{to_string(first.type)} : "varies"},
+          {is_alike(&Piece::shape) ? fmt::format("[{}]", fmt::join(first.shape, ", ")) : "varies"},
+          number_cell(detail::format_size(bytes)),
+          {std::string{to_string(first.sharing)}}};
+}
+
+void print_entries(const detail::StoredCheckpoint& checkpoint) {
+  std::vector<Row> rows{{},
+                        {heading("entry"), heading("type"), heading("shape"),
+                         number_heading("size"), heading("sharing")}};
+  for (std::span<const Piece> rest = checkpoint.index().pieces; !rest.empty();) {
+    const auto pieces = checkpoint.pieces_of(rest.front().name);
+    rows.push_back(row_of(pieces));
+    rest = rest.subspan(pieces.size());
+  }
+  print_table(rows);
+}
+
+void print_files(const detail::StoredCheckpoint& checkpoint) {
+  std::vector<Row> rows{{}, {heading("file"), number_heading("size")}};
+  for (const detail::FileRecord& file : checkpoint.index().files | std::views::drop(1)) {
+    rows.push_back({{file.name}, number_cell(detail::format_size(file.body_size))});
+  }
+  print_table(rows);
+}
+
+}  // namespace
+
+int show_contents(const std::string& path) {
+  std::optional<detail::StoredCheckpoint> checkpoint;
+  while (!checkpoint) {
+    const Path folder = find_checkpoint(path);
+    try {
+      static_cast<void>(checkpoint.emplace(folder).index());  // All that is shown is now in memory.
+    } catch (const Error&) {
+      if (!is_gone(folder)) throw;
+      checkpoint.reset();
+    }
+  }
+  print_summary(*checkpoint);
+  if (checkpoint->summary().has_files) {
+    print_files(*checkpoint);
+  } else {
+    print_entries(*checkpoint);
+  }
+  return 0;
+}
+
+}  // namespace baton::launch

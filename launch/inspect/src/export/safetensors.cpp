@@ -1,0 +1,151 @@
+#include "export/safetensors.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "checkpoint/storage/verified_file.hpp"
+#include "core/files.hpp"
+#include "core/text.hpp"
+
+namespace baton::launch {
+namespace {
+
+constexpr std::int64_t kHeaderSizeBytes = sizeof(std::uint64_t);
+constexpr std::int64_t kLargestHeader = 100'000'000;  // What the library agrees to read.
+
+/// Bytes that go from one of the checkpoint's files to the data that follows the header.
+struct TensorCopy {
+  std::int64_t file = 0;
+  std::int64_t from = 0;
+  std::int64_t to = 0;
+  std::int64_t size = 0;
+};
+
+struct TensorPlan {
+  std::string header{};
+  std::vector<TensorCopy> copies{};
+  std::int64_t data_size = 0;
+};
+
+void append_copies(const detail::StoredCheckpoint& checkpoint,
+                   std::span<const detail::Piece> pieces, TensorPlan& plan) {
+  const detail::Piece& first = pieces.front();
+  const std::int64_t count = detail::element_count(first.shape).value_or(0);
+  std::int64_t done = 0;
+  for (const detail::Piece& piece : pieces) {
+    if (piece.count == 0) continue;
+    if (piece.first != done || piece.type != first.type) break;
+    plan.copies.push_back({piece.file, piece.offset, plan.data_size, piece.bytes()});
+    plan.data_size += piece.bytes();
+    done += piece.count;
+  }
+  if (done != count) {
+    throw detail::Damage(checkpoint.folder(), fmt::format("has {} of the {} elements of {}", done,
+                                                          count, detail::quote(first.name)));
+  }
+}
+
+TensorPlan plan_tensors(const detail::StoredCheckpoint& checkpoint, const Tensors& tensors) {
+  // The format allows no gaps, so only this order aligns every tensor for a reader that maps it.
+  std::vector<const Tensors::value_type*> widest_first;
+  for (const auto& tensor : tensors) widest_first.push_back(&tensor);
+  std::ranges::stable_sort(widest_first, std::greater{}, [](const Tensors::value_type* tensor) {
+    return detail::size_of(tensor->second.front().type);
+  });
+
+  // transformers has refused a file that does not name the format.
+  TensorPlan plan{.header = fmt::format(R"({{"{}":{{"format":"pt","iteration":"{}"}})",
+                                        kSafetensorsMetadata, checkpoint.summary().iteration)};
+  for (const auto* tensor : widest_first) {
+    const detail::Piece& first = tensor->second.front();
+    const std::int64_t begin = plan.data_size;
+    append_copies(checkpoint, tensor->second, plan);
+    plan.header += ',';
+    detail::append_quoted(plan.header, tensor->first);
+    plan.header += fmt::format(R"(:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
+                               safetensors_type(first.type).value(), fmt::join(first.shape, ","),
+                               begin, plan.data_size);
+  }
+  plan.header += '}';
+  while (std::ssize(plan.header) % kHeaderSizeBytes != 0) plan.header += ' ';
+  if (std::ssize(plan.header) > kLargestHeader) {
+    throw Refusal(
+        fmt::format("{} entries need a larger header than safetensors allows. Export "
+                    "them in parts, with --prefix.",
+                    tensors.size()));
+  }
+  // Each block is then read once, however the ranks shared out the entries.
+  std::ranges::sort(plan.copies, {},
+                    [](const TensorCopy& copy) { return std::pair{copy.file, copy.from}; });
+  return plan;
+}
+
+}  // namespace
+
+std::optional<std::string_view> safetensors_type(ElementType type) {
+  using enum ElementType;
+  constexpr auto kNames = std::to_array<std::pair<ElementType, std::string_view>>({
+      {int8, "I8"},
+      {int16, "I16"},
+      {int32, "I32"},
+      {int64, "I64"},
+      {uint8, "U8"},
+      {uint16, "U16"},
+      {uint32, "U32"},
+      {uint64, "U64"},
+      {float16, "F16"},
+      {bfloat16, "BF16"},
+      {float32, "F32"},
+      {float64, "F64"},
+      {boolean, "BOOL"},
+  });
+  for (const auto& [known, name] : kNames) {
+    if (known == type) return name;
+  }
+  return std::nullopt;
+}
+
+bool looks_like_safetensors(detail::File& file) {
+  const std::string start = detail::read_text(file, 0, kHeaderSizeBytes + 1);
+  if (std::ssize(start) <= kHeaderSizeBytes || start.back() != '{') return false;
+  std::int64_t size = 0;
+  std::memcpy(&size, start.data(), sizeof size);
+  return size >= 2 && size <= std::min(kLargestHeader, file.size() - kHeaderSizeBytes);
+}
+
+std::int64_t write_safetensors(const detail::StoredCheckpoint& checkpoint, const Tensors& tensors,
+                               detail::File& file) {
+  const TensorPlan plan = plan_tensors(checkpoint, tensors);
+  const std::int64_t header_size = std::ssize(plan.header);
+  detail::write_at(file, 0, std::as_bytes(std::span{&header_size, 1}));
+  detail::write_at(file, kHeaderSizeBytes, detail::bytes_of(plan.header));
+  const std::int64_t data_start = kHeaderSizeBytes + header_size;
+
+  std::vector<std::byte> buffer(detail::kBlockSize);
+  std::optional<detail::VerifiedFile> source;
+  for (std::int64_t open = -1; const TensorCopy& copy : plan.copies) {
+    if (std::exchange(open, copy.file) != copy.file) {
+      source.emplace(checkpoint.folder(),
+                     checkpoint.index().files.at(static_cast<std::size_t>(copy.file)));
+    }
+    for (std::int64_t done = 0; done < copy.size;) {
+      const std::int64_t rest_of_block =
+          detail::kBlockSize - ((copy.from + done) % detail::kBlockSize);
+      const std::int64_t size = std::min(rest_of_block, copy.size - done);
+      const auto part = std::span{buffer}.first(static_cast<std::size_t>(size));
+      source->read(copy.from + done, part);
+      detail::write_at(file, data_start + copy.to + done, part);
+      done += size;
+    }
+  }
+  return data_start + plan.data_size;
+}
+
+}  // namespace baton::launch

@@ -1,0 +1,34 @@
+#pragma once
+
+// A safetensors file is the size of a header in 8 bytes, that header in JSON, and the tensors'
+// bytes end to end.
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "checkpoint/storage/stored_checkpoint.hpp"
+
+namespace baton::launch {
+
+/// The pieces of each array, by its name in the file.
+using Tensors = std::map<std::string, std::span<const detail::Piece>>;
+
+/// The key of the header that is no tensor.
+inline constexpr std::string_view kSafetensorsMetadata = "__metadata__";
+
+/// Nothing if the format has no such type.
+std::optional<std::string_view> safetensors_type(ElementType type);
+
+/// Whether the file starts as one does.
+bool looks_like_safetensors(detail::File& file);
+
+/// Checks each block that it reads, and holds two at a time. Returns the file's size. Throws Damage
+/// for the checkpoint, or another Error.
+std::int64_t write_safetensors(const detail::StoredCheckpoint& checkpoint, const Tensors& tensors,
+                               detail::File& file);
+
+}  // namespace baton::launch

@@ -1,0 +1,100 @@
+#include "export/selection.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <vector>
+
+#include "core/text.hpp"
+
+namespace baton::launch {
+namespace {
+
+bool is_under_prefix(const std::string& name, const std::string& prefix) {
+  return prefix.empty() || name == prefix || name.starts_with(prefix + "/");
+}
+
+/// An entry that is the prefix itself keeps its last part.
+std::string tensor_name(const std::string& entry, const std::string& prefix) {
+  std::string name = entry;
+  if (!prefix.empty()) name.erase(0, entry == prefix ? entry.rfind('/') + 1 : prefix.size() + 1);
+  std::ranges::replace(name, '/', '.');
+  return name;
+}
+
+/// Empty if it can be exported.
+std::string_view why_left_out(const detail::Piece& piece) {
+  if (piece.type == ElementType::random_engine || piece.type == ElementType::random_distribution) {
+    return "random state";
+  }
+  if (piece.sharing == detail::Sharing::per_rank) return "per-rank";
+  if (piece.type == ElementType::long_double) return "long double";
+  return safetensors_type(piece.type) ? "" : "text";
+}
+
+/// The prefixes that exist one part below the longest start of `prefix` that does.
+std::vector<std::string> prefixes_near(const detail::Index& index, std::string prefix) {
+  std::set<std::string> found;
+  while (found.empty() && !prefix.empty()) {
+    const std::size_t slash = prefix.rfind('/');
+    prefix.resize(slash == std::string::npos ? 0 : slash);
+    for (const detail::Piece& piece : index.pieces) {
+      if (!is_under_prefix(piece.name, prefix)) continue;
+      found.insert(piece.name.substr(0, piece.name.find('/', prefix.size() + 1)));
+    }
+  }
+  return {found.begin(), found.end()};
+}
+
+[[noreturn]] void refuse_export(const detail::StoredCheckpoint& checkpoint, std::string_view why) {
+  throw Refusal(fmt::format("cannot export {}: {}", checkpoint.folder().string(), why));
+}
+
+}  // namespace
+
+Selection select_tensors(const detail::StoredCheckpoint& checkpoint, std::string prefix) {
+  if (checkpoint.summary().has_files) {
+    refuse_export(checkpoint, fmt::format("it holds no State, but the program's own files, in {}/.",
+                                          detail::kFilesFolder));
+  }
+  while (prefix.ends_with('/')) prefix.pop_back();
+
+  Selection selection;
+  std::map<std::string_view, std::vector<std::string>> left_out;
+  for (std::span<const detail::Piece> rest = checkpoint.index().pieces; !rest.empty();) {
+    const std::string& entry = rest.front().name;
+    const auto pieces = checkpoint.pieces_of(entry);
+    rest = rest.subspan(pieces.size());
+    if (!is_under_prefix(entry, prefix)) continue;
+    if (const std::string_view why = why_left_out(pieces.front()); !why.empty()) {
+      left_out[why].push_back(entry);
+      continue;
+    }
+    const auto [tensor, is_new] = selection.tensors.emplace(tensor_name(entry, prefix), pieces);
+    if (!is_new) {
+      refuse_export(checkpoint, fmt::format("the entries {} and {} would both be named {}.",
+                                            detail::quote(tensor->second.front().name),
+                                            detail::quote(entry), detail::quote(tensor->first)));
+    }
+    if (tensor->first == kSafetensorsMetadata) {
+      refuse_export(checkpoint,
+                    fmt::format("the entry {} would get a name that safetensors keeps for itself.",
+                                detail::quote(entry)));
+    }
+  }
+
+  for (const auto& [why, names] : left_out) {
+    selection.left_out += selection.left_out.empty() ? "left out " : "; ";
+    selection.left_out += fmt::format("{} ({})", detail::quote_list(names), why);
+  }
+  if (!selection.tensors.empty()) return selection;
+  if (!left_out.empty()) {
+    refuse_export(checkpoint, fmt::format("no entry remains, having {}.", selection.left_out));
+  }
+  refuse_export(checkpoint,
+                fmt::format("it has no entry under {}. --prefix can be: {}.", detail::quote(prefix),
+                            detail::quote_list(prefixes_near(checkpoint.index(), prefix))));
+}
+
+}  // namespace baton::launch

@@ -1,0 +1,148 @@
+#include "ranked_trials.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <limits>
+#include <system_error>
+#include <thread>
+
+#include "core/text.hpp"
+#include "trial/checkpoint_manager.hpp"
+
+namespace baton::launch {
+namespace {
+
+constexpr double kNoScore = std::numeric_limits<double>::quiet_NaN();
+
+/// On many threads, because each trial may have to wait for a heartbeat from another host.
+std::vector<TrialEntry> read_trials(const std::vector<Path>& folders) {
+  constexpr std::size_t kMostThreads = 500;  // Each holds a file open, of the usual 1024.
+  std::vector<TrialEntry> entries(folders.size());
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    for (std::size_t i = next++; i < folders.size(); i = next++) {
+      entries[i].folder = folders[i];
+      try {
+        entries[i].report = report_on(folders[i]);
+      } catch (const std::exception& error) {
+        entries[i].fault = error.what();
+      }
+    }
+  };
+  std::vector<std::jthread> threads;
+  while (threads.size() + 1 < std::min(folders.size(), kMostThreads)) {
+    try {
+      threads.emplace_back(work);
+    } catch (const std::system_error&) {
+      break;  // A login node may allow few.
+    }
+  }
+  work();
+  threads.clear();
+  return entries;
+}
+
+Ranking choose_ranking(const std::vector<TrialEntry>& entries, const std::string& sort,
+                       std::optional<Order> order) {
+  std::set<std::pair<std::string, Order>> own;
+  for (const TrialEntry& entry : entries) {
+    const auto config = entry.report ? entry.report->view.record.ranking() : CheckpointConfig{};
+    if (!config.metric.empty() && (sort.empty() || sort == config.metric)) {
+      own.emplace(config.metric, config.order);
+    }
+  }
+  Ranking ranking{sort};
+  if (own.size() == 1) ranking = {own.begin()->first, own.begin()->second};
+  ranking.order = order.value_or(ranking.order);
+  if (ranking.metric.empty() && order) {
+    throw Refusal("--order needs --sort here: the trials share no metric to rank by.");
+  }
+  const std::vector<std::string> names = metric_names(entries);
+  if (own.empty() && !sort.empty() && std::ranges::count(names, sort) == 0) {
+    const std::string near = detail::nearest_name(sort, names);
+    throw Refusal(fmt::format("no trial has the metric {}. {}", detail::quote(sort),
+                              near.empty() ? "Theirs are: " + detail::quote_list(names) + "."
+                                           : "Did you mean " + detail::quote(near) + "?"));
+  }
+  return ranking;
+}
+
+double latest_score(const TrialEntry& entry, const std::string& metric) {
+  if (!entry.report || !entry.report->metrics.contains(metric)) return kNoScore;
+  return detail::score_in({{metric, entry.report->metrics.at(metric).value}}, metric);
+}
+
+}  // namespace
+
+std::pair<bool, double> Ranking::key(double score) const {
+  if (std::isnan(score)) return {true, 0};
+  return {false, order == Order::max ? -score : score};
+}
+
+RankedTrials rank_trials(const Target& experiment, const std::string& sort,
+                         std::optional<Order> order) {
+  std::vector<TrialEntry> entries = read_trials(experiment.trials);
+  for (const TrialEntry& entry : entries) {
+    if (!entry.report) detail::say(detail::Style::warning, entry.fault);
+  }
+  const Ranking ranking = choose_ranking(entries, sort, order);
+  std::ranges::stable_sort(entries, {}, [&](const TrialEntry& entry) {
+    return ranking.key(latest_score(entry, ranking.metric));
+  });
+  return {std::move(entries), ranking};
+}
+
+std::vector<std::string> metric_names(const std::vector<TrialEntry>& entries) {
+  std::set<std::string> names;
+  for (const TrialEntry& entry : entries) {
+    if (!entry.report) continue;
+    for (const auto& [name, reading] : entry.report->metrics) names.insert(name);
+  }
+  return {names.begin(), names.end()};
+}
+
+const ListedCheckpoint* best_of(const TrialEntry& entry, const Ranking& ranking) {
+  if (!entry.report) return nullptr;
+  const ListedCheckpoint* best = entry.report->checkpoints.best(ranking.metric, ranking.order);
+  const bool has_score =
+      best != nullptr && !std::isnan(detail::score_in(best->metrics, ranking.metric));
+  return has_score ? best : nullptr;
+}
+
+const ListedCheckpoint* best_of(const std::vector<TrialEntry>& entries, const Ranking& ranking) {
+  const auto key = [&](const ListedCheckpoint* checkpoint) {
+    return ranking.key(checkpoint != nullptr ? detail::score_in(checkpoint->metrics, ranking.metric)
+                                             : kNoScore);
+  };
+  const ListedCheckpoint* best = nullptr;
+  for (const TrialEntry& entry : entries)
+    best = std::ranges::min(best, best_of(entry, ranking), {}, key);
+  return best;
+}
+
+std::pair<Metrics, std::set<std::string>> split_params(const std::vector<TrialEntry>& entries) {
+  std::map<std::string, std::vector<std::string>> values;
+  std::size_t trials = 0;
+  for (const TrialEntry& entry : entries) {
+    if (!entry.report) continue;
+    ++trials;
+    for (const auto& [key, value] : entry.report->view.record.params) {
+      values[key].push_back(exact_text(value));
+    }
+  }
+  Metrics shared;
+  std::set<std::string> differing;
+  for (const auto& [key, texts] : values) {
+    if (texts == std::vector(trials, texts.front())) {
+      shared.set(key, texts.front());
+    } else {
+      differing.insert(key);
+    }
+  }
+  return {shared, differing};
+}
+
+}  // namespace baton::launch

@@ -1,0 +1,136 @@
+#include "report/charts.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <span>
+
+#include "core/text.hpp"
+#include "report/html.hpp"
+#include "trial/checkpoint_manager.hpp"
+
+namespace baton::launch {
+namespace {
+
+constexpr std::size_t kMostBucketsInPage = 100'000;
+
+/// [iteration, value] for one finite value. Otherwise [first, last, how many are not finite], and
+/// then the mean, least and greatest of the others, if there are any.
+std::string bucket_json(const Curve::Bucket& bucket) {
+  if (bucket.count == 0) {
+    return fmt::format("[{},{},{}]", bucket.first, bucket.last, bucket.not_finite);
+  }
+  if (bucket.first == bucket.last) return fmt::format("[{},{:.9g}]", bucket.first, bucket.mean);
+  return fmt::format("[{},{},{},{:.9g},{:.9g},{:.9g}]", bucket.first, bucket.last,
+                     bucket.not_finite, bucket.mean, bucket.least, bucket.greatest);
+}
+
+/// [iteration, score], or null.
+std::string best_json(const TrialReport& trial, const std::string& key, const Ranking& ranking) {
+  if (key != ranking.metric) return "null";
+  const ListedCheckpoint* best = trial.checkpoints.best(key, ranking.order);
+  if (best == nullptr) return "null";
+  const double score = detail::score_in(best->metrics, key);
+  return std::isfinite(score) ? fmt::format("[{},{}]", best->iteration, score) : "null";
+}
+
+/// Its data is a list of [the trial's place in the legend, its best checkpoint, its buckets].
+std::string figure_html(const std::vector<History>& histories, const std::string& key,
+                        std::size_t place, const Ranking& ranking) {
+  std::vector<std::string> curves;
+  for (std::size_t i = 0; i < histories.size(); ++i) {
+    const auto curve = histories[i].curves.find(place);
+    if (curve == histories[i].curves.end()) continue;
+    std::vector<std::string> buckets;
+    for (const auto& bucket : curve->second.buckets()) buckets.push_back(bucket_json(bucket));
+    curves.push_back(fmt::format("[{},{},[{}]]", i, best_json(*histories[i].trial, key, ranking),
+                                 fmt::join(buckets, ",")));
+  }
+  if (curves.empty()) return "";
+  return fmt::format(
+      "<figure class=\"card chart\" data-curves=\"[{}]\"><figcaption>{}</figcaption></figure>\n",
+      fmt::join(curves, ","), html::isolate(key));
+}
+
+/// The iterations after which another attempt took over.
+std::vector<std::int64_t> resumes_of(const TrialReport& trial) {
+  std::span spans{trial.training.spans};
+  spans = spans.last(std::min(spans.size(), html::kMostRows));
+  std::vector<std::int64_t> iterations;
+  for (std::size_t i = 0; i + 1 < spans.size(); ++i) iterations.push_back(spans[i].last_iteration);
+  return iterations;
+}
+
+std::string legend_html(const std::vector<History>& histories) {
+  std::string out;
+  for (const History& history : histories) {
+    out += fmt::format(R"(<button type="button" data-resumes="[{}]"{}>{}</button>)",
+                       fmt::join(resumes_of(*history.trial), ","),
+                       histories.size() == 1 ? " hidden" : "",
+                       html::isolate(history.trial->view.folder.filename().string()));
+  }
+  return fmt::format(
+      R"(<div id="legend">{}<span class="note">┆ resumed &emsp; ★ best checkpoint &emsp; )"
+      R"(× NaN or infinite &emsp; A band spans the least and greatest values.</span></div>)"
+      "\n<noscript><p class=\"alert\">The curves need JavaScript.</p></noscript>\n",
+      out);
+}
+
+std::string chart_remarks(const std::vector<History>& histories, const MetricChoice& choice) {
+  std::string out;
+  for (const History& history : histories) {
+    if (!history.fault.empty()) out += html::warning(history.fault);
+    if (history.bad_lines == 0) continue;
+    out += html::warning(fmt::format(
+        "Passed over {} in the journal of {}.", count_text(history.bad_lines, "damaged line"),
+        detail::quote(history.trial->view.folder.filename().string())));
+  }
+  if (!choice.patterns().empty()) {
+    out += html::note(
+        fmt::format("Only metrics that match {}.", detail::quote_list(choice.patterns())));
+  }
+  if (choice.left_out() > 0) {
+    out += html::note(fmt::format("Showing {} of {}{} metrics. Choose others with --metric GLOB.",
+                                  choice.keys().size(), choice.has_counted_all() ? "" : "at least ",
+                                  choice.keys().size() + choice.left_out()));
+  }
+  return out;
+}
+
+void fit_curves_to_page(std::vector<History>& histories) {
+  std::size_t curves = 0;
+  for (const History& history : histories) curves += history.curves.size();
+  for (History& history : histories) {
+    for (auto& [place, curve] : history.curves) curve.coarsen(kMostBucketsInPage / curves);
+  }
+}
+
+}  // namespace
+
+std::string charts_html(std::vector<History>& histories, const MetricChoice& choice,
+                        const Ranking& ranking) {
+  fit_curves_to_page(histories);
+  // The ranking metric's group is first, and the keys of no group are last.
+  std::map<std::pair<int, std::string_view>, std::map<std::string, std::size_t>> groups;
+  for (std::size_t place = 0; place < choice.keys().size(); ++place) {
+    const std::string_view group = group_of(choice.keys()[place]);
+    const bool leads = !ranking.metric.empty() && group == group_of(ranking.metric);
+    groups[{leads ? 0 : (group.empty() ? 2 : 1), group}][choice.keys()[place]] = place;
+  }
+  std::string out;
+  for (const auto& [group, places] : groups) {
+    std::string figures;
+    for (const auto& [key, place] : places) figures += figure_html(histories, key, place, ranking);
+    if (figures.empty()) continue;
+    out += fmt::format("<div class=\"group\"><h3>{}</h3><div class=\"flow\">\n{}</div></div>\n",
+                       html::isolate(group.second.empty() ? "no prefix" : group.second), figures);
+  }
+  const std::string remarks = chart_remarks(histories, choice);
+  if (out.empty()) return remarks + html::note("There is no number to draw.");
+  return fmt::format("{}{}<div class=\"flow\">{}</div>\n", remarks, legend_html(histories), out);
+}
+
+}  // namespace baton::launch

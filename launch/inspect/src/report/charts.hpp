@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "ranked_trials.hpp"
+#include "report/history.hpp"
+
+namespace baton::launch {
+
+/// As many as style.css has kinds of line.
+inline constexpr std::size_t kMostTrialsDrawn = 24;
+
+/// A legend, and a figure for each chosen metric with the numbers from which script.js draws it.
+/// The curves are coarsened as far as the page's size needs.
+std::string charts_html(std::vector<History>& histories, const MetricChoice& choice,
+                        const Ranking& ranking);
+
+}  // namespace baton::launch

@@ -1,0 +1,99 @@
+#include "report/gallery.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+
+#include "core/files.hpp"
+#include "core/quantities.hpp"
+#include "report/html.hpp"
+
+namespace baton::launch {
+namespace {
+
+constexpr std::int64_t kMostImageBytes = std::int64_t{2} << 20;
+constexpr std::int64_t kMostGalleryBytes = std::int64_t{8} << 20;
+
+std::string base64_of(std::string_view bytes) {
+  constexpr std::string_view kDigits =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string out;
+  for (std::size_t at = 0; at < bytes.size(); at += 3) {
+    const std::string_view three = bytes.substr(at, 3);
+    unsigned bits = 0;
+    for (std::size_t i = 0; i < 3; ++i) {
+      bits = (bits << 8U) | (i < three.size() ? static_cast<unsigned char>(three[i]) : 0U);
+    }
+    for (std::size_t i = 0; i < 4; ++i) {
+      out += i <= three.size() ? kDigits[(bits >> (18 - (6 * i))) & 0x3FU] : '=';
+    }
+  }
+  return out;
+}
+
+/// Throws Error with why it is left out. A page gets passed on, so a journal must not be able to
+/// bring other files into it.
+std::string read_embeddable(const Path& trial_dir, const Path& name, std::int64_t room) {
+  const Path file = trial_dir / name;
+  const detail::FileStatus status = detail::file_system().status(file);
+  if (status.type != detail::FileType::regular) throw Error("there is no such file");
+  if (*canonical(file).lexically_relative(canonical(trial_dir)).begin() == "..") {
+    throw Error("it is outside the trial's folder");
+  }
+  if (status.size > kMostImageBytes) {
+    throw Error("it is larger than " + detail::format_size(kMostImageBytes));
+  }
+  if (status.size > room) {
+    throw Error("the page has room for " + detail::format_size(kMostGalleryBytes) + " of images");
+  }
+  std::string bytes = detail::read_file(file, kMostImageBytes);
+  if (!bytes.starts_with("\x89PNG\r\n\x1A\n")) throw Error("it is no PNG");
+  return bytes;
+}
+
+std::string picture_html(const Path& trial_dir, const TrackedImage& image, std::int64_t& room) {
+  try {
+    const std::string bytes = read_embeddable(trial_dir, image.file, room);
+    room -= std::ssize(bytes);
+    std::string out = fmt::format(R"(<img alt="{}" src="data:image/png;base64,{}">)",
+                                  html::escape(image.key), base64_of(bytes));
+    if (!image.columns.empty()) {
+      out += html::note(fmt::format("Columns: {}", fmt::join(image.columns, ", ")));
+    }
+    return out;
+  } catch (const std::runtime_error& error) {
+    return html::note(fmt::format("{} is left out: {}.", image.file.string(), error.what()));
+  }
+}
+
+}  // namespace
+
+std::string gallery_html(const std::vector<History>& histories) {
+  std::int64_t room = kMostGalleryBytes;
+  std::map<std::string, std::string> by_key;
+  for (const History& history : histories) {
+    const Path& folder = history.trial->view.folder;
+    const std::string trial =
+        histories.size() > 1 ? html::isolate(folder.filename().string()) + ", " : "";
+    for (const auto& [key, logged] : history.images) {
+      by_key[key] += fmt::format(
+          "<figure class=\"card picture\"><figcaption>{} <span class=\"note\">{}iteration "
+          "{}</span></figcaption>{}</figure>\n",
+          html::isolate(key), trial, logged.iteration, picture_html(folder, logged.image, room));
+    }
+  }
+  if (by_key.empty()) return "";
+  std::string out;
+  if (std::ranges::any_of(histories, &History::has_more_images)) {
+    out =
+        html::note(fmt::format("Showing a trial's first {} keys. Choose others with --metric GLOB.",
+                               History::kMostImages));
+  }
+  out += R"(<div class="flow">)";
+  for (const auto& [key, figures] : by_key) out += figures;
+  return out + "</div>\n";
+}
+
+}  // namespace baton::launch

@@ -1,0 +1,91 @@
+#include "report/history.hpp"
+
+#include <utility>
+
+#include "core/files.hpp"
+#include "report/plain_line.hpp"
+
+namespace baton::launch {
+namespace {
+
+class HistoryReader {
+ public:
+  HistoryReader(History& history, MetricChoice& choice) : history_(history), choice_(choice) {}
+
+  /// A last line with no newline is never read: it is torn, or still being written.
+  void take(std::string_view piece) {
+    constexpr std::size_t kLongestLine = std::size_t{64} << 20;
+    for (std::size_t end = piece.find('\n'); end != std::string_view::npos;
+         end = piece.find('\n')) {
+      read_line(begun_.empty() ? piece.substr(0, end) : begun_.append(piece.substr(0, end)));
+      begun_.clear();
+      piece.remove_prefix(end + 1);
+    }
+    if (begun_.size() < kLongestLine) begun_ += piece;
+  }
+
+ private:
+  void read_line(std::string_view text) {
+    if (last_ >= history_.trial->iteration) return;
+    if (read_plain_line(text, plain_)) {
+      if (!advance_to(plain_.iteration)) return;
+      for (const auto& [key, value] : plain_.numbers) add_number(key, value);
+    } else if (auto line = detail::parse_journal_line(text)) {
+      if (!advance_to(line->iteration)) return;
+      for (const auto& [key, value] : line->metrics) {
+        if (!std::holds_alternative<std::string>(value)) add_number(key, line->metrics.number(key));
+      }
+      for (TrackedImage& image : line->images) add_image(std::move(image));
+    } else {
+      ++history_.bad_lines;
+    }
+  }
+
+  bool advance_to(std::int64_t iteration) {
+    if (iteration <= last_ || iteration > history_.trial->iteration) {
+      ++history_.bad_lines;
+      return false;
+    }
+    last_ = iteration;
+    return true;
+  }
+
+  void add_number(std::string_view key, double value) {
+    if (const auto place = choice_.place_of(key)) history_.curves[*place].add(last_, value);
+  }
+
+  void add_image(TrackedImage image) {
+    if (!choice_.matches(image.key)) return;
+    if (history_.images.size() == History::kMostImages && !history_.images.contains(image.key)) {
+      history_.has_more_images = true;
+      return;
+    }
+    image.rows.clear();
+    LoggedImage& latest = history_.images[image.key];
+    latest = {last_, std::move(image)};
+  }
+
+  History& history_;
+  MetricChoice& choice_;
+  std::string begun_;  ///< The start of a line whose end is in a later piece.
+  LineNumbers plain_;
+  std::int64_t last_ = 0;
+};
+
+}  // namespace
+
+History read_history(const TrialReport& trial, MetricChoice& choice) {
+  History history{.trial = &trial};
+  HistoryReader reader{history, choice};
+  const Path journal = trial.view.folder / detail::kJournalFile;
+  try {
+    if (detail::file_system().status(journal).type != detail::FileType::regular) return history;
+    detail::read_in_pieces(journal, std::int64_t{1} << 20,
+                           [&](detail::ByteView piece) { reader.take(detail::text_of(piece)); });
+  } catch (const detail::IoError& error) {
+    history.fault = error.what();
+  }
+  return history;
+}
+
+}  // namespace baton::launch

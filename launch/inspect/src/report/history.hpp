@@ -1,0 +1,37 @@
+#pragma once
+
+#include <baton/tracker.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "report/curve.hpp"
+#include "report/metric_choice.hpp"
+#include "trial_report.hpp"
+
+namespace baton::launch {
+
+struct LoggedImage {
+  std::int64_t iteration = 0;
+  TrackedImage image{};  ///< Without its rows.
+};
+
+/// What a page takes from a trial's whole journal.
+struct History {
+  static constexpr std::size_t kMostImages = 24;
+
+  const TrialReport* trial = nullptr;
+  std::map<std::size_t, Curve> curves{};        ///< By their place in the MetricChoice.
+  std::map<std::string, LoggedImage> images{};  ///< The latest of each key.
+  bool has_more_images = false;
+  std::int64_t bad_lines = 0;  ///< Unreadable, or out of order.
+  std::string fault{};         ///< Why the journal could not be read to its end.
+};
+
+/// One pass in bounded memory, up to the trial's `iteration`, so that the curves of a live trial
+/// end where its summary does. `trial` must outlive the result.
+History read_history(const TrialReport& trial, MetricChoice& choice);
+
+}  // namespace baton::launch

@@ -1,0 +1,63 @@
+#include "report/metric_choice.hpp"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+#include <utility>
+
+namespace baton::launch {
+
+std::string_view group_of(std::string_view key) {
+  const std::size_t slash = key.find('/');
+  if (slash != std::string_view::npos) return key.substr(0, slash);
+  return key.starts_with("train_") || key.starts_with("eval_") ? key.substr(0, key.find('_')) : "";
+}
+
+MetricChoice::MetricChoice(std::vector<std::string> patterns, const std::string& ranking_metric,
+                           const std::vector<const TrialReport*>& trials)
+    : patterns_(std::move(patterns)) {
+  std::map<std::string_view, std::set<std::string_view>> groups;
+  for (const TrialReport* trial : trials) {
+    for (const auto& [key, reading] : trial->metrics) {
+      if (std::holds_alternative<std::string>(reading.value) || !matches(key)) continue;
+      if (key == ranking_metric) place_of(key);
+      groups[group_of(key)].insert(key);
+    }
+  }
+  // Within a turn, keys with fewer parts go first: "train/loss" before "layer7/grad/norm".
+  std::set<std::tuple<std::size_t, std::ptrdiff_t, std::string_view>> turns;
+  for (const auto& [group, keys] : groups) {
+    std::multimap<std::ptrdiff_t, std::string_view> by_depth;
+    for (const std::string_view key : keys) by_depth.emplace(std::ranges::count(key, '/'), key);
+    std::size_t turn = 0;
+    for (const auto& [depth, key] : by_depth) turns.emplace(turn++, depth, key);
+  }
+  for (const auto& [turn, depth, key] : turns) place_of(key);
+}
+
+std::optional<std::size_t> MetricChoice::place_of(std::string_view key) {
+  if (const auto known = places_.find(key); known != places_.end()) return known->second;
+  std::string name{key};
+  std::optional<std::size_t> place;
+  if (matches(name)) {
+    if (keys_.size() < kMostCharts) {
+      place = keys_.size();
+      keys_.push_back(name);
+    } else if (has_counted_all()) {
+      ++left_out_;
+    }
+  }
+  if (place || has_counted_all()) places_.emplace(std::move(name), place);
+  return place;
+}
+
+bool MetricChoice::matches(const std::string& key) const {
+  return patterns_.empty() || std::ranges::any_of(patterns_, [&](const std::string& pattern) {
+           return pattern == key || ::fnmatch(pattern.c_str(), key.c_str(), 0) == 0;
+         });
+}
+
+}  // namespace baton::launch

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "trial_report.hpp"
+
+namespace baton::launch {
+
+/// A bar for each attempt, and the time that went into each kind of work. Kept training and the
+/// total are those of `baton status`. Empty if there is no attempt.
+std::string attempts_timeline(const TrialReport& trial);
+
+/// The same, with a bar for each trial, all on one clock.
+std::string trials_timeline(const std::vector<const TrialReport*>& trials);
+
+}  // namespace baton::launch

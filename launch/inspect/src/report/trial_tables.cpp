@@ -1,0 +1,92 @@
+#include "report/trial_tables.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <span>
+
+#include "core/process.hpp"
+#include "core/quantities.hpp"
+#include "core/text.hpp"
+#include "report/html.hpp"
+
+namespace baton::launch {
+namespace {
+
+std::string place_text(const detail::AttemptRecord& attempt) {
+  std::string text = attempt.hosts.empty() ? "" : attempt.hosts.front();
+  if (attempt.hosts.size() > 1) text += fmt::format(" and {} more", attempt.hosts.size() - 1);
+  if (!attempt.job.empty()) text += ", job " + attempt.job;
+  return text;
+}
+
+Row checkpoint_row(const ListedCheckpoint& checkpoint, const std::string& metric, Cell mark) {
+  Row row{{checkpoint.folder.filename().string(), mark.style}};
+  if (!metric.empty()) {
+    const Metrics& metrics = checkpoint.metrics;
+    row.push_back(number_cell(metrics.contains(metric) ? rounded_text(metrics.at(metric)) : "-"));
+  }
+  row.push_back(std::move(mark));
+  return row;
+}
+
+}  // namespace
+
+std::string attempts_table(const TrialReport& trial) {
+  const std::span attempts{trial.view.record.attempts};
+  std::vector<Row> rows{{number_heading("attempt"), heading("started"), number_heading("lasted"),
+                         number_heading("ranks"), heading("on"), number_heading("from"),
+                         number_heading("to"), heading("status"), heading("reason")}};
+  for (const auto& attempt : attempts.last(std::min(attempts.size(), html::kMostRows))) {
+    const double ended = attempt.status == Status::running ? detail::unix_time() : attempt.ended;
+    const std::string_view status = status_of(attempt);
+    rows.push_back({number_cell(std::to_string(attempt.number)),
+                    {detail::utc_time(attempt.started)},
+                    number_cell(detail::format_duration(Seconds{ended - attempt.started})),
+                    number_cell(std::to_string(attempt.world_size)),
+                    {place_text(attempt)},
+                    number_cell(std::to_string(attempt.start_iteration)),
+                    number_cell(std::to_string(attempt.end_iteration)),
+                    status_cell(status),
+                    {status == "dead" ? "it left no word" : attempt.reason}});
+  }
+  return html::showing("last", html::kMostRows, attempts.size(), "attempts") + html::table(rows);
+}
+
+std::string checkpoints_table(const TrialReport& trial) {
+  const auto& [readable, unreadable] = trial.checkpoints;
+  const CheckpointConfig ranking = trial.view.record.ranking();
+  const ListedCheckpoint* best = trial.checkpoints.best(ranking.metric, ranking.order);
+  std::vector<Row> rows{{heading("checkpoint")}};
+  if (!ranking.metric.empty()) rows[0].push_back(number_heading(ranking.metric));
+  rows[0].push_back(heading(""));
+  for (std::size_t i = 0; i < readable.size(); ++i) {
+    const bool is_latest = i + 1 == readable.size();
+    if (&readable[i] == best) {
+      rows.push_back(checkpoint_row(
+          *best, ranking.metric, {is_latest ? "★ best, latest" : "★ best", detail::Style::bold}));
+    } else if (i + html::kMostRows >= readable.size()) {
+      rows.push_back(checkpoint_row(readable[i], ranking.metric, {is_latest ? "latest" : ""}));
+    }
+  }
+  std::string out =
+      html::showing("best and the last", html::kMostRows, readable.size(), "checkpoints") +
+      html::table(rows);
+  constexpr std::size_t kMostFaults = 10;
+  for (std::size_t i = 0; i < std::min(unreadable.size(), kMostFaults); ++i) {
+    out += html::warning(unreadable[i].fault);
+  }
+  return out + html::showing("first", kMostFaults, unreadable.size(), "unreadable checkpoints");
+}
+
+std::string params_table(const Metrics& params) {
+  constexpr std::size_t kMostParams = 500;
+  std::vector<Row> rows{{heading("param"), heading("value")}};
+  for (const auto& [key, value] : params) {
+    if (rows.size() <= kMostParams) rows.push_back({{key}, {exact_text(value)}});
+  }
+  return html::showing("first", kMostParams, static_cast<std::size_t>(params.size()), "params") +
+         html::table(rows);
+}
+
+}  // namespace baton::launch

@@ -1,0 +1,131 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <charconv>
+#include <ranges>
+
+#include "checkpoint/storage/store.hpp"
+#include "checkpoint_list.hpp"
+#include "core/files.hpp"
+#include "core/text.hpp"
+#include "inspect/commands.hpp"
+#include "table.hpp"
+#include "trial/best_model.hpp"
+#include "trial/journal.hpp"
+#include "trial/journal_reader.hpp"
+#include "trial/lease.hpp"
+#include "trial/run_record.hpp"
+
+namespace baton::launch {
+namespace {
+
+using Checkpoints = std::map<std::int64_t, Path>;
+
+std::int64_t parse_iteration(const std::string& text) {
+  if (const auto named = detail::iteration_named(text)) return *named;
+  std::int64_t iteration = -1;
+  const char* const end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, iteration).ptr != end || iteration < 0) {
+    throw Refusal(fmt::format("{} is not an iteration such as 940, or a name such as {}.",
+                              detail::quote(text), detail::checkpoint_name(940)));
+  }
+  return iteration;
+}
+
+void refuse_if_running(const Path& trial_dir) {
+  const auto file = detail::find_live_owner(trial_dir);
+  if (!file) return;
+  const auto owner = detail::Owner::decode(file->text);
+  throw Refusal(
+      fmt::format("cannot rewind {}: it is in use by {}. Run \"baton stop --wait\" first.",
+                  trial_dir.string(), owner ? owner->describe() : "a job"));
+}
+
+void require_good(const Path& trial_dir, const Checkpoints& checkpoints, std::int64_t iteration) {
+  const auto found = checkpoints.lower_bound(iteration);
+  if (found == checkpoints.end() || found->first != iteration) {
+    std::vector<std::int64_t> nearest;
+    if (found != checkpoints.begin()) nearest.push_back(std::prev(found)->first);
+    if (found != checkpoints.end()) nearest.push_back(found->first);
+    throw Refusal(fmt::format(
+        "cannot rewind {}: it has no checkpoint at iteration {}. {}", trial_dir.string(), iteration,
+        nearest.empty() ? "It has none at all."
+                        : fmt::format("The nearest is at {}.", fmt::join(nearest, " or "))));
+  }
+  try {
+    const detail::StoredCheckpoint checkpoint{found->second};
+    check_name(checkpoint);
+    checkpoint.verify();
+  } catch (const detail::Damage& damage) {
+    throw Refusal(
+        fmt::format("cannot rewind {}: {}. Nothing was changed. Choose another checkpoint.",
+                    trial_dir.string(), damage.what()));
+  }
+}
+
+/// The trial is no longer finished, and a dead attempt's end is noted while the journal shows it.
+void update_record(const Path& trial_dir, std::int64_t iteration) {
+  auto record = detail::read_run_record(trial_dir);
+  if (!record || record->attempts.empty()) return;  // The next start rebuilds it.
+  detail::AttemptRecord& last = record->attempts.back();
+  if (last.status == Status::running) detail::complete_dead_attempt(trial_dir, last);
+  if (last.status == Status::finished) {
+    last.status = Status::preempted;
+    last.reason =
+        fmt::format("finished, and was rewound to {}", detail::checkpoint_name(iteration));
+  }
+  detail::replace_file(trial_dir / detail::kRunFile, detail::encode_run_record(*record));
+}
+
+}  // namespace
+
+int rewind(const std::string& path, const std::string& checkpoint) {
+  const std::int64_t iteration = parse_iteration(checkpoint);
+  const std::string name = detail::checkpoint_name(iteration);
+  const Path trial_dir = find_trial(path);
+  refuse_if_running(trial_dir);  // The lease would wait for the job to end.
+  detail::Lease lease{trial_dir};
+
+  const detail::CheckpointStore store{trial_dir};
+  const Checkpoints checkpoints = store.list();
+  require_good(trial_dir, checkpoints, iteration);
+  const auto last_line = detail::last_journal_line(trial_dir);
+  const bool has_later_reports = last_line && last_line->iteration > iteration;
+  if (checkpoints.rbegin()->first == iteration && !has_later_reports) {
+    print_line(fmt::format("{} is at {} already.", trial_dir.string(), name));
+    return 0;
+  }
+
+  // After a crash between any two steps, the trial resumes from a checkpoint that has all its
+  // history in the journal: hence the newest first, and the journal last. Nothing is printed
+  // meanwhile, since a closed pipe would end the process.
+  lease.check();
+  update_record(trial_dir, iteration);
+  std::vector<Path> aside;
+  for (const auto& [later, folder] : checkpoints | std::views::reverse) {
+    if (later == iteration) break;
+    lease.check();
+    aside.push_back(store.set_aside(folder, "rewound"));
+  }
+  if (has_later_reports) {
+    lease.check();
+    detail::make_directories(trial_dir / "logs");
+    detail::Journal{trial_dir}.roll_back(iteration);
+  }
+
+  for (const Path& folder : aside) print_line(fmt::format("Set aside {}.", folder.string()));
+  if (has_later_reports) {
+    print_line(fmt::format("Moved the reports after iteration {} to {}.", iteration,
+                           (trial_dir / "logs").string()));
+  }
+  if (const auto model = detail::find_best_model(trial_dir);
+      model && model->summary().iteration > iteration) {
+    print_line(fmt::format("{} holds the model of {} until the next run exports another.",
+                           model->folder().string(),
+                           detail::checkpoint_name(model->summary().iteration)));
+  }
+  print_line(fmt::format("Run it again to go on from {}.", name));
+  return 0;
+}
+
+}  // namespace baton::launch

@@ -1,0 +1,79 @@
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <chrono>
+#include <limits>
+#include <thread>
+
+#include "core/files.hpp"
+#include "core/quantities.hpp"
+#include "inspect/commands.hpp"
+#include "trial_report.hpp"
+
+namespace baton::launch {
+namespace {
+
+void ask_to_stop(const Path& owner_file) {
+  const Path request = detail::stop_request_path(owner_file);
+  try {
+    detail::file_system().open(request, detail::OpenMode::create)->close();
+  } catch (const detail::IoError& error) {
+    if (error.code() != EEXIST) throw;
+  }
+  // An owner clears the request as it leaves, but this one may have left just before it.
+  if (!detail::path_exists(owner_file)) detail::file_system().remove(request);
+}
+
+/// Returns false if it is still there after `timeout`.
+bool wait_until_gone(const Path& owner_file, Seconds timeout) {
+  const auto start = std::chrono::steady_clock::now();
+  while (true) {
+    const auto owner = detail::find_live_owner(owner_file.parent_path());
+    if (!owner || owner->path != owner_file) return true;
+    if (std::chrono::steady_clock::now() - start >= timeout) return false;
+    std::this_thread::sleep_for(detail::kHeartbeatPeriod / 5);
+  }
+}
+
+void tell_outcome(const Path& trial_dir) {
+  const TrialReport report = report_on(trial_dir);
+  if (report.view.owner) {
+    throw Error(fmt::format("that job has left {}, but another now holds it.", trial_dir.string()));
+  }
+  if (const std::string error = report.error(); !error.empty()) {
+    throw Error(fmt::format("{} did not stop cleanly: {}", trial_dir.string(), error));
+  }
+  const auto& checkpoints = report.checkpoints.readable;
+  print_line(fmt::format(
+      "It {} at iteration {}, and {}.", report.view.record.is_finished() ? "finished" : "stopped",
+      report.iteration,
+      checkpoints.empty() ? "has no checkpoint"
+                          : "its latest is " + checkpoints.back().folder.filename().string()));
+}
+
+}  // namespace
+
+int stop(const StopOptions& options) {
+  const Seconds timeout = options.timeout.empty() ? Seconds{std::numeric_limits<double>::infinity()}
+                                                  : detail::parse_duration(options.timeout);
+  const Path trial_dir = find_trial(options.path);
+  const auto file = detail::find_live_owner(trial_dir);
+  if (!file) {
+    throw Error(fmt::format("{} is not running, so there is nothing to stop.", trial_dir.string()));
+  }
+  ask_to_stop(file->path);
+  const auto owner = detail::Owner::decode(file->text);
+  print_line(
+      fmt::format("Asked {} to save and stop.",
+                  owner ? fmt::format("process {} on {}", owner->pid, owner->host) : "its job"));
+  if (!options.wait && options.timeout.empty()) return 0;
+
+  if (!wait_until_gone(file->path, timeout)) {
+    throw Error(fmt::format("{} is still running after {}. The request stands.", trial_dir.string(),
+                            detail::format_duration(timeout)));
+  }
+  tell_outcome(trial_dir);
+  return 0;
+}
+
+}  // namespace baton::launch

@@ -1,0 +1,117 @@
+#include "inspect/sync.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdio>
+#include <thread>
+#include <utility>
+
+#include "target.hpp"
+#include "trackers/back_off.hpp"
+#include "trackers/follower.hpp"
+#include "trackers/syncable.hpp"
+#include "trial/journal_reader.hpp"
+#include "trial/trial_view.hpp"
+
+namespace baton::launch {
+namespace {
+
+using detail::Follower;
+
+std::shared_ptr<Tracker> tracker_for(const SyncOptions& options) {
+  if (options.to == "mlflow") return trackers::mlflow(options.mlflow);
+  if (options.to == "wandb") return trackers::wandb(options.wandb);
+  if (options.to == "comet") return trackers::comet(options.comet);
+  return trackers::tensorboard();
+}
+
+/// False if another process feeds the tracker.
+bool catch_up(Follower& follower) {
+  auto progress = Follower::Progress::behind;
+  while (progress == Follower::Progress::behind) progress = follower.advance();
+  return progress == Follower::Progress::caught_up;
+}
+
+/// How a trial stood when its tracker was closed. A job that was only silent goes on in the same
+/// attempt, so the number alone does not tell whether there is news.
+struct TrialStanding {
+  int attempt = 0;
+  Status status = Status::running;
+  std::int64_t journal_end = 0;
+
+  bool operator==(const TrialStanding&) const = default;
+};
+
+/// Returns once the run has finished and the tracker has all of it.
+void follow_to_the_end(Follower& follower, const std::string& name, const Path& trial_dir) {
+  detail::TrackerBackOff back_off;
+  bool is_failing = false;
+  TrialStanding closed_at;  // No attempt has the number 0.
+  for (Seconds pause{};; std::this_thread::sleep_for(pause)) {
+    pause = detail::kFollowInterval;
+    try {
+      const auto line = detail::last_journal_line(trial_dir);
+      const auto standing = [&](const detail::AttemptRecord& attempt) {
+        return TrialStanding{attempt.number, attempt.status, line ? line->iteration : 0};
+      };
+      // Between attempts the tracker stays closed, and shows how the last one ended.
+      if (closed_at == standing(detail::view_trial(trial_dir).record.attempts.back())) {
+        continue;
+      }
+      closed_at = {};
+      if (catch_up(follower) && follower.attempt().status != Status::running) {
+        follower.close();
+        if (follower.attempt().status == Status::finished) return;
+        closed_at = standing(follower.attempt());
+      }
+      is_failing = false;
+      back_off.reset();
+    } catch (const Refusal&) {
+      throw;
+    } catch (const Error& error) {
+      if (!std::exchange(is_failing, true)) {
+        fmt::print(stderr, "baton: {} has failed, and will be tried again: {}\n", name,
+                   error.what());
+      }
+      pause = back_off.next();
+    }
+  }
+}
+
+}  // namespace
+
+int sync(const SyncOptions& options) {
+  const Path trial_dir = find_trial(options.path);
+  const auto tracker = tracker_for(options);
+  if (auto* syncable = dynamic_cast<detail::Syncable*>(tracker.get()))
+    syncable->feed_from_outside();
+  tracker->check();
+  Follower follower{tracker, trial_dir};
+  if (options.afresh) follower.start_afresh();
+
+  if (options.follow) {
+    follow_to_the_end(follower, options.to, trial_dir);
+  } else if (catch_up(follower)) {
+    follower.close();
+  } else if (follower.attempt().status == Status::running && !options.afresh) {
+    fmt::print("{}: the job or another sync is feeding it already\n", options.to);
+    return 0;
+  } else {
+    throw Error(fmt::format("another process is feeding {} from {}. Try again once it has ended.",
+                            options.to, trial_dir.string()));
+  }
+
+  fmt::print("{}: sent {} report{}, and is at iteration {}\n", options.to, follower.reports_sent(),
+             follower.reports_sent() == 1 ? "" : "s", follower.iteration());
+  const auto last = detail::last_journal_line(trial_dir);
+  if (last && last->iteration > follower.iteration() &&
+      tracker->pace() == Tracker::Pace::committed) {
+    fmt::print(
+        "Iterations {} to {} wait for a checkpoint, since a resume would take them back. --live "
+        "sends them now.\n",
+        follower.iteration() + 1, last->iteration);
+  }
+  return 0;
+}
+
+}  // namespace baton::launch

@@ -1,0 +1,127 @@
+#include "target.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "checkpoint/format/description.hpp"
+#include "checkpoint/storage/store.hpp"
+#include "core/files.hpp"
+#include "trial/journal_reader.hpp"
+#include "trial/owner.hpp"
+#include "trial/run_record.hpp"
+
+namespace baton::launch {
+namespace {
+
+using detail::file_system;
+using detail::FileType;
+using detail::path_exists;
+
+bool is_folder(const Path& path) { return file_system().status(path).type == FileType::directory; }
+
+bool is_trial(const Path& folder) {
+  if (path_exists(folder / detail::kRunFile) || path_exists(folder / detail::kJournalFile)) {
+    return true;
+  }
+  const detail::CheckpointStore store{folder};
+  return (is_folder(store.folder()) && !store.list().empty()) ||
+         !detail::read_owner_files(folder).empty();
+}
+
+bool is_checkpoint(const Path& folder) {
+  return path_exists(folder / detail::kStateFile) ||
+         detail::iteration_named(folder.filename().string());
+}
+
+std::vector<Path> folders_in(const Path& parent) {
+  std::vector<Path> folders;
+  for (const std::string& name : file_system().list(parent)) {
+    if (is_folder(parent / name)) folders.push_back(parent / name);
+  }
+  std::ranges::sort(
+      folders, [](const Path& a, const Path& b) { return ::strverscmp(a.c_str(), b.c_str()) < 0; });
+  return folders;
+}
+
+/// A folder that cannot be read counts if others are trials, so that it is shown as unreadable.
+std::vector<Path> trials_in(const Path& experiment) {
+  std::vector<Path> trials;
+  bool has_any = false;
+  for (const Path& folder : folders_in(experiment)) {
+    try {
+      if (!is_trial(folder)) continue;
+      has_any = true;
+      trials.push_back(folder);
+    } catch (const detail::IoError&) {
+      trials.push_back(folder);
+    }
+  }
+  return has_any ? trials : std::vector<Path>{};
+}
+
+/// What to name in place of a folder that is no run, which is most often the storage.
+std::string advice_for(const Path& folder) {
+  constexpr std::size_t kMostTried = 20;
+  std::vector<Path> inner = folders_in(folder);
+  inner.resize(std::min(inner.size(), kMostTried));
+  for (const Path& experiment : inner) {
+    try {
+      if (!trials_in(experiment).empty()) {
+        return fmt::format("Name an experiment in it, such as {}.", experiment.string());
+      }
+    } catch (const detail::IoError&) {
+      continue;
+    }
+  }
+  return "A trial's folder is <storage>/<experiment>/<trial>.";
+}
+
+Path with_own_name(Path folder) {
+  if (!folder.has_filename()) folder = folder.parent_path();
+  const Path name = folder.filename();
+  if (name != "." && name != ".." && !folder.empty()) return folder;
+  return std::filesystem::canonical(folder.empty() ? "." : folder);
+}
+
+}  // namespace
+
+Target find_target(const std::string& path) {
+  const Path given{path};
+  const FileType type = file_system().status(given).type;
+  if (type == FileType::regular && given.filename() == detail::kStateFile) {
+    return {Target::Kind::checkpoint, with_own_name(given.parent_path())};
+  }
+  if (type != FileType::directory) {
+    throw Refusal(
+        fmt::format("{} is no run: {}.", path.empty() ? "an empty path" : path,
+                    type == FileType::missing ? "there is no such folder" : "it is not a folder"));
+  }
+  const Path folder = with_own_name(given);
+  if (is_trial(folder)) return {Target::Kind::trial, folder};
+  if (is_checkpoint(folder)) return {Target::Kind::checkpoint, folder};
+  if (const Path parent = with_own_name(folder.parent_path());
+      folder.filename() == "checkpoints" && is_trial(parent)) {
+    return {Target::Kind::trial, parent};
+  }
+  if (auto trials = trials_in(folder); !trials.empty()) {
+    return {Target::Kind::experiment, folder, std::move(trials)};
+  }
+  throw Refusal(fmt::format("{} is no run: neither it nor a folder in it has a {}. {}", path,
+                            detail::kRunFile, advice_for(folder)));
+}
+
+Path find_trial(const std::string& path) {
+  const Target target = find_target(path);
+  if (target.kind == Target::Kind::experiment) {
+    throw Refusal(fmt::format("{} is an experiment. Name one of its trials, such as {}.", path,
+                              target.trials.front().string()));
+  }
+  if (target.kind == Target::Kind::checkpoint) {
+    throw Refusal(fmt::format("{} is a checkpoint. Name its trial, two folders up.", path));
+  }
+  return target.folder;
+}
+
+}  // namespace baton::launch

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/file_system.hpp"
+
+namespace baton::launch {
+
+using detail::Path;
+
+/// What a path from the command line names. It is told by what the folder holds, and loosely, so
+/// that a damaged one is still recognised.
+struct Target {
+  enum class Kind : std::uint8_t { checkpoint, trial, experiment };
+
+  Kind kind = Kind::trial;
+  Path folder{};               ///< Its last part is its name.
+  std::vector<Path> trials{};  ///< An experiment's, with "2" before "10".
+};
+
+/// A state.h5 stands for its checkpoint, and checkpoints/ for its trial. Throws Refusal if the path
+/// is none of the three.
+Target find_target(const std::string& path);
+
+/// Throws Refusal unless the path is a trial.
+Path find_trial(const std::string& path);
+
+}  // namespace baton::launch

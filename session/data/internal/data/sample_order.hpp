@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/place.hpp"
+
+namespace baton::detail {
+
+/// Consecutive places of a global batch.
+struct Part {
+  std::int64_t first = 0;
+  std::int64_t size = 0;
+};
+
+/// A rank's part of a global batch: whole micro-batches, or any samples if `micro_size` is 0.
+Part part_of(std::int64_t batch_size, std::int64_t micro_size, Place place);
+
+/// Where a step's global batch begins.
+struct Location {
+  std::int64_t step = 0;
+  std::int64_t epoch = 0;
+  std::int64_t place = 0;  ///< The samples of that epoch that come before it.
+
+  bool operator==(const Location&) const = default;
+};
+
+/// Everything that decides which samples form each global batch. `size` and `global_size` are at
+/// least 1.
+struct SampleOrder {
+  std::int64_t size = 1;
+  std::int64_t global_size = 1;
+  std::uint64_t seed = 0;
+  bool shuffle = false;
+  bool drop_last = false;
+  std::int64_t block_size = 0;  ///< 0 for a free shuffle, or none.
+  /// Where this order took over from another. It knows nothing of earlier steps.
+  Location start{};
+
+  bool operator==(const SampleOrder&) const = default;
+
+  /// The batches from a place to the end of its epoch.
+  [[nodiscard]] std::int64_t steps_from(std::int64_t place) const;
+  /// Zero if `drop_last` drops every sample. There are then no steps to ask about.
+  [[nodiscard]] std::int64_t steps_per_epoch() const { return steps_from(0); }
+  /// No less than the start's step, and `endless` if it is too far to count.
+  [[nodiscard]] std::int64_t first_step_of(std::int64_t epoch) const;
+
+  [[nodiscard]] Location locate(std::int64_t step) const;
+  /// The number of samples in a step's global batch.
+  [[nodiscard]] std::int64_t batch_size(std::int64_t step) const;
+  /// The samples in a part of that batch.
+  [[nodiscard]] std::vector<std::int64_t> indices(std::int64_t step, Part part) const;
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <baton/dataset_shard.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/cursor.hpp"
+#include "data/position.hpp"
+#include "data/read_thread.hpp"
+#include "data/table.hpp"
+
+namespace baton::detail {
+
+/// The state behind a DatasetShard: its table and its one position. Thread-safe.
+class Shard {
+ public:
+  /// The table has at least one sample.
+  Shard(NamedTable dataset, std::uint64_t seed, Place place);
+
+  [[nodiscard]] DatasetShard& handle() { return handle_; }
+  [[nodiscard]] const NamedTable& dataset() const { return *dataset_; }
+  [[nodiscard]] Place place() const { return place_; }
+  [[nodiscard]] std::uint64_t seed() const { return seed_; }
+  [[nodiscard]] std::int64_t size() const { return dataset_->table->size(); }
+
+  /// Nothing until a batch has been handed out, in this attempt or an earlier one.
+  [[nodiscard]] std::optional<Position> position() const;
+  /// As `Shards::resume`.
+  void resume(const Metrics& record, const std::string& origin);
+
+  /// As `DatasetShard::batches` and `scan`.
+  std::shared_ptr<Cursor> batches(const BatchOptions& options);
+  std::shared_ptr<Cursor> scan(std::int64_t global_size);
+
+  /// A loop over a training stream begins. Calls to `batches` from now on are repeated ones.
+  void note_loop();
+  [[nodiscard]] std::int64_t next_step() const;
+  /// Returns the next step and moves past it. Throws Refusal if another stream has moved the
+  /// position in another order since `batches` made this one.
+  std::int64_t take_step(const SampleOrder& order);
+
+  /// Whether Baton's thread reads the table, which makes it worth reading ahead.
+  [[nodiscard]] bool reads_ahead() const { return read_thread_ != nullptr; }
+  /// Reads nothing yet.
+  [[nodiscard]] std::shared_ptr<Samples> samples(std::vector<std::int64_t> indices) const;
+  /// Holds on to the latest samples of each kind, so that spans outlive a loop that ends by
+  /// `break`.
+  void hold(Cursor::Kind kind, std::shared_ptr<Samples> samples);
+
+ private:
+  /// The order in which the position goes on with these settings. The caller holds the lock.
+  SampleOrder continued(const SampleOrder& wanted, bool may_change);
+
+  std::shared_ptr<const NamedTable> dataset_;
+  std::uint64_t seed_;
+  Place place_;
+  std::shared_ptr<ReadThread> read_thread_;
+  DatasetShard handle_{*this};
+
+  mutable std::mutex mutex_;
+  Position position_;
+  std::optional<std::string> origin_;  ///< The checkpoint that the position is still at.
+  std::string last_warning_;
+  bool has_looped_ = false;
+  std::shared_ptr<Samples> latest_training_;
+  std::shared_ptr<Samples> latest_scan_;
+};
+
+}  // namespace baton::detail

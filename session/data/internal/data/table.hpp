@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "core/element.hpp"
+
+namespace baton::detail {
+
+/// The name of a column that its source does not name.
+inline constexpr const char* kOnlyColumn = "data";
+
+struct Column {
+  std::string name;
+  ElementType type = ElementType::uint8;
+  Dimensions sample_shape;
+
+  [[nodiscard]] std::size_t sample_bytes() const;
+};
+
+using Rows = std::span<const std::int64_t>;
+
+/// An open dataset. Each kind of storage implements this, and knows nothing of orders or ranks.
+class Table {
+ public:
+  Table(std::int64_t size, std::vector<Column> columns)
+      : size_(size), columns_(std::move(columns)) {}
+  Table(const Table&) = delete;
+  Table& operator=(const Table&) = delete;
+  virtual ~Table() = default;
+
+  [[nodiscard]] std::int64_t size() const { return size_; }
+  [[nodiscard]] const std::vector<Column>& columns() const { return columns_; }
+
+  /// Fills `into` with the given rows of a column, end to end and in this machine's byte order.
+  /// There is at least one row, and all are in range. Calls may run at once.
+  virtual void read(std::size_t column, Rows rows, std::span<std::byte> into) const = 0;
+
+  /// False if `read` calls a library that the program may be using too, and that is not
+  /// thread-safe. Only the thread that runs `train` may read such a table.
+  [[nodiscard]] virtual bool reads_from_any_thread() const { return true; }
+  /// Whether `read` goes to files, so that reading ahead pays.
+  [[nodiscard]] virtual bool reads_storage() const { return false; }
+  /// If its source has a column of this name that the table lacks, sentences that say why.
+  [[nodiscard]] virtual std::string why_absent(std::string_view /*column*/) const { return {}; }
+
+ private:
+  std::int64_t size_;
+  std::vector<Column> columns_;
+};
+
+using TablePtr = std::shared_ptr<const Table>;
+
+/// One column that holds each row's own number.
+TablePtr range_table(std::int64_t size);
+/// One column of `size` samples, which lie end to end at `values`.
+TablePtr memory_table(std::shared_ptr<const void> values, std::int64_t size, Column column);
+/// Rows [begin, end), which must lie in `whole`.
+TablePtr slice_table(TablePtr whole, std::int64_t begin, std::int64_t end);
+/// As `Dataset::zip`. Throws Error if the lengths differ or the names are not distinct.
+TablePtr zip_tables(const std::vector<std::pair<std::string, TablePtr>>& parts);
+
+/// A table with the name that the run gave it, for messages.
+struct NamedTable {
+  std::string name;
+  TablePtr table;
+
+  /// The index of a column. Throws Refusal, listing the columns, if there is none of that name...
+  [[nodiscard]] std::size_t find_column(std::string_view column) const;
+  /// ...or if it has another type.
+  [[nodiscard]] std::size_t find_column(std::string_view column, ElementType type) const;
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,123 @@
+#include "data/cursor.hpp"
+
+#include <baton/error.hpp>
+
+#include <algorithm>
+#include <utility>
+
+#include "data/samples.hpp"
+#include "data/shard.hpp"
+
+namespace baton {
+namespace detail {
+namespace {
+
+// A stream reads ahead as far as both of these allow, and always one batch.
+constexpr std::size_t kMostBatchesAhead = 8;
+constexpr std::size_t kMostBytesAhead = std::size_t{64} << 20U;
+
+}  // namespace
+
+void Cursor::start() {
+  is_handed_out_ = false;
+  if (kind_ == Kind::training) shard_->note_loop();
+}
+
+std::int64_t Cursor::next_step() const {
+  return kind_ == Kind::training ? shard_->next_step() : scanned_;
+}
+
+std::int64_t Cursor::steps_left() const { return std::max<std::int64_t>(end_ - next_step(), 0); }
+
+bool Cursor::at_end() const { return !is_handed_out_ && steps_left() == 0; }
+
+std::vector<std::int64_t> Cursor::indices_ahead(std::int64_t ahead) const {
+  if (ahead < 0 || ahead >= steps_left()) throw Error("a stream of batches was read past its end");
+  const std::int64_t step = next_step() + ahead;
+  return order_.indices(step, part(step));
+}
+
+const Batch& Cursor::current() {
+  if (is_handed_out_) return batch_;
+  if (at_end()) throw Error("a stream of batches was read past its end");
+
+  const std::int64_t step = kind_ == Kind::training ? shard_->take_step(order_) : scanned_++;
+  const std::shared_ptr<Samples> previous = std::exchange(batch_.samples_, take_samples(step));
+  shard_->hold(kind_, batch_.samples_);
+
+  const Part own = part(step);
+  const Location location = order_.locate(step);
+  batch_.size_ = own.size;
+  batch_.micro_index_ = batch_.micro_size_ == 0 ? 0 : own.first / batch_.micro_size_;
+  batch_.step_ = step;
+  batch_.epoch_ = location.epoch;
+  batch_.ends_epoch_ = order_.steps_from(location.place) == 1;
+  batch_.global_size_ = order_.batch_size(step);
+  is_handed_out_ = true;
+
+  if (previous && shard_->reads_ahead()) read_ahead(previous->asked_columns());
+  return batch_;
+}
+
+void Cursor::advance() {
+  current();
+  is_handed_out_ = false;
+}
+
+Part Cursor::part(std::int64_t step) const {
+  return part_of(order_.batch_size(step), batch_.micro_size_, shard_->place());
+}
+
+std::shared_ptr<Samples> Cursor::make_samples(std::int64_t step) const {
+  return shard_->samples(order_.indices(step, part(step)));
+}
+
+std::shared_ptr<Samples> Cursor::take_samples(std::int64_t step) {
+  // Another stream of the shard may have taken some steps.
+  while (!upcoming_.empty() && upcoming_.front().step < step) upcoming_.pop_front();
+  if (upcoming_.empty()) return make_samples(step);
+  std::shared_ptr<Samples> samples = std::move(upcoming_.front().samples);
+  upcoming_.pop_front();
+  return samples;
+}
+
+void Cursor::read_ahead(const std::vector<std::size_t>& columns) {
+  if (columns.empty()) return;
+  batch_.samples_->read_ahead(columns);
+
+  std::size_t sample_bytes = sizeof(std::int64_t);
+  for (const std::size_t column : columns) {
+    sample_bytes += shard_->dataset().table->columns()[column].sample_bytes();
+  }
+  const auto steps_left = static_cast<std::size_t>(end_ - batch_.step_ - 1);
+  std::size_t bytes = 0;
+  for (std::size_t ahead = 0; ahead < std::min(kMostBatchesAhead, steps_left); ++ahead) {
+    const std::int64_t step = batch_.step_ + 1 + static_cast<std::int64_t>(ahead);
+    bytes += static_cast<std::size_t>(part(step).size) * sample_bytes;
+    if (ahead > 0 && bytes > kMostBytesAhead) break;
+    if (ahead == upcoming_.size()) upcoming_.push_back({step, make_samples(step)});
+    upcoming_[ahead].samples->read_ahead(columns);
+  }
+}
+
+}  // namespace detail
+
+const Batch& BatchStream::Iterator::operator*() const { return cursor_->current(); }
+
+BatchStream::Iterator& BatchStream::Iterator::operator++() {
+  cursor_->advance();
+  return *this;
+}
+
+bool BatchStream::Iterator::operator==(std::default_sentinel_t /*end*/) const {
+  return cursor_->at_end();
+}
+
+BatchStream::Iterator BatchStream::begin() const {
+  cursor_->start();
+  return Iterator{cursor_};
+}
+
+std::int64_t BatchStream::steps_per_epoch() const { return cursor_->steps_per_epoch(); }
+
+}  // namespace baton

@@ -1,0 +1,130 @@
+#include "formats/array_file.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/text.hpp"
+#include "formats/fortran_table.hpp"
+#include "formats/stored_values.hpp"
+
+namespace baton::detail {
+namespace {
+
+std::int64_t physical_memory() { return ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE); }
+
+}  // namespace
+
+ArrayFile::ArrayFile(const Path& path) : path_(path), input_(open_input(path)) {}
+
+std::string ArrayFile::read_header(std::int64_t count) {
+  std::string bytes(static_cast<std::size_t>(count), '\0');
+  if (input_->read(std::as_writable_bytes(std::span{bytes})) < count) {
+    fail("is cut short: it ends inside its header. Copy or download it again.");
+  }
+  header_bytes_ += count;
+  return bytes;
+}
+
+ArrayHeader ArrayFile::plain_header(ElementType type, const Dimensions& shape,
+                                    bool is_big_endian) const {
+  const std::string claim = describe(type, shape);
+  if (!element_count(shape)) {
+    fail(fmt::format("is damaged: no file could hold the {} in its header.", claim));
+  }
+  const Column column{kOnlyColumn, type, {shape.begin() + 1, shape.end()}};
+  return {.size = shape.front(),
+          .record_bytes = static_cast<std::int64_t>(column.sample_bytes()),
+          .fields = {{{column, 0, is_big_endian}}},
+          .claim = claim};
+}
+
+TablePtr ArrayFile::table(const ArrayHeader& header, const std::vector<std::string>& columns) {
+  const bool is_in_place = input_->size().has_value();
+  const std::int64_t start = is_in_place ? values_offset(header) : 0;
+  std::vector<Field> fields = choose(header, columns);
+  for (Field& field : fields) field.offset += start;
+  ContentsPtr contents =
+      is_in_place ? std::make_shared<PooledFile>(path_) : contents_in_memory(unpack(header));
+  if (header.is_fortran_order) return fortran_table(std::move(contents), header.size, fields[0]);
+  return strided_table(std::move(contents), header.size, header.record_bytes, std::move(fields));
+}
+
+std::int64_t ArrayFile::values_offset(const ArrayHeader& header) const {
+  check_length(header, input_->size().value() - header_bytes_);
+  return header_bytes_;
+}
+
+void ArrayFile::fail(std::string_view cause) const {
+  throw Error(fmt::format("{} {}", quote(path_.string()), cause));
+}
+
+std::vector<Field> ArrayFile::choose(const ArrayHeader& header,
+                                     const std::vector<std::string>& columns) const {
+  std::vector<std::string> names;
+  names.reserve(header.fields.size());
+  for (const RecordField& part : header.fields) names.push_back(part.field.column.name);
+
+  std::vector<Field> chosen;
+  for (const std::string& name : columns.empty() ? names : columns) {
+    const auto found = std::ranges::find(names, name);
+    if (found == names.end()) {
+      fail(fmt::format("has no column {}. It has {}.", quote(name), quote_list(names)));
+    }
+    const auto& [field, known] = *(header.fields.begin() + (found - names.begin()));
+    const std::string fault = known.empty() ? fault_in_samples(field.column) : known;
+    if (!fault.empty() && names.size() == 1) fail(fmt::format("{}. Check what wrote it.", fault));
+    if (!fault.empty()) {
+      fail(fmt::format(
+          "has a column {} that {}. Name the ones to read in OpenOptions::columns. It has {}.",
+          quote(name), fault, quote_list(names)));
+    }
+    chosen.push_back(field);
+  }
+  return chosen;
+}
+
+std::vector<std::byte> ArrayFile::unpack(const ArrayHeader& header) {
+  const std::int64_t size = header.size * header.record_bytes;
+  if (const std::int64_t memory = physical_memory(); memory > 0 && size > memory) {
+    fail(fmt::format(
+        "is too large or damaged: its header says {}, which is {} bytes, and this host has {} "
+        "bytes of memory. A gzipped file is read whole: unpack it, and it is read in place.",
+        header.claim, size, memory));
+  }
+  // Only the header vouches for the size, so memory grows as the data really arrives.
+  constexpr std::int64_t kFirstPiece = std::int64_t{1} << 20;
+  std::vector<std::byte> values;
+  while (std::ssize(values) < size) {
+    const std::int64_t done = std::ssize(values);
+    const std::int64_t goal = std::min(size, std::max(kFirstPiece, 4 * done));
+    values.reserve(static_cast<std::size_t>(goal));  // Alone, `resize` may take up to double.
+    values.resize(static_cast<std::size_t>(goal));
+    const std::int64_t present = done + input_->read({values.begin() + done, values.end()});
+    if (present < goal) check_length(header, present);
+  }
+  // This also reaches gzip's checksum.
+  std::array<std::byte, 1> extra{};
+  check_length(header, size + input_->read(extra));
+  return values;
+}
+
+void ArrayFile::check_length(const ArrayHeader& header, std::int64_t present) const {
+  const std::int64_t size = header.size * header.record_bytes;
+  if (present < size) {
+    fail(fmt::format(
+        "is cut short: its header says {}, which is {} bytes, but {} follow. Copy or download it "
+        "again.",
+        header.claim, size, present));
+  }
+  if (present > size) {
+    fail(fmt::format(
+        "has trailing bytes after the {} that its header says. Check what wrote it, or copy it "
+        "again.",
+        header.claim));
+  }
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <baton/metrics.hpp>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/position.hpp"
+
+namespace baton::detail {
+
+/// What other settings would do to a stream that has begun, and how to tell the user.
+class OrderChange {
+ public:
+  /// The start of `wanted` is ignored.
+  OrderChange(std::string_view dataset, const Position& position, const SampleOrder& wanted);
+
+  /// False if the batches to come stay the same, as they do with another seed and no shuffle.
+  [[nodiscard]] bool matters() const { return !settings_.empty(); }
+
+  // The rest is only for a change that matters.
+
+  /// The wanted order, from the position's step on. If the samples still come in the same sequence,
+  /// it goes on at the next of them. If not, no place in the old epoch means anything in the new
+  /// sequence, so it begins a new epoch.
+  [[nodiscard]] const SampleOrder& new_order() const { return new_order_; }
+
+  /// `origin` is the folder of the checkpoint that the position is still at, if there is one.
+  [[nodiscard]] std::string refusal(const std::optional<std::string>& origin) const;
+  [[nodiscard]] std::string warning() const;
+
+ private:
+  struct Setting {
+    std::string_view name;
+    std::string before;
+    std::string after;
+  };
+
+  void compare_sequences();
+  void compare_batches();
+  [[nodiscard]] std::string consequence() const;
+
+  std::string dataset_;  ///< Quoted.
+  SampleOrder old_order_;
+  SampleOrder new_order_;
+  Location next_;  ///< In the old order.
+  std::vector<Setting> settings_;
+};
+
+/// The refusal of a record that `Position::from_record` rejects.
+std::string unknown_position(std::string_view dataset, const Metrics& record,
+                             const std::string& origin);
+
+}  // namespace baton::detail

@@ -1,0 +1,61 @@
+#include "data/sample_order.hpp"
+
+#include <baton/dataset_shard.hpp>
+
+#include <algorithm>
+#include <numeric>
+
+#include "permutation.hpp"
+
+namespace baton::detail {
+
+Part part_of(std::int64_t batch_size, std::int64_t micro_size, Place place) {
+  const std::int64_t unit = std::max<std::int64_t>(micro_size, 1);
+  const std::int64_t units = ((batch_size - 1) / unit) + 1;
+  const auto start_of = [&](std::int64_t rank) {
+    const std::int64_t before =
+        (rank * (units / place.world_size)) + std::min(rank, units % place.world_size);
+    return before == units ? batch_size : before * unit;
+  };
+  return {start_of(place.rank), start_of(place.rank + 1) - start_of(place.rank)};
+}
+
+std::int64_t SampleOrder::steps_from(std::int64_t place) const {
+  const std::int64_t rest = size - place;
+  return (rest / global_size) + (!drop_last && rest % global_size != 0 ? 1 : 0);
+}
+
+std::int64_t SampleOrder::first_step_of(std::int64_t epoch) const {
+  if (epoch <= start.epoch) return start.step;
+  const std::int64_t room = endless - start.step - steps_from(start.place);
+  const std::int64_t whole_epochs = epoch - start.epoch - 1;
+  if (room < 0 || (whole_epochs > 0 && steps_per_epoch() > room / whole_epochs)) return endless;
+  return start.step + steps_from(start.place) + (whole_epochs * steps_per_epoch());
+}
+
+Location SampleOrder::locate(std::int64_t step) const {
+  const std::int64_t taken = step - start.step;
+  const std::int64_t later = taken - steps_from(start.place);
+  if (later < 0) return {step, start.epoch, start.place + (taken * global_size)};
+  return {step, start.epoch + 1 + (later / steps_per_epoch()),
+          later % steps_per_epoch() * global_size};
+}
+
+std::int64_t SampleOrder::batch_size(std::int64_t step) const {
+  return std::min(global_size, size - locate(step).place);
+}
+
+std::vector<std::int64_t> SampleOrder::indices(std::int64_t step, Part part) const {
+  const Location location = locate(step);
+  std::vector<std::int64_t> all(static_cast<std::size_t>(part.size));
+  std::iota(all.begin(), all.end(), location.place + part.first);
+  if (block_size > 0) {
+    std::ranges::transform(all, all.begin(),
+                           BlockPermutation{size, block_size, seed, location.epoch});
+  } else if (shuffle) {
+    std::ranges::transform(all, all.begin(), Permutation{size, seed, location.epoch});
+  }
+  return all;
+}
+
+}  // namespace baton::detail

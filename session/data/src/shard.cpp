@@ -1,0 +1,179 @@
+#include "data/shard.hpp"
+
+#include <baton/error.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/log.hpp"
+#include "core/text.hpp"
+#include "data/samples.hpp"
+#include "order_change.hpp"
+
+namespace baton {
+namespace detail {
+namespace {
+
+void check_global_size(const std::string& dataset, std::int64_t global_size) {
+  if (global_size < 1) {
+    throw Refusal(fmt::format(
+        "cannot make batches of dataset {}: global_size is {}. Set it to the number of samples in "
+        "a batch over all ranks, at least 1.",
+        quote(dataset), global_size));
+  }
+}
+
+std::int64_t checked_limit(const std::string& dataset, std::string_view name, std::int64_t limit) {
+  if (limit < 0) {
+    throw Refusal(fmt::format(
+        "cannot make batches of dataset {}: .{} is {}. Give 0 or more, or baton::endless.",
+        quote(dataset), name, limit));
+  }
+  return limit;
+}
+
+std::int64_t checked_size(const std::string& dataset, std::string_view name, std::int64_t size) {
+  if (size < 0) {
+    throw Refusal(
+        fmt::format("cannot make batches of dataset {}: .{} is {}. Give 1 or more, or 0 for none.",
+                    quote(dataset), name, size));
+  }
+  return size;
+}
+
+}  // namespace
+
+Shard::Shard(NamedTable dataset, std::uint64_t seed, Place place)
+    : dataset_(std::make_shared<const NamedTable>(std::move(dataset))), seed_(seed), place_(place) {
+  const Table& table = *dataset_->table;
+  if (table.reads_storage() && table.reads_from_any_thread()) {
+    read_thread_ = std::make_shared<ReadThread>();
+  }
+}
+
+std::optional<Position> Shard::position() const {
+  const std::scoped_lock lock{mutex_};
+  if (position_.step == 0) return std::nullopt;
+  return position_;
+}
+
+void Shard::resume(const Metrics& record, const std::string& origin) {
+  const std::optional<Position> stored = Position::from_record(record);
+  if (!stored) throw Refusal(unknown_position(dataset_->name, record, origin));
+  // Only `batches` knows the settings, and whether the order may change.
+  const std::scoped_lock lock{mutex_};
+  position_ = *stored;
+  origin_ = origin;
+}
+
+std::shared_ptr<Cursor> Shard::batches(const BatchOptions& options) {
+  const std::string& name = dataset_->name;
+  check_global_size(name, options.global_size);
+  const std::int64_t micro_size = checked_size(name, "micro_size", options.micro_size);
+  const std::int64_t block_size = checked_size(name, "block_size", options.block_size);
+  const std::int64_t epochs =
+      checked_limit(name, "epochs", options.epochs.value_or(options.steps ? endless : 1));
+  const std::int64_t steps = checked_limit(name, "steps", options.steps.value_or(endless));
+
+  const std::scoped_lock lock{mutex_};
+  const SampleOrder order = continued({.size = size(),
+                                       .global_size = options.global_size,
+                                       .seed = seed_,
+                                       .shuffle = options.shuffle,
+                                       .drop_last = options.drop_last,
+                                       .block_size = options.shuffle ? block_size : 0},
+                                      options.may_change_order);
+  const std::int64_t end = std::min(steps, order.first_step_of(epochs));
+  if (order.steps_per_epoch() == 0) {
+    const std::string message = fmt::format(
+        "dataset {} gives no batches: drop_last drops all its {} samples, as global_size is {}. "
+        "Lower global_size, or leave drop_last off.",
+        quote(name), order.size, order.global_size);
+    if (epochs == endless) throw Refusal(message);
+    if (place_.rank == 0) log_message(LogLevel::warning, message);
+  }
+  if (has_looped_ && position_.step >= end) {
+    throw Refusal(fmt::format(
+        "batches() of dataset {} was called again with nothing left: it is at step {}, and its "
+        "limits, which count from the start of the run, end it at step {}. Write one loop over all "
+        "epochs with .epochs, or use scan() for a sweep that starts over.",
+        quote(name), position_.step, end));
+  }
+  return std::make_shared<Cursor>(*this, Cursor::Kind::training, order, end, micro_size);
+}
+
+std::shared_ptr<Cursor> Shard::scan(std::int64_t global_size) {
+  check_global_size(dataset_->name, global_size);
+  const SampleOrder order{.size = size(), .global_size = global_size};
+  return std::make_shared<Cursor>(*this, Cursor::Kind::scan, order, order.steps_per_epoch());
+}
+
+void Shard::note_loop() {
+  const std::scoped_lock lock{mutex_};
+  has_looped_ = true;
+}
+
+std::int64_t Shard::next_step() const {
+  const std::scoped_lock lock{mutex_};
+  return position_.step;
+}
+
+std::int64_t Shard::take_step(const SampleOrder& order) {
+  const std::scoped_lock lock{mutex_};
+  if (position_.step == order.start.step) {
+    position_.order = order;
+  } else if (order != position_.order) {
+    const OrderChange change{dataset_->name, position_, order};
+    if (change.matters()) throw Refusal(change.refusal(origin_));
+    if (order.start != position_.order.start) {
+      throw Refusal(fmt::format(
+          "cannot go on with this stream of dataset {}: another has changed the order since it was "
+          "made. Call batches() again.",
+          quote(dataset_->name)));
+    }
+  }
+  origin_.reset();
+  return position_.step++;
+}
+
+std::shared_ptr<Samples> Shard::samples(std::vector<std::int64_t> indices) const {
+  return std::make_shared<Samples>(dataset_, std::move(indices), read_thread_);
+}
+
+void Shard::hold(Cursor::Kind kind, std::shared_ptr<Samples> samples) {
+  const std::scoped_lock lock{mutex_};
+  (kind == Cursor::Kind::training ? latest_training_ : latest_scan_) = std::move(samples);
+}
+
+SampleOrder Shard::continued(const SampleOrder& wanted, bool may_change) {
+  if (position_.step == 0) return wanted;
+  const OrderChange change{dataset_->name, position_, wanted};
+  if (!change.matters()) return position_.order;
+  if (!may_change) throw Refusal(change.refusal(origin_));
+  const std::string warning = change.warning();
+  if (std::exchange(last_warning_, warning) != warning && place_.rank == 0) {
+    log_message(LogLevel::warning, warning);
+  }
+  return change.new_order();
+}
+
+}  // namespace detail
+
+BatchStream DatasetShard::batches(const BatchOptions& options) {
+  return BatchStream{shard_->batches(options)};
+}
+
+BatchStream DatasetShard::scan(Count global_size) const {
+  return BatchStream{shard_->scan(global_size)};
+}
+
+std::int64_t DatasetShard::dataset_size() const { return shard_->size(); }
+
+std::vector<std::int64_t> DatasetShard::sample_shape(std::string_view column) const {
+  const detail::NamedTable& dataset = shard_->dataset();
+  return dataset.table->columns()[dataset.find_column(column)].sample_shape;
+}
+
+}  // namespace baton

@@ -1,0 +1,115 @@
+#include "data/shards.hpp"
+
+#include <baton/error.hpp>
+
+#include <fmt/core.h>
+
+#include <functional>
+#include <new>
+#include <vector>
+
+#include "core/log.hpp"
+#include "core/text.hpp"
+#include "data/shard.hpp"
+#include "source.hpp"
+
+namespace baton::detail {
+namespace {
+
+NamedTable open_dataset(const std::string& name, const Dataset& dataset, DataFiles& files) {
+  // Checkpoints store the name as JSON, from which it must come back the same.
+  if (name.empty() || !is_utf8(name)) {
+    throw Refusal(
+        fmt::format("{} cannot name a dataset. Use UTF-8 text that is not empty.", quote(name)));
+  }
+  TablePtr table;
+  try {
+    table = Source::open(dataset, files);
+  } catch (const Error& error) {
+    throw Refusal(fmt::format("cannot read dataset {}: {}", quote(name), error.what()));
+  } catch (const std::bad_alloc&) {
+    throw Refusal(fmt::format(
+        "cannot read dataset {}: it does not fit in memory. Give each rank more.", quote(name)));
+  }
+  if (table->size() == 0) {
+    throw Refusal(
+        fmt::format("dataset {} is empty. Give it samples, or take it out of the run's datasets.",
+                    quote(name)));
+  }
+  return {name, std::move(table)};
+}
+
+}  // namespace
+
+struct Shards::Impl {
+  Place place;
+  std::map<std::string, Shard, std::less<>> shards;
+  /// Stored positions of datasets that this attempt does not have, kept for one that does.
+  std::map<std::string, Metrics> absent;
+
+  [[nodiscard]] std::string names() const {
+    std::vector<std::string> all;
+    all.reserve(shards.size());
+    for (const auto& [name, shard] : shards) all.push_back(name);
+    return quote_list(all);
+  }
+};
+
+Shards::Shards(const std::map<std::string, Dataset>& datasets, std::uint64_t seed, Place place)
+    : impl_(std::make_unique<Impl>()) {
+  impl_->place = place;
+  DataFiles files;
+  for (const auto& [name, dataset] : datasets) {
+    impl_->shards.try_emplace(name, open_dataset(name, dataset, files), seed, place);
+  }
+}
+
+Shards::~Shards() = default;
+
+DatasetShard* Shards::find(std::string_view name) const {
+  auto& shards = impl_->shards;
+  if (shards.empty()) return nullptr;
+  if (name.empty()) {
+    if (shards.size() == 1) return &shards.begin()->second.handle();
+    throw Refusal(fmt::format(
+        "get_dataset_shard needs a name, as the run has several datasets: {}.", impl_->names()));
+  }
+  const auto found = shards.find(name);
+  if (found == shards.end()) {
+    throw Refusal(
+        fmt::format("there is no dataset {}. The run has {}.", quote(name), impl_->names()));
+  }
+  return &found->second.handle();
+}
+
+std::map<std::string, std::int64_t> Shards::sizes() const {
+  std::map<std::string, std::int64_t> all;
+  for (const auto& [name, shard] : impl_->shards) all.emplace(name, shard.size());
+  return all;
+}
+
+std::map<std::string, Metrics> Shards::positions() const {
+  std::map<std::string, Metrics> all = impl_->absent;
+  for (const auto& [name, shard] : impl_->shards) {
+    if (const auto position = shard.position()) all.emplace(name, position->to_record());
+  }
+  return all;
+}
+
+void Shards::resume(const std::map<std::string, Metrics>& positions, const std::string& origin) {
+  for (const auto& [name, record] : positions) {
+    if (const auto found = impl_->shards.find(name); found != impl_->shards.end()) {
+      found->second.resume(record, origin);
+      continue;
+    }
+    impl_->absent[name] = record;
+    if (impl_->place.rank == 0) {
+      log(LogLevel::warning,
+          "{} has a position in dataset {}, but the run's datasets are {}. The position is kept; a "
+          "dataset under a new name starts at its first batch.",
+          origin, quote(name), impl_->names());
+    }
+  }
+}
+
+}  // namespace baton::detail

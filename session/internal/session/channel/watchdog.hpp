@@ -1,0 +1,118 @@
+#pragma once
+
+#include <baton/checkpoint_config.hpp>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "core/ticker.hpp"
+#include "session/channel/call.hpp"
+#include "session/channel/roster.hpp"
+
+namespace baton::detail {
+
+struct Timeouts {
+  Seconds hang{};  ///< Zero: none.
+  Seconds step{};  ///< Zero: none.
+  Seconds stop{};
+
+  /// For the program's callbacks in a save or a restore, which cannot give signs of life.
+  [[nodiscard]] Seconds callback() const {
+    return hang == Seconds{} ? hang : std::max<Seconds>(10 * hang, std::chrono::minutes{10});
+  }
+};
+
+/// Time that a process has really had. A gap, as when a scheduler suspends the whole job, counts
+/// for little.
+class Stopwatch {
+ public:
+  /// Adds the time since the last call, and returns what it added.
+  Seconds lap();
+
+ private:
+  std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
+};
+
+/// Ends the process when the training thread is stuck where it cannot notice that itself. It makes
+/// no MPI call: launchers end the other ranks when one exits. The training thread pays for it with
+/// two stores a call.
+class Watchdog {
+ public:
+  enum class Phase : std::uint8_t {
+    baton,      ///< In Baton's own waits, which watch themselves.
+    mpi,        ///< In a blocking MPI call of Baton's.
+    callback,   ///< In the program's part of a save or a restore.
+    program,    ///< In `train`.
+    unwinding,  ///< In `train`, after a stop or a failure was thrown.
+  };
+
+  /// Records why the job ends, for all ranks at most once. Returns whether to print it.
+  using Recorder = std::function<bool(const Ending&)>;
+
+  explicit Watchdog(const Timeouts& timeouts);
+
+  void enter(Phase phase) {
+    phase_.store(phase, std::memory_order_relaxed);
+    note_progress();
+  }
+  void note_progress() {
+    progress_.store(progress_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  }
+  [[nodiscard]] Phase phase() const { return phase_.load(std::memory_order_relaxed); }
+
+  void set_call(Call::Kind call) { call_.store(call, std::memory_order_relaxed); }
+  /// The iteration that the next report will have. 0 before `train`.
+  void set_iteration(std::int64_t iteration) {
+    iteration_.store(iteration, std::memory_order_relaxed);
+  }
+  /// " (iteration 15)", or nothing before `train`.
+  [[nodiscard]] std::string when() const;
+
+  void set_timeouts(const Timeouts& timeouts);
+  void set_roster(const Roster& roster);
+  void set_recorder(Recorder recorder);
+  /// Starts the time that `train` has to unwind.
+  void expect_unwinding(const Ending& ending);
+
+  /// The ending for a rank that has been `silent` so long, if a stop is overdue by now.
+  [[nodiscard]] std::optional<Ending> overdue_stop(int rank, Seconds silent) const;
+
+  /// Records and prints why the job is about to be aborted. From then on, the process exits with
+  /// `exit_code` within seconds whatever the caller does. Safe from any thread.
+  void last_words(const Ending& ending, int exit_code);
+
+ private:
+  void tick();
+  [[nodiscard]] std::optional<Ending> diagnose() const;
+  [[nodiscard]] std::optional<Ending> diagnose_stop(int rank, Seconds silent) const;
+  [[nodiscard]] std::optional<Ending> diagnose_mpi_call(const std::string& self) const;
+
+  std::atomic<Phase> phase_ = Phase::mpi;
+  std::atomic<std::uint64_t> progress_ = 0;
+  std::atomic<Call::Kind> call_ = Call::Kind::start;
+  std::atomic<std::int64_t> iteration_ = 0;
+  std::atomic<Seconds> since_terminate_{};
+  std::atomic<int> exit_code_ = 0;
+
+  mutable std::mutex mutex_;
+  Timeouts timeouts_;
+  Roster roster_;
+  Recorder recorder_;
+  Ending pending_ending_;
+
+  // For the watchdog's own thread.
+  Stopwatch stopwatch_;
+  std::uint64_t seen_progress_ = 0;
+  Seconds idle_{};
+  Seconds since_last_words_{};
+  int launcher_;
+  Ticker ticker_;
+};
+
+}  // namespace baton::detail

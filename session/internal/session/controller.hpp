@@ -1,0 +1,53 @@
+#pragma once
+
+#include <baton/checkpoint_config.hpp>
+#include <baton/metrics.hpp>
+
+#include <cstdint>
+#include <string>
+
+#include "core/file_system.hpp"
+#include "core/images/picture.hpp"
+#include "session/signals.hpp"
+
+namespace baton::detail {
+
+/// What rank 0 tells all ranks at a collective call.
+struct Decision {
+  bool wants_checkpoint = false;
+  bool stop_is_pending = false;  ///< The next checkpoint ends the run.
+  bool stop_is_overdue = false;  ///< The run ends now, without one.
+};
+
+/// Rank 0's logic, as the session sees it. The session carries reports to it and does what it says.
+class Controller {
+ public:
+  virtual ~Controller() = default;
+
+  // On the training thread, while the other ranks wait.
+
+  /// `signals` are those that any rank has had.
+  virtual Decision decide(Signals signals) = 0;
+  /// Takes a reduced report. An exception ends the run.
+  virtual void record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint) = 0;
+  /// The program has asked whether to save since its last report, and has not reported since.
+  virtual void note_chance_to_save() = 0;
+  /// A save has been handed to the writer, after holding up the loop for `stall`.
+  virtual void note_save(Seconds stall) = 0;
+
+  // On any thread.
+
+  /// Keeps a picture for the next report. It does not wait for the storage.
+  virtual void add_picture(std::string key, Picture picture) = 0;
+
+  // On the writer thread.
+
+  /// Makes a complete, synced folder the checkpoint of `iteration`. An exception fails the save.
+  virtual void commit(const Path& staging, std::int64_t iteration) = 0;
+  /// Follows each commit that succeeded.
+  virtual void prune() = 0;
+  /// Follows each save that failed, once no rank is writing.
+  virtual void discard_failed_save() = 0;
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,46 @@
+#pragma once
+
+// How the ranks come to one checkpoint that all of them can read.
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "checkpoint/storage/stored_checkpoint.hpp"
+#include "session/channel/channel.hpp"
+#include "session/run_context.hpp"
+
+namespace baton::detail {
+
+struct Resumption {
+  /// Null if no candidate is good. Its folder is the one that rank 0 sees.
+  std::shared_ptr<const StoredCheckpoint> checkpoint{};
+  bool is_visible = false;  ///< Whether this rank sees that folder too.
+  /// What is wrong with each candidate before it.
+  std::vector<std::string> damage{};
+};
+
+/// Collective. Tries rank 0's candidates in order. The ranks that see one share the work of
+/// verifying every byte of it, and all of them vote.
+Resumption find_good_checkpoint(Channel& channel, const std::vector<Path>& candidates,
+                                bool sees_storage);
+
+/// Collective. The checkpoint where this rank can read it. A host that cannot see rank 0's folder
+/// is sent a temporary copy, which lasts as long as this does. `identity` tells this trial from
+/// others.
+class ReadableCheckpoint {
+ public:
+  ReadableCheckpoint(Channel& channel, const Resumption& resumption, const std::string& identity);
+  ~ReadableCheckpoint();
+
+  [[nodiscard]] const std::optional<Checkpoint>& get() const { return checkpoint_; }
+
+ private:
+  struct TemporaryFolder;
+
+  std::unique_ptr<TemporaryFolder> copy_;
+  std::optional<Checkpoint> checkpoint_;
+};
+
+}  // namespace baton::detail

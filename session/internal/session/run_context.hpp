@@ -1,0 +1,30 @@
+#pragma once
+
+#include <baton/checkpoint.hpp>
+#include <baton/metrics.hpp>
+
+#include <optional>
+#include <string>
+
+#include "core/file_system.hpp"
+
+namespace baton::detail {
+
+/// What a rank knows about the attempt that it is a part of.
+struct RunContext {
+  std::string experiment{};
+  std::string trial{};
+  std::string trial_id{};
+  Path trial_dir{};
+  int attempt = 0;
+  Metrics params{};
+
+  bool sees_storage = false;  ///< This rank has proved that it can write where rank 0 does.
+  bool all_see_storage = false;
+  /// To resume from, verified, and where this rank can read it.
+  std::optional<Checkpoint> checkpoint{};
+  bool is_simulated = false;            ///< Nothing may be written to the storage.
+  std::optional<bool> file_per_node{};  ///< As in rank 0's CheckpointConfig.
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <boost/serialization/map.hpp>
+#include <boost/serialization/utility.hpp>
+
+#include "checkpoint/format/description.hpp"
+#include "session/wire.hpp"
+
+namespace baton::detail {
+
+void serialize(auto& archive, Piece& piece, unsigned /*version*/) {
+  fields(archive, piece.name, piece.sharing, piece.type, piece.variant, piece.shape, piece.rank,
+         piece.first, piece.count);
+}
+
+void serialize(auto& archive, Summary& summary, unsigned /*version*/) {
+  fields(archive, summary.iteration, summary.world_size, summary.attempt, summary.trial_id,
+         summary.has_files, summary.metrics, summary.params, summary.positions, summary.is_export);
+}
+
+}  // namespace baton::detail

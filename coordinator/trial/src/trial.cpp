@@ -228,12 +228,22 @@ void Trial::record(std::int64_t iteration, const Metrics& metrics, bool has_chec
 }
 
 void Trial::commit(const Path& staging, std::int64_t iteration) {
+  commit(iteration, [&] {
+    if (!is_simulated()) store_.publish(staging, iteration);
+  });
+}
+
+void Trial::clear_leftovers() {
+  abort_save([] {});
+}
+
+void Trial::commit(std::int64_t iteration, const std::function<void()>& publish) {
   if (!is_simulated()) {
     media_.sync();
     journal_.value().sync();
     check_lease();
-    store_.publish(staging, iteration);
   }
+  publish();
   manager_.note_saved(iteration);
 }
 
@@ -259,13 +269,14 @@ void Trial::export_best() {
   }
 }
 
-void Trial::clear_leftovers() {
+void Trial::abort_save(const std::function<void()>& discard) {
   if (is_simulated()) return;
   try {
     check_lease();
   } catch (const Error&) {
     return;  // They are the next owner's to clear, and the run's own error says why.
   }
+  warn_on_failure(discard);
   warn_on_failure([this] {
     store_.clear_leftovers();
     clear_unfinished_export(folder_ / kBestModelFolder);

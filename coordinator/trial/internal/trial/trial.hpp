@@ -66,11 +66,16 @@ class Trial {
   /// the disk.
   void record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint);
 
-  /// Gives a complete, synced folder its name, after the journal up to it and the pictures that it
-  /// names are durable.
-  void commit(const Path& staging, std::int64_t iteration);
-  /// These two only warn of a failure, which loses nothing. Pruning also renews the export.
+  /// Makes the journal and the pictures durable, checks the lease, calls `publish` to give the
+  /// checkpoint its name, and ranks it. A simulation calls `publish` too, so that must then be dry.
+  void commit(std::int64_t iteration, const std::function<void()>& publish);
+  /// Calls `discard` and removes what unfinished saves have left, but only while this job holds
+  /// the trial, which a simulation never does. A failure only warns.
+  void abort_save(const std::function<void()>& discard);
+  /// Deletes what no keep rule wants, and renews the export. A failure only warns.
   void prune();
+
+  void commit(const Path& staging, std::int64_t iteration);
   void clear_leftovers();
 
   /// Records how the attempt ended. `reason` is its error, or what stopped it. A failure to do so

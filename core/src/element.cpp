@@ -1,5 +1,8 @@
 #include "core/element.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -107,12 +110,8 @@ std::optional<std::int64_t> element_count(const Dimensions& shape) {
 bool is_possible_count(std::int64_t count) { return count >= 0 && count <= kMostElements; }
 
 std::string describe(ElementType type, const Dimensions& shape) {
-  std::string text{to_string(type)};
-  for (std::size_t i = 0; i < shape.size(); ++i) {
-    text += i == 0 ? "[" : ", ";
-    text += std::to_string(shape[i]);
-  }
-  return shape.empty() ? text : text + "]";
+  if (shape.empty()) return std::string{to_string(type)};
+  return fmt::format("{}[{}]", to_string(type), fmt::join(shape, ", "));
 }
 
 }  // namespace detail

@@ -36,31 +36,22 @@ Metrics::Value value_of_text(const std::string& text) {
   return text;
 }
 
-/// Copying or printing a deeply nested value recurses, so depth is checked before parsing.
-void check_depth(std::string_view text) {
+/// nlohmann parses any depth, but recurses to copy or print. Its callback could refuse earlier, but
+/// takes quadratic time on a list of objects.
+void check_depth(const Json& json, int depth) {
   constexpr int kDeepest = 32;
-  int depth = 0;
-  bool in_string = false;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      if (c == '\\') ++i;
-    } else if (c == '[' || c == '{') {
-      if (++depth > kDeepest) throw Error(fmt::format("JSON nests deeper than {}", kDeepest));
-    } else if (c == ']' || c == '}') {
-      --depth;
-    }
-  }
+  if (!json.is_structured()) return;
+  if (depth >= kDeepest) throw Error(fmt::format("JSON nests deeper than {}", kDeepest));
+  for (const Json& member : json) check_depth(member, depth + 1);
 }
 
 Json parse_filtered(std::string_view text, const Json::parser_callback_t& keeps) {
   // The parser would take a NUL for the end of its input, and pass over what follows.
   if (text.find('\0') != std::string_view::npos) throw Error("JSON holds a NUL byte");
-  check_depth(text);
   try {
-    return Json::parse(text, keeps);
+    Json json = Json::parse(text, keeps);
+    check_depth(json, 0);
+    return json;
   } catch (const Json::exception& error) {
     throw Error(error.what());
   }
@@ -82,6 +73,8 @@ void append_json(std::string& out, const Metrics::Value& value) {
   }
 }
 
+// Not through a tree: nlohmann cannot write the journal's spacing, and takes 2.6 times as long,
+// which would add an eighth to the cost of a report.
 void append_json(std::string& out, const Metrics& metrics) {
   out += '{';
   std::string_view separator;
@@ -144,8 +137,10 @@ Json parse_json(std::string_view text, std::string_view table,
   return parse_filtered(text, [&](int depth, Event event, const Json& json) {
     if (depth == 1 && event == Event::key) is_inside = json.get_ref<const std::string&>() == table;
     const bool is_row = is_inside && depth == 2 && event == Event::array_end;
-    if (is_row) take_row(json);
-    return !is_row;
+    if (!is_row) return true;
+    check_depth(json, depth);
+    take_row(json);
+    return false;
   });
 }
 

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "core/process.hpp"
+#include "core/text.hpp"
 
 namespace baton::detail {
 
@@ -20,18 +21,14 @@ std::string styled(std::FILE* stream, Style style, std::string_view text) {
 
 std::string printable(std::string_view text) {
   std::string out;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const auto byte = static_cast<unsigned char>(text[i]);
-    const auto next = static_cast<unsigned char>(i + 1 < text.size() ? text[i + 1] : 0);
-    if (byte == '\n') {
+  for (const char32_t code : code_points(text)) {
+    if (code == '\n') {
       out += "\\n";
-    } else if (byte < ' ' || byte == 0x7F) {
-      out += fmt::format("\\x{:02x}", byte);
-    } else if (byte == 0xC2 && next >= 0x80 && next < 0xA0) {  // The second set of controls.
-      out += fmt::format("\\u{:04x}", next);
-      ++i;
+    } else if (!is_control(code)) {
+      out += from_code_points({&code, 1});
     } else {
-      out += text[i];
+      out +=
+          fmt::format(fmt::runtime(code < 0x80 ? "\\x{:02x}" : "\\u{:04x}"), std::uint32_t{code});
     }
   }
   return out;

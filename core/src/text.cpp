@@ -1,34 +1,42 @@
 #include "core/text.hpp"
 
+#include <fmt/chrono.h>
 #include <fmt/core.h>
+#include <utf8.h>
 
 #include <algorithm>
-#include <array>
 #include <ctime>
+#include <iterator>
+#include <nlohmann/json.hpp>
+
+#include "core/json.hpp"
 
 namespace baton::detail {
 namespace {
 
-/// The length of the well-formed UTF-8 character that starts `text`, or 0.
-std::size_t character_length(std::string_view text) {
-  const auto byte = [&](std::size_t i) { return static_cast<unsigned char>(text[i]); };
-  const unsigned lead = byte(0);
-  if (lead < 0x80) return 1;
-  if (lead < 0xC2 || lead > 0xF4) return 0;
-  const std::size_t length = 2U + (lead >= 0xE0 ? 1U : 0U) + (lead >= 0xF0 ? 1U : 0U);
-  if (text.size() < length) return 0;
+constexpr std::size_t kLongestCharacter = 4;
 
-  unsigned code = lead & (0x7FU >> length);
-  for (std::size_t i = 1; i < length; ++i) {
-    if ((byte(i) & 0xC0U) != 0x80) return 0;
-    code = (code << 6U) | (byte(i) & 0x3FU);
+/// One U+FFFD for each bad byte, and not for each bad sequence as libraries have it: a resume
+/// compares params with those that were stored this way.
+std::string with_replacements(std::string_view text) {
+  std::string valid;
+  while (true) {
+    const std::string_view good{text.begin(), utf8::find_invalid(text.begin(), text.end())};
+    valid += good;
+    if (good.size() == text.size()) return valid;
+    valid += kReplacementCharacter;
+    text.remove_prefix(good.size() + 1);
   }
-  const bool overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
-  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-  return overlong || surrogate || code > 0x10FFFF ? 0 : length;
 }
 
-bool is_plain(char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; }
+/// Goes back from `at` to the nearest start of a character. `at` itself if there is none near.
+std::size_t character_start(std::string_view text, std::size_t at) {
+  for (std::size_t back = 0; back <= std::min(at, kLongestCharacter - 1); ++back) {
+    const std::string_view part = text.substr(at - back, kLongestCharacter);
+    if (utf8::find_invalid(part.begin(), part.end()) != part.begin()) return at - back;
+  }
+  return at;
+}
 
 /// The number of letters to add, drop or change, with a swap of neighbours counted as one.
 std::size_t edit_distance(std::string_view a, std::string_view b) {
@@ -50,45 +58,57 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 }  // namespace
 
 bool is_utf8(std::string_view text) {
-  if (std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; })) return true;
-  while (!text.empty()) {
-    const std::size_t length = character_length(text);
-    if (length == 0) return false;
-    text.remove_prefix(length);
+  // Every key of every report comes here, and ASCII passes five times as fast this way.
+  return std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; }) ||
+         utf8::is_valid(text.begin(), text.end());
+}
+
+std::u32string code_points(std::string_view text) {
+  const std::string valid = with_replacements(text);
+  std::u32string codes;
+  utf8::utf8to32(valid.begin(), valid.end(), std::back_inserter(codes));
+  return codes;
+}
+
+std::string from_code_points(std::u32string_view codes) {
+  std::string text;
+  utf8::utf32to8(codes.begin(), codes.end(), std::back_inserter(text));
+  return text;
+}
+
+std::string_view text_prefix(std::string_view text, std::size_t bytes) {
+  return text.size() <= bytes ? text : text.substr(0, character_start(text, bytes));
+}
+
+std::int64_t utf16_size(std::string_view text) {
+  std::int64_t size = 0;
+  for (const char* at = text.data(); at != text.data() + text.size();) {
+    size += utf8::unchecked::next(at) > 0xFFFF ? 4 : 2;
   }
-  return true;
+  return size;
 }
 
 void append_quoted(std::string& out, std::string_view text) {
-  out += '"';
-  while (true) {
-    const auto plain =
-        static_cast<std::size_t>(std::ranges::find_if_not(text, is_plain) - text.begin());
-    out += text.substr(0, plain);
-    text.remove_prefix(plain);
-    if (text.empty()) break;
-
-    const std::size_t length = character_length(text);
-    if (length == 0) {
-      out += "\\ufffd";
-    } else if (length > 1) {
-      out += text.substr(0, length);
-    } else if (text[0] == '"' || text[0] == '\\') {
-      out += {'\\', text[0]};
-    } else if (text[0] == '\n') {
-      out += "\\n";
-    } else {
-      out += fmt::format("\\u{:04x}", static_cast<int>(text[0]));
-    }
-    text.remove_prefix(std::max<std::size_t>(length, 1));
+  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  if (std::ranges::all_of(text, is_plain)) {
+    out.append(1, '"').append(text).append(1, '"');
+  } else {
+    out += dump_json(with_replacements(text));
   }
-  out += '"';
 }
 
 std::string quote(std::string_view text) {
-  std::string out;
-  append_quoted(out, text);
-  return out;
+  std::string out = "\"";
+  for (const char32_t code : code_points(text)) {
+    if (const auto i = std::u32string_view{U"\"\\\n\t"}.find(code); i != std::string::npos) {
+      out += {'\\', R"("\nt)"[i]};
+    } else if (is_control(code)) {
+      out += fmt::format("\\u{:04x}", std::uint32_t{code});
+    } else {
+      out += from_code_points({&code, 1});
+    }
+  }
+  return out + '"';
 }
 
 std::string quote_list(const std::vector<std::string>& names) {
@@ -97,7 +117,7 @@ std::string quote_list(const std::vector<std::string>& names) {
   std::string out;
   for (std::size_t i = 0; i < std::min(names.size(), kMostShown); ++i) {
     if (i > 0) out += ", ";
-    append_quoted(out, names[i]);
+    out += quote(names[i]);
   }
   if (names.size() > kMostShown) out += fmt::format(" and {} more", names.size() - kMostShown);
   return out;
@@ -130,10 +150,7 @@ std::string newer_format(std::string_view file, std::int64_t version, int newest
 
 std::string utc_time(double seconds) {
   const auto whole = static_cast<std::time_t>(std::clamp(seconds, 0.0, 1e11));
-  std::tm parts{};
-  ::gmtime_r(&whole, &parts);
-  std::array<char, 32> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%F %T UTC", &parts)};
+  return fmt::format("{:%F %T} UTC", fmt::gmtime(whole));
 }
 
 }  // namespace baton::detail

@@ -192,6 +192,17 @@ TEST(Json, RefusesWhatIsNotStrict) {
   }
 }
 
+TEST(Json, RefusesWellFormedTextThatNestsTooDeep) {
+  const auto nested = [](std::size_t depth) {
+    return std::string(depth, '[') + std::string(depth, ']');
+  };
+  EXPECT_NO_THROW(parse_json(nested(32)));
+  EXPECT_THROW(parse_json(nested(33)), Error);
+  EXPECT_THROW(parse_json(nested(200000)), Error);
+  EXPECT_THROW(parse_json(R"({"t":)" + nested(200000) + "}", "t", [](const Json&) { FAIL(); }),
+               Error);
+}
+
 TEST(Json, HandsOverTheListsOfOneMemberAndKeepsAllElse) {
   std::vector<std::string> rows;
   const auto rest = parse_json(R"({"a":[[0]],"t":[[1,[2]],3,{"t":[[4]]},[]],"z":[[5]]})", "t",

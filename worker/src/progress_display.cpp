@@ -8,6 +8,8 @@
 #include <numeric>
 #include <utility>
 
+#include "core/text.hpp"
+
 namespace baton::detail {
 namespace {
 
@@ -17,10 +19,7 @@ constexpr std::string_view kEraseDown = "\x1b[J";
 /// Never too few: any character beyond ASCII counts as a wide one.
 std::size_t most_columns(std::string_view text) {
   std::size_t columns = 0;
-  for (const unsigned char byte : text) {
-    if (byte < 0x80) columns += 1;
-    if (byte >= 0xC0) columns += 2;
-  }
+  for (const char32_t code : code_points(text)) columns += code < 0x80 ? 1 : 2;
   return columns;
 }
 
@@ -33,10 +32,7 @@ std::string bar_picture(double fraction, std::size_t columns) {
 
 std::string fit_parts(ProgressLine line, std::size_t columns) {
   std::string text = std::move(line.front().text);
-  while (most_columns(text) > columns) {
-    while ((static_cast<unsigned char>(text.back()) & 0xC0U) == 0x80) text.pop_back();
-    text.pop_back();
-  }
+  while (most_columns(text) > columns) text.resize(text_prefix(text, text.size() - 1).size());
 
   std::vector<std::size_t> by_use(line.size() - 1);
   std::iota(by_use.begin(), by_use.end(), 1);

@@ -60,23 +60,8 @@ std::string_view key_between(std::string_view key, std::string_view prefix,
 
 std::string progress_text(std::string_view text) {
   constexpr std::size_t kLongest = 80;
-  std::size_t end = std::min(text.size(), kLongest);
-  while (end > 0 && end < text.size() && (static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80) {
-    --end;
-  }
-  const std::string quoted = quote(text.substr(0, end));
-  std::string shown;
-  for (std::size_t i = 1; i + 1 < quoted.size(); ++i) {
-    // JSON lets the second set of controls through, and some terminals obey them.
-    const auto next = static_cast<unsigned char>(quoted[i + 1]);
-    if (quoted[i] == '\xC2' && next < 0xA0) {
-      shown += fmt::format("\\u{:04x}", next);
-      ++i;
-    } else {
-      shown += quoted[i];
-    }
-  }
-  return end < text.size() ? shown + "..." : shown;
+  const std::string quoted = quote(text_prefix(text, kLongest));
+  return quoted.substr(1, quoted.size() - 2) + (text.size() > kLongest ? "..." : "");
 }
 
 std::string format_step_time(std::chrono::duration<double> time) {

@@ -27,7 +27,11 @@ std::string read_contents(const Path& path) {
     if (status.type == FileType::missing) throw refusal("does not exist");
     if (status.type != FileType::regular) throw refusal("is not a regular file");
     if (status.size > kLargestSettingsFile) throw refusal("is larger than 64 KiB");
-    text = to_utf8(read_file(path, kLargestSettingsFile));
+    const std::string bytes = read_file(path, kLargestSettingsFile);
+    text = decode_text_file(bytes);
+    if (!is_utf8(bytes) && text.find(kReplacementCharacter) != std::string::npos) {
+      throw refusal("is not UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.");
+    }
   } catch (const IoError& error) {
     throw Refusal(error.what());
   }

@@ -1,16 +1,33 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
+// Helpers for UTF-8 text and for messages. They keep no state, so any thread may call them.
 namespace baton::detail {
+
+inline constexpr std::string_view kReplacementCharacter = "\uFFFD";
 
 bool is_utf8(std::string_view text);
 
+/// Bytes that are not UTF-8 become U+FFFD.
+std::u32string code_points(std::string_view text);
+std::string from_code_points(std::u32string_view codes);
+
+/// The longest start of `text` that has at most `bytes` bytes and cuts no character.
+std::string_view text_prefix(std::string_view text, std::size_t bytes);
+
+/// The bytes that valid UTF-8 `text` would take in UTF-16.
+std::int64_t utf16_size(std::string_view text);
+
 /// Appends `text` as a JSON string. Bytes that are not UTF-8 become U+FFFD.
 void append_quoted(std::string& out, std::string_view text);
+
+/// Whether a terminal may obey it instead of showing it.
+inline bool is_control(char32_t code) { return code < ' ' || (code >= 0x7F && code < 0xA0); }
 
 /// Users' text for a message: in double quotes, on one line, with control characters escaped.
 std::string quote(std::string_view text);

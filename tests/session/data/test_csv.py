@@ -168,6 +168,20 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(save, kind):
     assert_same(read(save(AS_SAVED[kind])), EXPECTED)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("name", ["café", "in €", "Müller", "it\u2019s", "año", "in µm"])
+def test_a_short_file_keeps_its_one_character_beyond_ascii(save, name, encoding):
+    assert_same(read(save(f"{name},b\r\n1,2\r\n".encode(encoding))), {name: [1], "b": [2]})
+
+
+@pytest.mark.parametrize("padding", ["", "x"])
+def test_utf_16_reads_on_past_surrogates_that_are_alone_or_split_between_reads(save, padding):
+    text = f"a,note\n1,\ud83d\n2,{padding}{'😀' * 100_000}\n3,\ude00x\n4,\ud83d"
+    path = save(text.encode("utf-16", "surrogatepass"))
+    assert_same(read(path), {"a": [1, 2, 3, 4]})
+    assert_same(read("rows=3,2", path), {"a": [4, 3]})
+
+
 @pytest.mark.parametrize(
     ("contents", "options", "expected"),
     [

@@ -36,29 +36,16 @@ constexpr std::array<std::pair<char32_t, char32_t>, 16> kAllowedCharacters{{
     {0xAC00, 0xD7A3},  // Hangul
 }};
 
-bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80U; }
-
-bool is_allowed(std::string_view character) {
-  char32_t code = static_cast<unsigned char>(character[0]);
-  if (character.size() > 3) return false;
-  if (character.size() > 1) code &= 0x7FU >> character.size();
-  for (const char byte : character.substr(1)) {
-    code = (code << 6U) | (static_cast<unsigned char>(byte) & 0x3FU);
-  }
-  return std::ranges::any_of(kAllowedCharacters, [code](const auto& range) {
+bool is_disallowed(char32_t code) {
+  return std::ranges::none_of(kAllowedCharacters, [code](const auto& range) {
     return code >= range.first && code <= range.second;
   });
 }
 
 std::string with_allowed_characters(std::string_view key) {
-  std::string out;
-  while (!key.empty()) {
-    std::size_t size = 1;
-    while (size < key.size() && continues_character(key[size])) ++size;
-    out += is_allowed(key.substr(0, size)) ? key.substr(0, size) : "_";
-    key.remove_prefix(size);
-  }
-  return out;
+  std::u32string codes = code_points(key);
+  std::ranges::replace_if(codes, is_disallowed, U'_');
+  return from_code_points(codes);
 }
 
 bool is_normal_path(std::string_view name) {
@@ -86,19 +73,15 @@ std::string flattened(std::string name) {
 }
 
 std::string hashed_name(std::string_view key) {
-  const std::string name =
-      fmt::format("{}--{:010x}", head(with_allowed_characters(key), kLongestName - kHashDigits - 2),
-                  checksum(bytes_of(key)) >> (64 - (4 * kHashDigits)));
+  const std::string name = fmt::format(
+      "{}--{:010x}", text_prefix(with_allowed_characters(key), kLongestName - kHashDigits - 2),
+      checksum(bytes_of(key)) >> (64 - (4 * kHashDigits)));
   return is_normal_path(name) ? name : flattened(name);
 }
 
 }  // namespace
 
-std::string_view head(std::string_view text, std::size_t bytes) {
-  if (text.size() <= bytes) return text;
-  while (bytes > 0 && continues_character(text[bytes])) --bytes;
-  return text.substr(0, bytes);
-}
+std::string_view head(std::string_view text, std::size_t bytes) { return text_prefix(text, bytes); }
 
 std::string acceptable_name(std::string_view key) {
   const bool is_fine = key.size() <= kLongestName && with_allowed_characters(key) == key &&

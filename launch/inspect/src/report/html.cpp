@@ -3,10 +3,9 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <cstdint>
 #include <map>
-#include <nlohmann/json.hpp>
 
-#include "core/json.hpp"
 #include "core/process.hpp"
 #include "core/text.hpp"
 
@@ -15,25 +14,15 @@ namespace {
 
 constexpr std::size_t kMostMessageBytes = 1000;
 
-/// Valid UTF-8.
 std::string shortened(std::string_view text, std::size_t most_bytes) {
-  std::string out{text};
-  if (!detail::is_utf8(out)) out = detail::parse_json(detail::quote(out)).get<std::string>();
-  if (out.size() <= most_bytes) return out;
-  const auto start_of_character = [&](std::size_t at) {
-    while ((static_cast<unsigned char>(out[at]) & 0xC0U) == 0x80) --at;
-    return at;
-  };
-  const std::size_t from = start_of_character(most_bytes / 2);
-  return out.replace(from, start_of_character(out.size() - (most_bytes / 2)) - from, "…");
+  if (text.size() <= most_bytes) return std::string{text};
+  return fmt::format("{}…{}", detail::text_prefix(text, most_bytes / 2),
+                     text.substr(detail::text_prefix(text, text.size() - (most_bytes / 2)).size()));
 }
 
-/// The embedding, override or isolate that `text` starts with, or 0.
-unsigned direction_control(std::string_view text) {
-  if (text.size() < 3 || text[0] != '\xE2') return 0;
-  const auto bits = [&](std::size_t i) { return static_cast<unsigned char>(text[i]) & 0x3FU; };
-  const unsigned code = 0x2000U | (bits(1) << 6U) | bits(2);
-  return (code >= 0x202A && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069) ? code : 0;
+/// An embedding, an override or an isolate.
+bool is_direction_control(char32_t code) {
+  return (code >= 0x202A && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
 }
 
 std::string element_of(std::string_view tag, const Cell& cell) {
@@ -50,14 +39,13 @@ std::string element_of(std::string_view tag, const Cell& cell) {
 std::string escape(std::string_view text, std::size_t most_bytes) {
   const std::string shown = detail::printable(shortened(text, most_bytes));
   std::string out;
-  for (std::string_view rest = shown; !rest.empty(); rest.remove_prefix(1)) {
-    if (const unsigned code = direction_control(rest); code != 0) {
-      out += fmt::format("\\u{:04x}", code);
-      rest.remove_prefix(2);
-    } else if (std::string_view{"<>&\"'"}.find(rest[0]) != std::string_view::npos) {
-      out += fmt::format("&#{};", static_cast<int>(rest[0]));
+  for (const char32_t code : detail::code_points(shown)) {
+    if (is_direction_control(code)) {
+      out += fmt::format("\\u{:04x}", std::uint32_t{code});
+    } else if (std::u32string_view{U"<>&\"'"}.find(code) != std::u32string_view::npos) {
+      out += fmt::format("&#{};", std::uint32_t{code});
     } else {
-      out += rest[0];
+      out += detail::from_code_points({&code, 1});
     }
   }
   return out;

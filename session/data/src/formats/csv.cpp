@@ -6,6 +6,7 @@
 #include <map>
 #include <utility>
 
+#include "core/encoding.hpp"
 #include "core/text.hpp"
 #include "formats/csv_table.hpp"
 
@@ -31,9 +32,9 @@ void check_text_options(const OpenOptions& options) {
 }  // namespace
 
 bool is_text(std::string_view head) {
-  const auto is_control = [](unsigned char c) { return c < '\t' || (c > '\r' && c < '\x1A'); };
-  return !head.empty() && (csv::encoding_of(head) != csv::Encoding::narrow ||
-                           std::ranges::none_of(head, is_control));
+  const auto is_binary = [](unsigned char c) { return c < '\t' || (c > '\r' && c < '\x1A'); };
+  return !head.empty() &&
+         (encoding_of(head) != Encoding::narrow || std::ranges::none_of(head, is_binary));
 }
 
 TablePtr open_csv(const Path& path, const OpenOptions& options) {

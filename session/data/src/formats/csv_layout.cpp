@@ -6,6 +6,7 @@
 #include <array>
 #include <span>
 
+#include "core/encoding.hpp"
 #include "core/log.hpp"
 #include "core/place.hpp"
 #include "formats/csv_cell.hpp"

@@ -5,16 +5,10 @@
 #include <string_view>
 
 #include "contents.hpp"
+#include "core/encoding.hpp"
 #include "core/file_system.hpp"
 
 namespace baton::detail::csv {
-
-inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-
-/// `narrow` is UTF-8, or any other encoding that extends ASCII.
-enum class Encoding : std::uint8_t { narrow, utf16_little, utf16_big, utf32 };
-
-Encoding encoding_of(std::string_view head);
 
 /// A text file, which may be gzipped. Offsets count the bytes of its unpacked contents, in their
 /// own encoding. Thread-safe.
@@ -27,7 +21,7 @@ class Text {
   [[nodiscard]] std::int64_t size() const { return size_; }
 
   /// Appends the bytes from `begin` to `end`, with UTF-16 turned into UTF-8. Returns the offset
-  /// that it reached, which is past `end` if that lies inside a character.
+  /// that it reached, which is before `end` if that lies inside a character.
   std::int64_t append(std::int64_t begin, std::int64_t end, std::string& out) const;
   /// How many of the file's bytes gave `decoded`.
   [[nodiscard]] std::int64_t stored_size(std::string_view decoded) const;
@@ -49,9 +43,6 @@ class Text {
   std::int64_t begin_ = 0;
   std::int64_t size_ = 0;
 };
-
-/// `text` if it is UTF-8. Otherwise it is taken for Windows-1252, as Excel writes in the West.
-std::string to_utf8(std::string_view text);
 
 /// A cell or a line in quotes, for a message, and cut short if it is long.
 std::string excerpt(std::string_view text);

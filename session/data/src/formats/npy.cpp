@@ -46,13 +46,8 @@ std::string_view words_for(char kind) {
 }
 
 std::string from_latin1(std::string_view text) {
-  std::string utf8;
-  for (const char letter : text) {
-    const auto code = static_cast<unsigned char>(letter);
-    if (code >= 0x80) utf8 += static_cast<char>(0xC0U | (code >> 6U));
-    utf8 += code >= 0x80 ? static_cast<char>(code & 0xBFU) : letter;
-  }
-  return utf8;
+  const auto* const bytes = reinterpret_cast<const unsigned char*>(text.data());
+  return from_code_points(std::u32string(bytes, bytes + text.size()));
 }
 
 class HeaderReader {

@@ -17,13 +17,15 @@ constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
 /// Metrics hands out only const entries, to guard the order of its keys. Changing a value of one
 /// that is not const leaves that alone, and saves a search for each metric of each report.
-Metrics::Value& in_place(const Metrics::Value& value) { return const_cast<Metrics::Value&>(value); }
+Metrics::Value& mutable_value(const Metrics::Value& value) {
+  return const_cast<Metrics::Value&>(value);
+}
 
 const Reduced* find_reduced(const Metrics& metrics, const std::string& key) {
   return metrics.contains(key) ? std::get_if<Reduced>(&metrics.at(key)) : nullptr;
 }
 
-std::string treatment(const Metrics& metrics, const std::string& key) {
+std::string describe_reduction(const Metrics& metrics, const std::string& key) {
   constexpr std::array kNames{"mean", "sum", "min", "max"};
   const Reduced* share = find_reduced(metrics, key);
   if (share == nullptr) return "does not reduce it";
@@ -71,7 +73,8 @@ void merge_reduced(Metrics& ours, int our_rank, const Metrics& theirs, int their
     return Refusal(fmt::format(
         "ranks disagree on the metric {}: rank {} {}, but rank {} {}. Every rank must name the "
         "same reduced keys; one with nothing to add can pass baton::mean(0, 0).",
-        quote(key), our_rank, treatment(ours, key), their_rank, treatment(theirs, key)));
+        quote(key), our_rank, describe_reduction(ours, key), their_rank,
+        describe_reduction(theirs, key)));
   };
   auto other = theirs.begin();
   for (const auto& [key, value] : ours) {
@@ -81,7 +84,7 @@ void merge_reduced(Metrics& ours, int our_rank, const Metrics& theirs, int their
     if (other->key != key) throw disagreement(std::min(key, other->key));
     const auto& their_share = std::get<Reduced>(other->value);
     if (their_share.kind != share->kind) throw disagreement(key);
-    in_place(value) = combine(*share, their_share);
+    mutable_value(value) = combine(*share, their_share);
     ++other;
   }
   if (other != theirs.end()) throw disagreement(other->key);
@@ -90,7 +93,7 @@ void merge_reduced(Metrics& ours, int our_rank, const Metrics& theirs, int their
 Metrics resolve(Metrics metrics) {
   for (const auto& [key, value] : metrics) {
     if (const auto* share = std::get_if<Reduced>(&value)) {
-      in_place(value) = share->weight == 0 ? kNaN : double{share->value};
+      mutable_value(value) = share->weight == 0 ? kNaN : double{share->value};
     }
   }
   return metrics;

@@ -9,10 +9,11 @@ struct XXH3_state_s;
 
 namespace baton::detail {
 
-/// XXH3, 64 bits, seed 0.
+/// XXH3, 64 bits, seed 0. Any thread may call it, and it cannot fail.
 std::uint64_t checksum(ByteView bytes);
 
-/// The same checksum, of bytes that arrive in pieces.
+/// The same checksum, of bytes that arrive in pieces. For one thread at a time. Copies share a
+/// state.
 class Checksummer {
  public:
   Checksummer();

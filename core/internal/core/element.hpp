@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+// Facts about element types and shapes. Pure functions, for any thread.
 namespace baton::detail {
 
 using Dimensions = std::vector<std::int64_t>;

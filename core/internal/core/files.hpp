@@ -6,7 +6,8 @@
 
 #include "core/file_system.hpp"
 
-// Compound operations over `file_system()`. Each throws IoError on failure.
+// Compound operations over `file_system()`. Any thread may call them, but one path has one writer
+// at a time. Each throws IoError on failure, and undoes nothing that it has done by then.
 namespace baton::detail {
 
 inline ByteView bytes_of(std::string_view text) { return std::as_bytes(std::span{text}); }

@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+// JSON as Baton stores it. Nothing here keeps state, so any thread may call it, and a failure
+// changes nothing.
 namespace baton::detail {
 
 using Json = nlohmann::json;
@@ -40,7 +42,8 @@ std::int64_t whole_number_at(const Json& object, const char* key,
 /// Throws Error if `text` is not JSON or nests more than 32 deep.
 Json parse_json(std::string_view text);
 /// The same, but each list in the outermost object's member `table` goes to `take_row` as soon as
-/// it is whole, and is left out. A tree of many thousands would cost several times as much.
+/// it is whole, and is left out. A checkpoint's index can have a million such rows, and each would
+/// take about 600 bytes in the tree. Rows handed over before a failure stay handed over.
 Json parse_json(std::string_view text, std::string_view table,
                 const std::function<void(const Json&)>& take_row);
 /// Bytes that are not UTF-8, as a path may hold, become U+FFFD.

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+// Pure functions, for any thread.
 namespace baton::detail {
 
 /// `90s`, `1h30m`, `1.5 hours`, `500ms`, a bare number of seconds, or one of Slurm's forms: `30:00`

@@ -5,9 +5,11 @@
 #include <string>
 #include <vector>
 
+// Combining the metrics of several ranks. It neither communicates nor keeps state, so any thread
+// may call it.
 namespace baton::detail {
 
-/// Two shares of one kind as one. A share with a weight of 0 is left out.
+/// Reduces two values of one kind. One with a weight of 0 is left out.
 Reduced combine(const Reduced& a, const Reduced& b);
 
 std::vector<std::string> keys_of(const Metrics& metrics);
@@ -16,7 +18,8 @@ std::vector<std::string> keys_of(const Metrics& metrics);
 Metrics reduced_entries(const Metrics& metrics);
 
 /// Folds another rank's reduced entries into `ours`, whose plain values stay. Throws Refusal,
-/// naming both ranks, unless they reduce the same keys in the same way.
+/// naming both ranks, unless they reduce the same keys in the same way. `ours` is then partly
+/// merged.
 void merge_reduced(Metrics& ours, int our_rank, const Metrics& theirs, int their_rank);
 
 /// Turns each reduced entry into the plain number that it has come to.

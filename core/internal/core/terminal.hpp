@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+// Output for people. Any thread may call it, and a failure to write is ignored.
 namespace baton::detail {
 
 enum class Style : std::uint8_t { plain, bold, good, warning, bad };

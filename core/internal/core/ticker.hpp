@@ -9,7 +9,8 @@
 
 namespace baton::detail {
 
-/// A thread that calls `tick` once a period until this is destroyed. `tick` must not throw.
+/// A thread that calls `tick` once a period until this is destroyed. `tick` must not throw. The
+/// destructor waits for a call under way, so declare a Ticker after the members that `tick` uses.
 class Ticker {
  public:
   Ticker(std::chrono::milliseconds period, std::function<void()> tick)

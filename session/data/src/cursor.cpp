@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "data/samples.hpp"
+#include "batch_data.hpp"
 #include "data/shard.hpp"
 
 namespace baton {
@@ -20,7 +20,7 @@ constexpr std::size_t kMostBytesAhead = std::size_t{64} << 20U;
 
 void Cursor::start() {
   is_handed_out_ = false;
-  if (kind_ == Kind::training) shard_->note_loop();
+  if (kind_ == Kind::training) shard_->begin_loop();
 }
 
 std::int64_t Cursor::next_step() const {
@@ -42,11 +42,11 @@ const Batch& Cursor::current() {
   if (at_end()) throw Error("a stream of batches was read past its end");
 
   const std::int64_t step = kind_ == Kind::training ? shard_->take_step(order_) : scanned_++;
-  const std::shared_ptr<Samples> previous = std::exchange(batch_.samples_, take_samples(step));
-  shard_->hold(kind_, batch_.samples_);
+  const std::shared_ptr<BatchData> previous = std::exchange(batch_.samples_, take_data(step));
+  shard_->keep_alive(kind_, batch_.samples_);
 
-  const Part own = part(step);
-  const Location location = order_.locate(step);
+  const BatchPart own = part(step);
+  const BatchStart location = order_.locate(step);
   batch_.size_ = own.size;
   batch_.micro_index_ = batch_.micro_size_ == 0 ? 0 : own.first / batch_.micro_size_;
   batch_.step_ = step;
@@ -55,7 +55,7 @@ const Batch& Cursor::current() {
   batch_.global_size_ = order_.batch_size(step);
   is_handed_out_ = true;
 
-  if (previous && shard_->reads_ahead()) read_ahead(previous->asked_columns());
+  if (previous && shard_->reads_ahead()) read_ahead(previous->requested_columns());
   return batch_;
 }
 
@@ -64,19 +64,19 @@ void Cursor::advance() {
   is_handed_out_ = false;
 }
 
-Part Cursor::part(std::int64_t step) const {
+BatchPart Cursor::part(std::int64_t step) const {
   return part_of(order_.batch_size(step), batch_.micro_size_, shard_->place());
 }
 
-std::shared_ptr<Samples> Cursor::make_samples(std::int64_t step) const {
+std::shared_ptr<BatchData> Cursor::make_data(std::int64_t step) const {
   return shard_->samples(order_.indices(step, part(step)));
 }
 
-std::shared_ptr<Samples> Cursor::take_samples(std::int64_t step) {
+std::shared_ptr<BatchData> Cursor::take_data(std::int64_t step) {
   // Another stream of the shard may have taken some steps.
   while (!upcoming_.empty() && upcoming_.front().step < step) upcoming_.pop_front();
-  if (upcoming_.empty()) return make_samples(step);
-  std::shared_ptr<Samples> samples = std::move(upcoming_.front().samples);
+  if (upcoming_.empty()) return make_data(step);
+  std::shared_ptr<BatchData> samples = std::move(upcoming_.front().samples);
   upcoming_.pop_front();
   return samples;
 }
@@ -95,7 +95,7 @@ void Cursor::read_ahead(const std::vector<std::size_t>& columns) {
     const std::int64_t step = batch_.step_ + 1 + static_cast<std::int64_t>(ahead);
     bytes += static_cast<std::size_t>(part(step).size) * sample_bytes;
     if (ahead > 0 && bytes > kMostBytesAhead) break;
-    if (ahead == upcoming_.size()) upcoming_.push_back({step, make_samples(step)});
+    if (ahead == upcoming_.size()) upcoming_.push_back({step, make_data(step)});
     upcoming_[ahead].samples->read_ahead(columns);
   }
 }

@@ -12,7 +12,7 @@
 #include "formats/hdf5.hpp"
 #include "formats/idx.hpp"
 #include "formats/npy.hpp"
-#include "input.hpp"
+#include "input_stream.hpp"
 #include "joined_table.hpp"
 #include "patterns.hpp"
 
@@ -55,7 +55,7 @@ TablePtr read_table(const Path& path, const OpenOptions& options) {
   if (is_hdf5(path)) return open_hdf5(path, options.columns);
 
   std::array<char, 16> buffer{};
-  const std::int64_t count = open_input(path)->read(std::as_writable_bytes(std::span{buffer}));
+  const std::int64_t count = open_stream(path)->read(std::as_writable_bytes(std::span{buffer}));
   const std::string_view head{buffer.data(), static_cast<std::size_t>(count)};
   if (is_npy(head)) return open_npy(path, options.columns);
   if (is_idx(head)) return open_idx(path, options.columns);

@@ -3,45 +3,45 @@
 
 #include <fmt/core.h>
 
+#include "dataset_opener.hpp"
 #include "formats/tokens.hpp"
-#include "source.hpp"
 
 namespace baton {
 
 using detail::DataFiles;
-using detail::Source;
+using detail::DatasetOpener;
 using detail::TablePtr;
 
-Dataset Source::defer(Opener opener) {
-  return Dataset{std::make_shared<const Source>(std::move(opener))};
+Dataset DatasetOpener::defer(Opener opener) {
+  return Dataset{std::make_shared<const DatasetOpener>(std::move(opener))};
 }
 
-TablePtr Source::open(const Dataset& dataset, DataFiles& files) {
+TablePtr DatasetOpener::open(const Dataset& dataset, DataFiles& files) {
   return dataset.source_ ? dataset.source_->opener_(files) : range_table(0);
 }
 
 Dataset Dataset::range(Count size) {
-  return Source::defer([size = std::int64_t{size}](DataFiles& /*files*/) {
+  return DatasetOpener::defer([size = std::int64_t{size}](DataFiles& /*files*/) {
     if (size < 0) throw Error(fmt::format("Dataset::range({}) has a negative size.", size));
     return detail::range_table(size);
   });
 }
 
 Dataset Dataset::open(Paths files, OpenOptions options) {
-  return Source::defer([paths = std::move(files.paths_), options = std::move(options)](
-                           DataFiles& opened) { return opened.open_all(paths, options); });
+  return DatasetOpener::defer([paths = std::move(files.paths_), options = std::move(options)](
+                                  DataFiles& opened) { return opened.open_all(paths, options); });
 }
 
 Dataset Dataset::tokens(Paths files, TokenOptions options) {
-  return Source::defer([paths = std::move(files.paths_), options](DataFiles& /*opened*/) {
+  return DatasetOpener::defer([paths = std::move(files.paths_), options](DataFiles& /*opened*/) {
     return detail::open_tokens(paths, options);
   });
 }
 
 Dataset Dataset::in_memory(std::shared_ptr<const void> values, std::int64_t count, ElementType type,
                            Shape sample_shape) {
-  return Source::defer([values = std::move(values), count, type,
-                        shape = std::move(sample_shape.extents)](DataFiles& /*files*/) {
+  return DatasetOpener::defer([values = std::move(values), count, type,
+                               shape = std::move(sample_shape.extents)](DataFiles& /*files*/) {
     const std::int64_t width = detail::element_count(shape).value_or(0);
     if (width == 0 || count % width != 0) {
       throw Error(fmt::format(
@@ -54,17 +54,18 @@ Dataset Dataset::in_memory(std::shared_ptr<const void> values, std::int64_t coun
 }
 
 Dataset Dataset::zip(std::vector<std::pair<std::string, Dataset>> parts) {
-  return Source::defer([parts = std::move(parts)](DataFiles& files) {
+  return DatasetOpener::defer([parts = std::move(parts)](DataFiles& files) {
     std::vector<std::pair<std::string, TablePtr>> tables;
     tables.reserve(parts.size());
-    for (const auto& [name, part] : parts) tables.emplace_back(name, Source::open(part, files));
+    for (const auto& [name, part] : parts)
+      tables.emplace_back(name, DatasetOpener::open(part, files));
     return detail::zip_tables(tables);
   });
 }
 
 Dataset Dataset::slice(Count begin, std::optional<Count> end) const {
-  return Source::defer([whole = *this, begin, end](DataFiles& files) {
-    TablePtr table = Source::open(whole, files);
+  return DatasetOpener::defer([whole = *this, begin, end](DataFiles& files) {
+    TablePtr table = DatasetOpener::open(whole, files);
     const std::int64_t size = table->size();
     const auto resolve = [size](std::int64_t bound) { return bound < 0 ? size + bound : bound; };
     const std::int64_t first = resolve(begin);

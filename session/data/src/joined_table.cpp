@@ -29,21 +29,21 @@ class JoinedTable final : public Table {
 
   void read(std::size_t column, Rows rows, std::span<std::byte> into) const override {
     const std::size_t width = columns()[column].sample_bytes();
-    const std::vector<PlacedRow> sorted = in_row_order(rows);
+    const std::vector<RequestedRow> sorted = in_row_order(rows);
     std::vector<std::int64_t> local;
     std::vector<std::byte> samples;
     for (auto next = sorted.begin(); next != sorted.end();) {
       const JoinedPart& part =
           *std::prev(std::ranges::upper_bound(parts_, next->row, {}, &JoinedPart::begin));
-      const std::span<const PlacedRow> own{
+      const std::span<const RequestedRow> own{
           next, std::ranges::lower_bound(next, sorted.end(), part.begin + part.table->size(), {},
-                                         &PlacedRow::row)};
+                                         &RequestedRow::row)};
       local.clear();
-      for (const PlacedRow& placed : own) local.push_back(placed.row - part.begin);
+      for (const RequestedRow& requested : own) local.push_back(requested.row - part.begin);
       samples.resize(own.size() * width);
       part.table->read(part.columns[column], local, samples);
       for (std::size_t index = 0; index < own.size(); ++index) {
-        std::memcpy(&into[own[index].place * width], &samples[index * width], width);
+        std::memcpy(&into[own[index].slot * width], &samples[index * width], width);
       }
       next += std::ssize(own);
     }

@@ -18,12 +18,12 @@ class LruCache {
   using Pointer = std::shared_ptr<Value>;
 
   /// One owner's values, which leave the cache with it.
-  class Share {
+  class Partition {
    public:
-    explicit Share(LruCache& cache) : cache_(cache) {}
-    Share(const Share&) = delete;
-    Share& operator=(const Share&) = delete;
-    ~Share() { cache_.drop_all_of(this); }
+    explicit Partition(LruCache& cache) : cache_(cache) {}
+    Partition(const Partition&) = delete;
+    Partition& operator=(const Partition&) = delete;
+    ~Partition() { cache_.drop_all_of(this); }
 
     /// Calls `make`, with no lock held, if the value is not there.
     template <typename Make>
@@ -52,42 +52,42 @@ class LruCache {
     Pointer value;
   };
 
-  using Places = std::map<Key, typename std::list<Entry>::iterator>;
+  using Index = std::map<Key, typename std::list<Entry>::iterator>;
 
   Pointer find(const Key& key) {
     const std::scoped_lock lock{mutex_};
-    const auto found = places_.find(key);
-    if (found == places_.end()) return nullptr;
+    const auto found = index_.find(key);
+    if (found == index_.end()) return nullptr;
     newest_first_.splice(newest_first_.begin(), newest_first_, found->second);
     return found->second->value;
   }
 
   void put(const Entry& entry) {
     const std::scoped_lock lock{mutex_};
-    if (places_.contains(entry.key)) return;
-    while (room_ < entry.cost && !places_.empty()) drop(places_.find(newest_first_.back().key));
+    if (index_.contains(entry.key)) return;
+    while (room_ < entry.cost && !index_.empty()) drop(index_.find(newest_first_.back().key));
     newest_first_.push_front(entry);
-    places_.emplace(entry.key, newest_first_.begin());
+    index_.emplace(entry.key, newest_first_.begin());
     room_ -= entry.cost;
   }
 
-  void drop_all_of(const Share* share) {
-    const auto owner = reinterpret_cast<std::uintptr_t>(share);
+  void drop_all_of(const Partition* partition) {
+    const auto owner = reinterpret_cast<std::uintptr_t>(partition);
     const std::scoped_lock lock{mutex_};
-    auto place = places_.lower_bound({owner, std::numeric_limits<std::int64_t>::min()});
-    while (place != places_.end() && place->first.first == owner) drop(place++);
+    auto item = index_.lower_bound({owner, std::numeric_limits<std::int64_t>::min()});
+    while (item != index_.end() && item->first.first == owner) drop(item++);
   }
 
-  void drop(typename Places::iterator place) {
-    room_ += place->second->cost;
-    newest_first_.erase(place->second);
-    places_.erase(place);
+  void drop(typename Index::iterator item) {
+    room_ += item->second->cost;
+    newest_first_.erase(item->second);
+    index_.erase(item);
   }
 
   std::mutex mutex_;
   std::int64_t room_;
   std::list<Entry> newest_first_;
-  Places places_;
+  Index index_;
 };
 
 }  // namespace baton::detail

@@ -14,12 +14,12 @@ namespace {
 constexpr std::string_view kStartOver = "start another trial with --trial NAME";
 constexpr std::string_view kSizeSetting = "size";
 
-struct Origin {
+struct CheckpointNames {
   std::string cannot_resume;
   std::string checkpoint;
 };
 
-Origin describe_origin(const std::filesystem::path& folder) {
+CheckpointNames names_for_message(const std::filesystem::path& folder) {
   const std::filesystem::path trial = folder.parent_path().parent_path();
   if (folder.parent_path().filename() != "checkpoints" || trial.empty()) {
     return {"cannot resume", folder.string()};
@@ -39,7 +39,7 @@ OrderChange::OrderChange(std::string_view dataset, const Position& position,
   const bool epoch_goes_on = settings_.empty() && wanted.steps_from(next_.place) > 0;
   new_order_.start = epoch_goes_on || next_.place == 0
                          ? next_
-                         : Location{.step = next_.step, .epoch = next_.epoch + 1};
+                         : BatchStart{.step = next_.step, .epoch = next_.epoch + 1};
   compare_batches();
 }
 
@@ -75,7 +75,7 @@ void OrderChange::compare_batches() {
 }
 
 std::string OrderChange::consequence() const {
-  const Location& start = new_order_.start;
+  const BatchStart& start = new_order_.start;
   if (start.place > 0) {
     return fmt::format("step {} goes on with epoch {}, after the {} samples that it has had",
                        start.step, start.epoch, start.place);
@@ -87,26 +87,26 @@ std::string OrderChange::consequence() const {
       next_.epoch, next_.place, old_order_.size, begins);
 }
 
-std::string OrderChange::refusal(const std::optional<std::string>& origin) const {
+std::string OrderChange::refusal(const std::optional<std::string>& resumed_from) const {
   const auto& [name, before, after] = settings_.front();
-  const std::string way_on = fmt::format(
+  const std::string advice = fmt::format(
       "To go on with the change, give batches() .may_change_order = true: then {}.", consequence());
-  if (!origin) {
+  if (!resumed_from) {
     return fmt::format(
         "cannot read dataset {0} with {1} = {2}: it has come to step {3} with {4}, and has only "
         "one position. Keep {1} at {4}, or add the dataset again under another name. {5}",
-        dataset_, name, after, next_.step, before, way_on);
+        dataset_, name, after, next_.step, before, advice);
   }
-  const auto [cannot_resume, checkpoint] = describe_origin(*origin);
+  const auto [cannot_resume, checkpoint] = names_for_message(*resumed_from);
   if (name == kSizeSetting) {
     return fmt::format(
         "{}: dataset {} has {} samples, but {} was written with {}. Restore the data, or {}. {}",
-        cannot_resume, dataset_, after, checkpoint, before, kStartOver, way_on);
+        cannot_resume, dataset_, after, checkpoint, before, kStartOver, advice);
   }
   return fmt::format(
       "{0}: dataset {1} is read with {2} = {3}, but {4} was written with {5}, which gives other "
       "batches. Set {2} back to {5}, or {6}. {7}",
-      cannot_resume, dataset_, name, after, checkpoint, before, kStartOver, way_on);
+      cannot_resume, dataset_, name, after, checkpoint, before, kStartOver, advice);
 }
 
 std::string OrderChange::warning() const {
@@ -118,8 +118,8 @@ std::string OrderChange::warning() const {
 }
 
 std::string unknown_position(std::string_view dataset, const Metrics& record,
-                             const std::string& origin) {
-  const auto [cannot_resume, checkpoint] = describe_origin(origin);
+                             const std::string& resumed_from) {
+  const auto [cannot_resume, checkpoint] = names_for_message(resumed_from);
   return fmt::format(
       "{}: this version of Baton does not understand the position of dataset {} in {}, {}. Use the "
       "version that wrote it, or {}.",

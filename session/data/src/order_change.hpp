@@ -27,8 +27,8 @@ class OrderChange {
   /// sequence, so it begins a new epoch.
   [[nodiscard]] const SampleOrder& new_order() const { return new_order_; }
 
-  /// `origin` is the folder of the checkpoint that the position is still at, if there is one.
-  [[nodiscard]] std::string refusal(const std::optional<std::string>& origin) const;
+  /// `resumed_from` is the folder of the checkpoint that the position is still at, if there is one.
+  [[nodiscard]] std::string refusal(const std::optional<std::string>& resumed_from) const;
   [[nodiscard]] std::string warning() const;
 
  private:
@@ -45,12 +45,12 @@ class OrderChange {
   std::string dataset_;  ///< Quoted.
   SampleOrder old_order_;
   SampleOrder new_order_;
-  Location next_;  ///< In the old order.
+  BatchStart next_;  ///< In the old order.
   std::vector<Setting> settings_;
 };
 
 /// The refusal of a record that `Position::from_record` rejects.
 std::string unknown_position(std::string_view dataset, const Metrics& record,
-                             const std::string& origin);
+                             const std::string& resumed_from);
 
 }  // namespace baton::detail

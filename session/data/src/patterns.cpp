@@ -35,7 +35,7 @@ bool matches(const Path& pattern, const std::string& name) {
 }
 
 /// For a message about a path that leads nowhere.
-std::string where_sought(const Path& path) {
+std::string in_working_folder(const Path& path) {
   std::error_code ignored;
   return path.is_relative() ? " in " + quote(std::filesystem::current_path(ignored).string()) : "";
 }
@@ -78,7 +78,7 @@ std::vector<Path> expand(const Path& pattern) {
   if (found.empty()) {
     throw Error(
         fmt::format("no file matches {}{}. Check the path, which every rank must be able to read.",
-                    quote(pattern.string()), where_sought(pattern)));
+                    quote(pattern.string()), in_working_folder(pattern)));
   }
   std::ranges::sort(found, {}, &Path::native);
   return found;
@@ -88,9 +88,9 @@ void check_is_file(const Path& path) {
   const std::string name = quote(path.string());
   const FileStatus status = file_system().status(path);
   if (status.type == FileType::missing) {
-    throw Error(
-        fmt::format("{} does not exist{}{}. Check the path, which every rank must be able to read.",
-                    name, where_sought(path), status.is_symlink ? " (it is a broken link)" : ""));
+    throw Error(fmt::format(
+        "{} does not exist{}{}. Check the path, which every rank must be able to read.", name,
+        in_working_folder(path), status.is_symlink ? " (it is a broken link)" : ""));
   }
   if (status.type == FileType::directory) {
     throw Error(

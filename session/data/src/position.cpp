@@ -15,7 +15,7 @@ T record_field(const Metrics& record, std::string_view key) {
 
 bool is_reachable(const Position& position) {
   const SampleOrder& order = position.order;
-  const Location& start = order.start;
+  const BatchStart& start = order.start;
   return order.size >= 1 && order.global_size >= 1 && (order.shuffle || order.block_size == 0) &&
          0 <= start.epoch && start.epoch <= start.step && start.step <= position.step &&
          0 <= start.place && start.place < order.size && order.steps_from(start.place) >= 1;

@@ -1,4 +1,4 @@
-#include "data/read_thread.hpp"
+#include "read_thread.hpp"
 
 #include <pthread.h>
 

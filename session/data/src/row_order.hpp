@@ -7,18 +7,18 @@
 
 namespace baton::detail {
 
-struct PlacedRow {
+struct RequestedRow {
   std::int64_t row;
   /// Its index among the rows that were asked for.
-  std::size_t place;
+  std::size_t slot;
 };
 
 /// Sorts a request, so that a file or a chunk is visited once for all of its rows.
-inline std::vector<PlacedRow> in_row_order(Rows rows) {
-  std::vector<PlacedRow> sorted;
+inline std::vector<RequestedRow> in_row_order(Rows rows) {
+  std::vector<RequestedRow> sorted;
   sorted.reserve(rows.size());
   for (const std::int64_t row : rows) sorted.push_back({row, sorted.size()});
-  std::ranges::sort(sorted, {}, &PlacedRow::row);
+  std::ranges::sort(sorted, {}, &RequestedRow::row);
   return sorted;
 }
 

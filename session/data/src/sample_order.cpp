@@ -9,7 +9,7 @@
 
 namespace baton::detail {
 
-Part part_of(std::int64_t batch_size, std::int64_t micro_size, Place place) {
+BatchPart part_of(std::int64_t batch_size, std::int64_t micro_size, Place place) {
   const std::int64_t unit = std::max<std::int64_t>(micro_size, 1);
   const std::int64_t units = ((batch_size - 1) / unit) + 1;
   const auto start_of = [&](std::int64_t rank) {
@@ -33,7 +33,7 @@ std::int64_t SampleOrder::first_step_of(std::int64_t epoch) const {
   return start.step + steps_from(start.place) + (whole_epochs * steps_per_epoch());
 }
 
-Location SampleOrder::locate(std::int64_t step) const {
+BatchStart SampleOrder::locate(std::int64_t step) const {
   const std::int64_t taken = step - start.step;
   const std::int64_t later = taken - steps_from(start.place);
   if (later < 0) return {step, start.epoch, start.place + (taken * global_size)};
@@ -45,8 +45,8 @@ std::int64_t SampleOrder::batch_size(std::int64_t step) const {
   return std::min(global_size, size - locate(step).place);
 }
 
-std::vector<std::int64_t> SampleOrder::indices(std::int64_t step, Part part) const {
-  const Location location = locate(step);
+std::vector<std::int64_t> SampleOrder::indices(std::int64_t step, BatchPart part) const {
+  const BatchStart location = locate(step);
   std::vector<std::int64_t> all(static_cast<std::size_t>(part.size));
   std::iota(all.begin(), all.end(), location.place + part.first);
   if (block_size > 0) {

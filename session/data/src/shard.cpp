@@ -7,10 +7,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "batch_data.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
-#include "data/samples.hpp"
 #include "order_change.hpp"
+#include "read_thread.hpp"
 
 namespace baton {
 namespace detail {
@@ -59,13 +60,13 @@ std::optional<Position> Shard::position() const {
   return position_;
 }
 
-void Shard::resume(const Metrics& record, const std::string& origin) {
+void Shard::resume(const Metrics& record, const std::string& resumed_from) {
   const std::optional<Position> stored = Position::from_record(record);
-  if (!stored) throw Refusal(unknown_position(dataset_->name, record, origin));
+  if (!stored) throw Refusal(unknown_position(dataset_->name, record, resumed_from));
   // Only `batches` knows the settings, and whether the order may change.
   const std::scoped_lock lock{mutex_};
   position_ = *stored;
-  origin_ = origin;
+  resumed_from_ = resumed_from;
 }
 
 std::shared_ptr<Cursor> Shard::batches(const BatchOptions& options) {
@@ -78,13 +79,13 @@ std::shared_ptr<Cursor> Shard::batches(const BatchOptions& options) {
   const std::int64_t steps = checked_limit(name, "steps", options.steps.value_or(endless));
 
   const std::scoped_lock lock{mutex_};
-  const SampleOrder order = continued({.size = size(),
-                                       .global_size = options.global_size,
-                                       .seed = seed_,
-                                       .shuffle = options.shuffle,
-                                       .drop_last = options.drop_last,
-                                       .block_size = options.shuffle ? block_size : 0},
-                                      options.may_change_order);
+  const SampleOrder order = order_to_continue({.size = size(),
+                                               .global_size = options.global_size,
+                                               .seed = seed_,
+                                               .shuffle = options.shuffle,
+                                               .drop_last = options.drop_last,
+                                               .block_size = options.shuffle ? block_size : 0},
+                                              options.may_change_order);
   const std::int64_t end = std::min(steps, order.first_step_of(epochs));
   if (order.steps_per_epoch() == 0) {
     const std::string message = fmt::format(
@@ -110,7 +111,7 @@ std::shared_ptr<Cursor> Shard::scan(std::int64_t global_size) {
   return std::make_shared<Cursor>(*this, Cursor::Kind::scan, order, order.steps_per_epoch());
 }
 
-void Shard::note_loop() {
+void Shard::begin_loop() {
   const std::scoped_lock lock{mutex_};
   has_looped_ = true;
 }
@@ -126,7 +127,7 @@ std::int64_t Shard::take_step(const SampleOrder& order) {
     position_.order = order;
   } else if (order != position_.order) {
     const OrderChange change{dataset_->name, position_, order};
-    if (change.matters()) throw Refusal(change.refusal(origin_));
+    if (change.matters()) throw Refusal(change.refusal(resumed_from_));
     if (order.start != position_.order.start) {
       throw Refusal(fmt::format(
           "cannot go on with this stream of dataset {}: another has changed the order since it was "
@@ -134,24 +135,24 @@ std::int64_t Shard::take_step(const SampleOrder& order) {
           quote(dataset_->name)));
     }
   }
-  origin_.reset();
+  resumed_from_.reset();
   return position_.step++;
 }
 
-std::shared_ptr<Samples> Shard::samples(std::vector<std::int64_t> indices) const {
-  return std::make_shared<Samples>(dataset_, std::move(indices), read_thread_);
+std::shared_ptr<BatchData> Shard::samples(std::vector<std::int64_t> indices) const {
+  return std::make_shared<BatchData>(dataset_, std::move(indices), read_thread_);
 }
 
-void Shard::hold(Cursor::Kind kind, std::shared_ptr<Samples> samples) {
+void Shard::keep_alive(Cursor::Kind kind, std::shared_ptr<BatchData> samples) {
   const std::scoped_lock lock{mutex_};
   (kind == Cursor::Kind::training ? latest_training_ : latest_scan_) = std::move(samples);
 }
 
-SampleOrder Shard::continued(const SampleOrder& wanted, bool may_change) {
+SampleOrder Shard::order_to_continue(const SampleOrder& wanted, bool may_change) {
   if (position_.step == 0) return wanted;
   const OrderChange change{dataset_->name, position_, wanted};
   if (!change.matters()) return position_.order;
-  if (!may_change) throw Refusal(change.refusal(origin_));
+  if (!may_change) throw Refusal(change.refusal(resumed_from_));
   const std::string warning = change.warning();
   if (std::exchange(last_warning_, warning) != warning && place_.rank == 0) {
     log_message(LogLevel::warning, warning);

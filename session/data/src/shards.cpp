@@ -11,7 +11,7 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "data/shard.hpp"
-#include "source.hpp"
+#include "dataset_opener.hpp"
 
 namespace baton::detail {
 namespace {
@@ -24,7 +24,7 @@ NamedTable open_dataset(const std::string& name, const Dataset& dataset, DataFil
   }
   TablePtr table;
   try {
-    table = Source::open(dataset, files);
+    table = DatasetOpener::open(dataset, files);
   } catch (const Error& error) {
     throw Refusal(fmt::format("cannot read dataset {}: {}", quote(name), error.what()));
   } catch (const std::bad_alloc&) {
@@ -96,10 +96,11 @@ std::map<std::string, Metrics> Shards::positions() const {
   return all;
 }
 
-void Shards::resume(const std::map<std::string, Metrics>& positions, const std::string& origin) {
+void Shards::resume(const std::map<std::string, Metrics>& positions,
+                    const std::string& resumed_from) {
   for (const auto& [name, record] : positions) {
     if (const auto found = impl_->shards.find(name); found != impl_->shards.end()) {
-      found->second.resume(record, origin);
+      found->second.resume(record, resumed_from);
       continue;
     }
     impl_->absent[name] = record;
@@ -107,7 +108,7 @@ void Shards::resume(const std::map<std::string, Metrics>& positions, const std::
       log(LogLevel::warning,
           "{} has a position in dataset {}, but the run's datasets are {}. The position is kept; a "
           "dataset under a new name starts at its first batch.",
-          origin, quote(name), impl_->names());
+          resumed_from, quote(name), impl_->names());
     }
   }
 }

@@ -6,9 +6,10 @@
 #include <string_view>
 #include <vector>
 
+// Turns logged images into PNG files. It keeps no state, so any thread may call it.
 namespace baton::detail {
 
-/// An image or a table on its way to rank 0's logic, as the bytes of PNG files.
+/// An image or a table on its way to the trial's folder, as the bytes of PNG files.
 struct Picture {
   std::string png{};  ///< For a table, the sheet of all its cells.
   std::vector<std::string> columns{};

@@ -21,7 +21,7 @@
 namespace baton {
 
 namespace detail {
-class Source;
+class DatasetOpener;
 struct DataAccess;
 }  // namespace detail
 
@@ -29,8 +29,8 @@ struct DataAccess;
 /// `*`, `?` and `[...]`, whose matches are taken in the order of their names.
 class Paths {
  public:
-  template <std::convertible_to<std::filesystem::path> Text>
-  Paths(const Text& path) {
+  template <std::convertible_to<std::filesystem::path> TextFile>
+  Paths(const TextFile& path) {
     paths_.emplace_back(path);
   }
 
@@ -124,10 +124,11 @@ class Dataset {
   [[nodiscard]] Dataset slice(Count begin, std::optional<Count> end = {}) const;
 
  private:
-  friend class detail::Source;
+  friend class detail::DatasetOpener;
   friend struct detail::DataAccess;
 
-  explicit Dataset(std::shared_ptr<const detail::Source> source) : source_(std::move(source)) {}
+  explicit Dataset(std::shared_ptr<const detail::DatasetOpener> source)
+      : source_(std::move(source)) {}
 
   template <typename T>
   static Dataset adopt(std::vector<T> values, ElementType type, Shape sample_shape) {
@@ -138,7 +139,7 @@ class Dataset {
   static Dataset in_memory(std::shared_ptr<const void> values, std::int64_t count, ElementType type,
                            Shape sample_shape);
 
-  std::shared_ptr<const detail::Source> source_;
+  std::shared_ptr<const detail::DatasetOpener> source_;
 };
 
 }  // namespace baton

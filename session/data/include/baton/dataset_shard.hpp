@@ -18,7 +18,7 @@ namespace baton {
 
 namespace detail {
 class Cursor;
-class Samples;
+class BatchData;
 class Shard;
 struct DataAccess;
 }  // namespace detail
@@ -88,7 +88,7 @@ class Batch {
   [[nodiscard]] std::span<const std::byte> column_bytes(std::string_view name,
                                                         ElementType type) const;
 
-  std::shared_ptr<detail::Samples> samples_;
+  std::shared_ptr<detail::BatchData> samples_;
   std::int64_t first_ = 0;  ///< Where this begins in `samples_`.
   std::int64_t size_ = 0;
   std::int64_t micro_size_ = 0;

@@ -13,7 +13,8 @@
 namespace baton::detail {
 
 /// The state behind a BatchStream. A training stream counts its steps in the shard's position, and
-/// a scan counts its own.
+/// a scan counts its own. Its stream and iterators share it, and one thread at a time calls it.
+/// A read that fails throws when its column is asked for; the step then counts as handed out.
 class Cursor {
  public:
   enum class Kind : std::uint8_t { training, scan };
@@ -45,13 +46,13 @@ class Cursor {
  private:
   struct Upcoming {
     std::int64_t step;
-    std::shared_ptr<Samples> samples;
+    std::shared_ptr<BatchData> samples;
   };
 
-  [[nodiscard]] Part part(std::int64_t step) const;
-  [[nodiscard]] std::shared_ptr<Samples> make_samples(std::int64_t step) const;
+  [[nodiscard]] BatchPart part(std::int64_t step) const;
+  [[nodiscard]] std::shared_ptr<BatchData> make_data(std::int64_t step) const;
   /// The samples of a step, with whatever has been read ahead for it.
-  std::shared_ptr<Samples> take_samples(std::int64_t step);
+  std::shared_ptr<BatchData> take_data(std::int64_t step);
   /// Has these columns read for the current batch and the next few.
   void read_ahead(const std::vector<std::size_t>& columns);
 

@@ -9,7 +9,7 @@
 
 namespace baton::detail {
 
-/// How far a training stream has come.
+/// How far a training stream has come. A plain value, of which its `Shard` has the current one.
 struct Position {
   SampleOrder order;
   std::int64_t step = 0;  ///< The batches handed out so far.

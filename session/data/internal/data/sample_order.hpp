@@ -8,25 +8,26 @@
 namespace baton::detail {
 
 /// Consecutive places of a global batch.
-struct Part {
+struct BatchPart {
   std::int64_t first = 0;
   std::int64_t size = 0;
 };
 
 /// A rank's part of a global batch: whole micro-batches, or any samples if `micro_size` is 0.
-Part part_of(std::int64_t batch_size, std::int64_t micro_size, Place place);
+BatchPart part_of(std::int64_t batch_size, std::int64_t micro_size, Place place);
 
 /// Where a step's global batch begins.
-struct Location {
+struct BatchStart {
   std::int64_t step = 0;
   std::int64_t epoch = 0;
   std::int64_t place = 0;  ///< The samples of that epoch that come before it.
 
-  bool operator==(const Location&) const = default;
+  bool operator==(const BatchStart&) const = default;
 };
 
 /// Everything that decides which samples form each global batch. `size` and `global_size` are at
-/// least 1.
+/// least 1. A plain value whose calls are pure and cannot fail. A "place" in an epoch counts the
+/// samples before it, as in the manual and in checkpoints.
 struct SampleOrder {
   std::int64_t size = 1;
   std::int64_t global_size = 1;
@@ -35,7 +36,7 @@ struct SampleOrder {
   bool drop_last = false;
   std::int64_t block_size = 0;  ///< 0 for a free shuffle, or none.
   /// Where this order took over from another. It knows nothing of earlier steps.
-  Location start{};
+  BatchStart start{};
 
   bool operator==(const SampleOrder&) const = default;
 
@@ -46,11 +47,11 @@ struct SampleOrder {
   /// No less than the start's step, and `endless` if it is too far to count.
   [[nodiscard]] std::int64_t first_step_of(std::int64_t epoch) const;
 
-  [[nodiscard]] Location locate(std::int64_t step) const;
+  [[nodiscard]] BatchStart locate(std::int64_t step) const;
   /// The number of samples in a step's global batch.
   [[nodiscard]] std::int64_t batch_size(std::int64_t step) const;
   /// The samples in a part of that batch.
-  [[nodiscard]] std::vector<std::int64_t> indices(std::int64_t step, Part part) const;
+  [[nodiscard]] std::vector<std::int64_t> indices(std::int64_t step, BatchPart part) const;
 };
 
 }  // namespace baton::detail

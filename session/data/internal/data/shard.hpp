@@ -11,12 +11,14 @@
 
 #include "data/cursor.hpp"
 #include "data/position.hpp"
-#include "data/read_thread.hpp"
 #include "data/table.hpp"
 
 namespace baton::detail {
 
-/// The state behind a DatasetShard: its table and its one position. Thread-safe.
+class ReadThread;
+
+/// The state behind a DatasetShard: its table and its one position. `Shards` owns it. Thread-safe.
+/// A call that throws leaves the position as it was.
 class Shard {
  public:
   /// The table has at least one sample.
@@ -31,14 +33,14 @@ class Shard {
   /// Nothing until a batch has been handed out, in this attempt or an earlier one.
   [[nodiscard]] std::optional<Position> position() const;
   /// As `Shards::resume`.
-  void resume(const Metrics& record, const std::string& origin);
+  void resume(const Metrics& record, const std::string& resumed_from);
 
   /// As `DatasetShard::batches` and `scan`.
   std::shared_ptr<Cursor> batches(const BatchOptions& options);
   std::shared_ptr<Cursor> scan(std::int64_t global_size);
 
   /// A loop over a training stream begins. Calls to `batches` from now on are repeated ones.
-  void note_loop();
+  void begin_loop();
   [[nodiscard]] std::int64_t next_step() const;
   /// Returns the next step and moves past it. Throws Refusal if another stream has moved the
   /// position in another order since `batches` made this one.
@@ -47,14 +49,14 @@ class Shard {
   /// Whether Baton's thread reads the table, which makes it worth reading ahead.
   [[nodiscard]] bool reads_ahead() const { return read_thread_ != nullptr; }
   /// Reads nothing yet.
-  [[nodiscard]] std::shared_ptr<Samples> samples(std::vector<std::int64_t> indices) const;
-  /// Holds on to the latest samples of each kind, so that spans outlive a loop that ends by
+  [[nodiscard]] std::shared_ptr<BatchData> samples(std::vector<std::int64_t> indices) const;
+  /// Keeps the latest batch of each kind, so that spans outlive a loop that ends by
   /// `break`.
-  void hold(Cursor::Kind kind, std::shared_ptr<Samples> samples);
+  void keep_alive(Cursor::Kind kind, std::shared_ptr<BatchData> samples);
 
  private:
   /// The order in which the position goes on with these settings. The caller holds the lock.
-  SampleOrder continued(const SampleOrder& wanted, bool may_change);
+  SampleOrder order_to_continue(const SampleOrder& wanted, bool may_change);
 
   std::shared_ptr<const NamedTable> dataset_;
   std::uint64_t seed_;
@@ -64,11 +66,11 @@ class Shard {
 
   mutable std::mutex mutex_;
   Position position_;
-  std::optional<std::string> origin_;  ///< The checkpoint that the position is still at.
+  std::optional<std::string> resumed_from_;  ///< The checkpoint that the position is still at.
   std::string last_warning_;
   bool has_looped_ = false;
-  std::shared_ptr<Samples> latest_training_;
-  std::shared_ptr<Samples> latest_scan_;
+  std::shared_ptr<BatchData> latest_training_;
+  std::shared_ptr<BatchData> latest_scan_;
 };
 
 }  // namespace baton::detail

@@ -14,7 +14,9 @@
 
 namespace baton::detail {
 
-/// One rank's shards of a run's datasets. Nothing here communicates.
+/// One rank's shards of a run's datasets. Nothing here communicates. The rank's job owns it, and
+/// it must outlive every stream. Call `resume` before the training starts; any thread may call the
+/// rest. If `resume` throws, only some positions are set, and the attempt must not go on.
 class Shards {
  public:
   /// Opens every dataset. Throws Refusal, naming the dataset and the cause, if one cannot be read.
@@ -23,7 +25,7 @@ class Shards {
   Shards& operator=(const Shards&) = delete;
   ~Shards();
 
-  /// As `session::get_dataset_shard`. Safe from any thread.
+  /// As `session::get_dataset_shard`.
   [[nodiscard]] DatasetShard* find(std::string_view name) const;
 
   /// The number of samples by dataset name, which all ranks must agree on.
@@ -33,9 +35,9 @@ class Shards {
   [[nodiscard]] std::map<std::string, Metrics> positions() const;
 
   /// Goes on from stored positions. Throws Refusal for one that it does not understand, as
-  /// `batches` does if the order would change. `origin` is the checkpoint's folder, for those
+  /// `batches` does if the order would change. `resumed_from` is the checkpoint's folder, for those
   /// messages.
-  void resume(const std::map<std::string, Metrics>& positions, const std::string& origin);
+  void resume(const std::map<std::string, Metrics>& positions, const std::string& resumed_from);
 
  private:
   struct Impl;

@@ -27,6 +27,7 @@ struct Column {
 using Rows = std::span<const std::int64_t>;
 
 /// An open dataset. Each kind of storage implements this, and knows nothing of orders or ranks.
+/// It never changes, and the shards and batches that use it share it.
 class Table {
  public:
   Table(std::int64_t size, std::vector<Column> columns)
@@ -39,7 +40,8 @@ class Table {
   [[nodiscard]] const std::vector<Column>& columns() const { return columns_; }
 
   /// Fills `into` with the given rows of a column, end to end and in this machine's byte order.
-  /// There is at least one row, and all are in range. Calls may run at once.
+  /// There is at least one row, and all are in range. Calls may run at once. Throws Error, with
+  /// `into` partly filled; the read may then be tried again.
   virtual void read(std::size_t column, Rows rows, std::span<std::byte> into) const = 0;
 
   /// False if `read` calls a library that the program may be using too, and that is not

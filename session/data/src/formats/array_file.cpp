@@ -17,7 +17,7 @@ std::int64_t physical_memory() { return ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_S
 
 }  // namespace
 
-ArrayFile::ArrayFile(const Path& path) : path_(path), input_(open_input(path)) {}
+ArrayFile::ArrayFile(const Path& path) : path_(path), input_(open_stream(path)) {}
 
 std::string ArrayFile::read_header(std::int64_t count) {
   std::string bytes(static_cast<std::size_t>(count), '\0');
@@ -30,15 +30,15 @@ std::string ArrayFile::read_header(std::int64_t count) {
 
 ArrayHeader ArrayFile::plain_header(ElementType type, const Dimensions& shape,
                                     bool is_big_endian) const {
-  const std::string claim = describe(type, shape);
+  const std::string type_and_shape = describe(type, shape);
   if (!element_count(shape)) {
-    fail(fmt::format("is damaged: no file could hold the {} in its header.", claim));
+    fail(fmt::format("is damaged: no file could hold the {} in its header.", type_and_shape));
   }
   const Column column{kOnlyColumn, type, {shape.begin() + 1, shape.end()}};
   return {.size = shape.front(),
           .record_bytes = static_cast<std::int64_t>(column.sample_bytes()),
           .fields = {{{column, 0, is_big_endian}}},
-          .claim = claim};
+          .type_and_shape = type_and_shape};
 }
 
 TablePtr ArrayFile::table(const ArrayHeader& header, const std::vector<std::string>& columns) {
@@ -46,8 +46,8 @@ TablePtr ArrayFile::table(const ArrayHeader& header, const std::vector<std::stri
   const std::int64_t start = is_in_place ? values_offset(header) : 0;
   std::vector<Field> fields = choose(header, columns);
   for (Field& field : fields) field.offset += start;
-  ContentsPtr contents =
-      is_in_place ? std::make_shared<PooledFile>(path_) : contents_in_memory(unpack(header));
+  RandomAccessPtr contents =
+      is_in_place ? std::make_shared<PooledFile>(path_) : bytes_in_memory(unpack(header));
   if (header.is_fortran_order) return fortran_table(std::move(contents), header.size, fields[0]);
   return strided_table(std::move(contents), header.size, header.record_bytes, std::move(fields));
 }
@@ -74,12 +74,13 @@ std::vector<Field> ArrayFile::choose(const ArrayHeader& header,
       fail(fmt::format("has no column {}. It has {}.", quote(name), quote_list(names)));
     }
     const auto& [field, known] = *(header.fields.begin() + (found - names.begin()));
-    const std::string fault = known.empty() ? fault_in_samples(field.column) : known;
-    if (!fault.empty() && names.size() == 1) fail(fmt::format("{}. Check what wrote it.", fault));
-    if (!fault.empty()) {
+    const std::string why_unreadable = known.empty() ? why_samples_unreadable(field.column) : known;
+    if (!why_unreadable.empty() && names.size() == 1)
+      fail(fmt::format("{}. Check what wrote it.", why_unreadable));
+    if (!why_unreadable.empty()) {
       fail(fmt::format(
           "has a column {} that {}. Name the ones to read in OpenOptions::columns. It has {}.",
-          quote(name), fault, quote_list(names)));
+          quote(name), why_unreadable, quote_list(names)));
     }
     chosen.push_back(field);
   }
@@ -92,7 +93,7 @@ std::vector<std::byte> ArrayFile::unpack(const ArrayHeader& header) {
     fail(fmt::format(
         "is too large or damaged: its header says {}, which is {} bytes, and this host has {} "
         "bytes of memory. A gzipped file is read whole: unpack it, and it is read in place.",
-        header.claim, size, memory));
+        header.type_and_shape, size, memory));
   }
   // Only the header vouches for the size, so memory grows as the data really arrives.
   constexpr std::int64_t kFirstPiece = std::int64_t{1} << 20;
@@ -117,13 +118,13 @@ void ArrayFile::check_length(const ArrayHeader& header, std::int64_t present) co
     fail(fmt::format(
         "is cut short: its header says {}, which is {} bytes, but {} follow. Copy or download it "
         "again.",
-        header.claim, size, present));
+        header.type_and_shape, size, present));
   }
   if (present > size) {
     fail(fmt::format(
         "has trailing bytes after the {} that its header says. Check what wrote it, or copy it "
         "again.",
-        header.claim));
+        header.type_and_shape));
   }
 }
 

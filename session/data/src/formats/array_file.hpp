@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "formats/strided_table.hpp"
-#include "input.hpp"
+#include "input_stream.hpp"
 
 namespace baton::detail {
 
@@ -15,7 +15,7 @@ inline constexpr std::size_t kMostDimensions = 32;
 struct RecordField {
   Field field;  ///< With its offset in the record.
   /// Why it cannot be a column, as in "holds strings". Empty if it can.
-  std::string fault{};
+  std::string why_unreadable{};
 };
 
 /// What a header says of the values that follow it.
@@ -27,7 +27,7 @@ struct ArrayHeader {
   /// Only with one field.
   bool is_fortran_order = false;
   /// For messages, as in "uint8[60000, 28, 28]".
-  std::string claim;
+  std::string type_and_shape;
 };
 
 /// A file, gzipped or not, of a header and then one array. Each call throws Error, naming the file.
@@ -58,7 +58,7 @@ class ArrayFile {
   void check_length(const ArrayHeader& header, std::int64_t present) const;
 
   Path path_;
-  std::unique_ptr<Input> input_;
+  std::unique_ptr<InputStream> input_;
   std::int64_t header_bytes_ = 0;
 };
 

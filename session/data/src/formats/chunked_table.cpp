@@ -59,16 +59,19 @@ ChunkedTable::ChunkedTable(std::int64_t size, Column column, Dimensions chunk_sh
       cached_(chunk_cache()) {
   shape_.insert(shape_.begin(), size);
   for (std::size_t dimension = 1; dimension < shape_.size(); ++dimension) {
-    chunks_in_band_ *= ((shape_[dimension] - 1) / chunk_shape_[dimension]) + 1;
+    chunks_per_row_ *= ((shape_[dimension] - 1) / chunk_shape_[dimension]) + 1;
   }
 }
 
 void ChunkedTable::read(std::size_t column, Rows rows, std::span<std::byte> into) const {
-  const std::vector<PlacedRow> sorted = in_row_order(rows);
-  const auto band_of = [&](const PlacedRow& placed) { return placed.row / chunk_shape_.front(); };
+  const std::vector<RequestedRow> sorted = in_row_order(rows);
+  const auto chunk_row_of = [&](const RequestedRow& requested) {
+    return requested.row / chunk_shape_.front();
+  };
   for (auto next = sorted.begin(); next != sorted.end();) {
-    const auto end = std::ranges::upper_bound(next, sorted.end(), band_of(*next), {}, band_of);
-    read_band({next, end}, into);
+    const auto end =
+        std::ranges::upper_bound(next, sorted.end(), chunk_row_of(*next), {}, chunk_row_of);
+    read_chunk_row({next, end}, into);
     next = end;
   }
   make_native(into.first(rows.size() * columns()[column].sample_bytes()), columns()[column].type,
@@ -121,20 +124,21 @@ std::vector<ChunkedTable::Run> ChunkedTable::runs_at(const Dimensions& corner) c
   return runs;
 }
 
-void ChunkedTable::read_band(std::span<const PlacedRow> rows, std::span<std::byte> into) const {
+void ChunkedTable::read_chunk_row(std::span<const RequestedRow> rows,
+                                  std::span<std::byte> into) const {
   const std::int64_t width = size_of(columns().front().type);
   const std::size_t sample_bytes = columns().front().sample_bytes();
   const std::int64_t row_values = chunk_values_ / chunk_shape_.front();
-  const std::int64_t band = rows.front().row / chunk_shape_.front();
+  const std::int64_t chunk_row = rows.front().row / chunk_shape_.front();
   Dimensions corner(shape_.size(), 0);
-  corner.front() = band * chunk_shape_.front();
-  std::int64_t number = band * chunks_in_band_;
+  corner.front() = chunk_row * chunk_shape_.front();
+  std::int64_t number = chunk_row * chunks_per_row_;
   do {
     const std::shared_ptr<const Chunk> chunk = fetch(number++, corner);
     const std::vector<Run> runs = runs_at(corner);
-    for (const auto [row, place] : rows) {
+    for (const auto [row, slot] : rows) {
       const std::int64_t first = (row - corner.front()) * row_values;
-      std::byte* const sample = &into[place * sample_bytes];
+      std::byte* const sample = &into[slot * sample_bytes];
       for (const Run& run : runs) {
         copy_values(*chunk, first + run.in_chunk, run.count, width,
                     sample + (run.in_sample * width));

@@ -50,14 +50,14 @@ class ChunkedTable : public Table {
                                                    const Dimensions& corner) const;
   [[nodiscard]] std::vector<Run> runs_at(const Dimensions& corner) const;
   /// Reads rows that all lie in the same chunks.
-  void read_band(std::span<const PlacedRow> rows, std::span<std::byte> into) const;
+  void read_chunk_row(std::span<const RequestedRow> rows, std::span<std::byte> into) const;
 
   Dimensions shape_;
   Dimensions chunk_shape_;
   std::int64_t chunk_values_;
-  std::int64_t chunks_in_band_ = 1;
+  std::int64_t chunks_per_row_ = 1;
   bool is_big_endian_;
-  LruCache<const Chunk>::Share cached_;
+  LruCache<const Chunk>::Partition cached_;
 };
 
 }  // namespace baton::detail

@@ -39,7 +39,7 @@ bool is_text(std::string_view head) {
 
 TablePtr open_csv(const Path& path, const OpenOptions& options) {
   check_text_options(options);
-  csv::Text text{path};
+  csv::TextFile text{path};
   csv::Layout layout = find_layout(text, options);
   csv::Survey survey = survey_rows(text, layout);
   if (survey.index.rows() == 0) text.fail("has no rows of numbers. Check what wrote it.");

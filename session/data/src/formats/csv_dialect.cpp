@@ -31,7 +31,7 @@ char announced_delimiter(std::string_view line) {
   return announces ? line[4] : '\0';
 }
 
-Preamble read_preamble(const Text& text, std::int64_t header_line) {
+Preamble read_preamble(const TextFile& text, std::int64_t header_line) {
   Preamble preamble{{text.begin(), 1}};
   RecordReader reader{text, kWholeLines, preamble.end};
   bool has_comment = false;
@@ -75,7 +75,7 @@ std::size_t commonest_width(const std::vector<Line>& lines) {
 }
 
 /// Adds to `dialect.lines`, which keeps those that came before an Error.
-void read_lines(const Text& text, Position start, Dialect& dialect) {
+void read_lines(const TextFile& text, Position start, Dialect& dialect) {
   RecordReader reader{text, dialect.delimiter, start};
   Cells cells;
   std::size_t bytes = 0;
@@ -93,7 +93,7 @@ void read_lines(const Text& text, Position start, Dialect& dialect) {
   }
 }
 
-Dialect try_delimiter(const Text& text, Position start, char delimiter) {
+Dialect try_delimiter(const TextFile& text, Position start, char delimiter) {
   Dialect dialect{delimiter, 0, {}};
   try {
     read_lines(text, start, dialect);
@@ -125,7 +125,7 @@ bool has_quoted_cells(const Dialect& dialect) {
   });
 }
 
-char detect_delimiter(const Text& text, Position start, char decimal_mark) {
+char detect_delimiter(const TextFile& text, Position start, char decimal_mark) {
   char best = 0;
   std::pair<int, std::ptrdiff_t> best_score;
   // The comma comes late, so that it loses a tie: it is also a decimal mark.
@@ -143,7 +143,7 @@ char detect_delimiter(const Text& text, Position start, char decimal_mark) {
 
 }  // namespace
 
-Dialect find_dialect(const Text& text, const OpenOptions& options) {
+Dialect find_dialect(const TextFile& text, const OpenOptions& options) {
   const Preamble preamble = read_preamble(text, options.header_line.value_or(0));
   Dialect dialect{options.delimiter != 0 ? options.delimiter : preamble.delimiter, 0, {}};
   if (dialect.delimiter == 0) {

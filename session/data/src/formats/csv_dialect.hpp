@@ -31,6 +31,6 @@ struct Dialect {
 
 /// Takes the delimiter from the options or a `sep=` line, or else the one that gives the most rows
 /// of one width. Throws Error.
-Dialect find_dialect(const Text& text, const OpenOptions& options);
+Dialect find_dialect(const TextFile& text, const OpenOptions& options);
 
 }  // namespace baton::detail::csv

@@ -37,7 +37,7 @@ Cells header_cells(const Line& line, char delimiter) {
 /// Tells the header from titles and rows, by what the columns hold further down.
 class HeaderFinder {
  public:
-  HeaderFinder(const Text& text, const Dialect& dialect)
+  HeaderFinder(const TextFile& text, const Dialect& dialect)
       : text_(text), dialect_(dialect), usual_(dialect.width, ' ') {
     std::vector<const Line*> rows;
     for (const Line& line : dialect.lines) {
@@ -191,13 +191,13 @@ class HeaderFinder {
                               excerpt(line.text), line.start.line));
   }
 
-  const Text& text_;
+  const TextFile& text_;
   const Dialect& dialect_;
   /// What each column mostly holds, in the letters of Line::kinds.
   std::string usual_;
 };
 
-void take_header(const Text& text, const Dialect& dialect, const Line& header, Layout& layout) {
+void take_header(const TextFile& text, const Dialect& dialect, const Line& header, Layout& layout) {
   if (&header == &dialect.lines.back()) text.fail(kNoRows);
   const Cells cells = header_cells(header, dialect.delimiter);
   for (std::size_t i = 0; i < cells.size(); ++i) {
@@ -233,7 +233,7 @@ bool Layout::is_row(std::string_view record) const {
   return !is_one_remark && (record.starts_with("#N/A") || cells.size() == width);
 }
 
-Layout find_layout(const Text& text, const OpenOptions& options) {
+Layout find_layout(const TextFile& text, const OpenOptions& options) {
   const Dialect dialect = find_dialect(text, options);
   if (dialect.lines.empty()) text.fail(kNoRows);
   if (dialect.width > kMostCells) {

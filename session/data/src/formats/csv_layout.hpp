@@ -30,6 +30,6 @@ struct Layout {
 };
 
 /// Looks only at the top of the file. Throws Error where it could be taken in two ways.
-Layout find_layout(const Text& text, const OpenOptions& options);
+Layout find_layout(const TextFile& text, const OpenOptions& options);
 
 }  // namespace baton::detail::csv

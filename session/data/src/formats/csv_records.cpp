@@ -27,7 +27,7 @@ std::size_t after_quotes(std::string_view record, std::size_t open) {
 
 }  // namespace
 
-RecordReader::RecordReader(const Text& text, char delimiter, Position start)
+RecordReader::RecordReader(const TextFile& text, char delimiter, Position start)
     : text_(text), delimiter_(delimiter) {
   seek(start, text.size());
 }
@@ -48,7 +48,7 @@ void RecordReader::check_length(std::size_t length) const {
                             kLongestRecord >> 20U));
 }
 
-bool RecordReader::reaches(std::size_t index) {
+bool RecordReader::ensure_loaded(std::size_t index) {
   while (index >= buffer_.size() - used_) {
     if (loaded_ >= end_) return false;
     check_length(index > 0 ? index - 1 : 0);
@@ -73,7 +73,7 @@ std::size_t RecordReader::skip_quoted(std::size_t index) {
   const std::int64_t breaks_before = breaks_;
   const std::int64_t line = position_.line + breaks_;
   while (true) {
-    if (!reaches(++index)) {
+    if (!ensure_loaded(++index)) {
       text_.fail_at(line, fmt::format("opens a quote that is never closed. {}", kQuoteAdvice));
     }
     const char c = rest()[index];
@@ -81,7 +81,7 @@ std::size_t RecordReader::skip_quoted(std::size_t index) {
     if (c == '"' && (!reaches(++index) || rest()[index] != '"')) break;
   }
   // Two stray quotes would otherwise swallow the rows between them.
-  if (breaks_ > breaks_before && reaches(index)) {
+  if (breaks_ > breaks_before && ensure_loaded(index)) {
     const char next = rest()[index];
     if (next != delimiter_ && !is_space(next) && !is_break(next)) {
       text_.fail_at(line, fmt::format("opens a quote that runs into a cell on line {}. {}",
@@ -92,10 +92,10 @@ std::size_t RecordReader::skip_quoted(std::size_t index) {
 }
 
 std::optional<Record> RecordReader::next() {
-  if (!reaches(0)) return std::nullopt;
+  if (!ensure_loaded(0)) return std::nullopt;
   breaks_ = 0;
   std::size_t length = 0;
-  while (reaches(length)) {
+  while (ensure_loaded(length)) {
     const std::string_view text = rest();
     while (length < text.size() && !is_break(text[length]) && text[length] != '"') ++length;
     if (length == text.size()) continue;
@@ -105,8 +105,8 @@ std::optional<Record> RecordReader::next() {
   check_length(length);
 
   std::size_t taken = length;
-  if (reaches(taken) && rest()[taken] == '\r') ++taken;
-  if (reaches(taken) && rest()[taken] == '\n') ++taken;
+  if (ensure_loaded(taken) && rest()[taken] == '\r') ++taken;
+  if (ensure_loaded(taken) && rest()[taken] == '\n') ++taken;
   const Record record{rest().substr(0, length), position_};
   position_.offset += text_.stored_size(rest().substr(0, taken));
   position_.line += breaks_ + 1;

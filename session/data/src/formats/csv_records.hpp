@@ -33,7 +33,7 @@ struct Record {
 class RecordReader {
  public:
   /// Reads from `start` to the end of `text`, which must outlive it.
-  RecordReader(const Text& text, char delimiter, Position start);
+  RecordReader(const TextFile& text, char delimiter, Position start);
 
   /// Goes to a record's start, and reads nothing past `end`, which is another's start.
   void seek(Position start, std::int64_t end);
@@ -45,13 +45,13 @@ class RecordReader {
   /// The rest of the buffer, from the current record's start. Indices below count from there.
   [[nodiscard]] std::string_view rest() const { return std::string_view{buffer_}.substr(used_); }
   /// Whether there is a character at `index`, for which it reads more if it must.
-  bool reaches(std::size_t index);
+  bool ensure_loaded(std::size_t index);
   [[nodiscard]] bool starts_cell(std::size_t index) const;
   /// The index after the quote that closes the one at `index`. Adds the line breaks to `breaks_`.
   std::size_t skip_quoted(std::size_t index);
   void check_length(std::size_t length) const;
 
-  const Text& text_;
+  const TextFile& text_;
   char delimiter_;
   std::string buffer_;
   std::size_t used_ = 0;

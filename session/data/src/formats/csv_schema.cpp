@@ -36,7 +36,7 @@ std::vector<Candidate> list_candidates(const Layout& layout, const Survey& surve
   return all;
 }
 
-std::vector<Candidate> pick(const Text& text, const std::vector<Candidate>& all,
+std::vector<Candidate> pick(const TextFile& text, const std::vector<Candidate>& all,
                             const std::vector<std::string>& wanted) {
   std::map<std::string_view, const Candidate*> by_name;
   std::vector<std::string> names;
@@ -59,8 +59,8 @@ std::vector<Candidate> pick(const Text& text, const std::vector<Candidate>& all,
 }
 
 /// The first cell of some kind among the columns whose every cell is a number with some mark.
-const Sighting* first_sighting(const std::vector<Candidate>& candidates,
-                               Sighting ColumnSurvey::* kind) {
+const Occurrences* first_occurrence(const std::vector<Candidate>& candidates,
+                                    Occurrences ColumnSurvey::* kind) {
   for (const Candidate& candidate : candidates) {
     const ColumnSurvey& column = *candidate.survey;
     const bool has_words = column.with_point.words.count > column.needs_comma.count;
@@ -69,10 +69,10 @@ const Sighting* first_sighting(const std::vector<Candidate>& candidates,
   return nullptr;
 }
 
-char detect_decimal_mark(const Text& text, char delimiter, const std::vector<Candidate>& all,
+char detect_decimal_mark(const TextFile& text, char delimiter, const std::vector<Candidate>& all,
                          const std::vector<Candidate>& picked) {
-  const Sighting* const point = first_sighting(all, &ColumnSurvey::needs_point);
-  const Sighting* const comma = first_sighting(all, &ColumnSurvey::needs_comma);
+  const Occurrences* const point = first_occurrence(all, &ColumnSurvey::needs_point);
+  const Occurrences* const comma = first_occurrence(all, &ColumnSurvey::needs_comma);
   if (point != nullptr && comma != nullptr && delimiter != ',') {
     text.fail_at(comma->line,
                  fmt::format("has a decimal comma in {}, but line {} has a decimal point in {}. "
@@ -83,7 +83,7 @@ char detect_decimal_mark(const Text& text, char delimiter, const std::vector<Can
   if (comma != nullptr) return ',';
 
   for (const Candidate& candidate : picked) {
-    const Sighting& cell = candidate.survey->ambiguous;
+    const Occurrences& cell = candidate.survey->ambiguous;
     if (!cell || candidate.survey->with_point.words) continue;
     // Those who write points between thousands do not part cells with commas or spaces.
     if ((delimiter == ',' || delimiter == ' ') && cell.text.find(',') == std::string::npos)
@@ -99,17 +99,18 @@ char detect_decimal_mark(const Text& text, char delimiter, const std::vector<Can
   for (const Candidate& candidate : all) {
     lead += candidate.survey->needs_comma.count - candidate.survey->needs_point.count;
   }
-  return lead > 0 && first_sighting(picked, &ColumnSurvey::ambiguous) == nullptr ? ',' : '.';
+  return lead > 0 && first_occurrence(picked, &ColumnSurvey::ambiguous) == nullptr ? ',' : '.';
 }
 
-bool is_mostly_text(const Reading& reading) {
+bool is_mostly_text(const CellKinds& reading) {
   return reading.words.count > reading.numbers.count + reading.booleans.count;
 }
 
 /// Why the column cannot be read, as sentences. Empty if it can.
-std::string obstacle(const Text& text, const Candidate& candidate, const Reading& reading) {
+std::string why_unreadable(const TextFile& text, const Candidate& candidate,
+                           const CellKinds& reading) {
   const std::string column = fmt::format("Column {} of {}", quote(candidate.name), text.name());
-  const auto blame = [&](const Sighting& cell, std::string_view cause) {
+  const auto blame = [&](const Occurrences& cell, std::string_view cause) {
     return fmt::format("{} has {} on line {}, {}", column, cell.text, cell.line, cause);
   };
   if (candidate.shares_name) return column + " shares its name with another. Rename one of them.";
@@ -141,12 +142,12 @@ std::string obstacle(const Text& text, const Candidate& candidate, const Reading
   return {};
 }
 
-ElementType type_of(const Reading& reading) {
+ElementType type_of(const CellKinds& reading) {
   if (reading.has_real || reading.has_missing) return ElementType::float64;
   return reading.booleans ? ElementType::boolean : ElementType::int64;
 }
 
-void note_long_wholes(const Text& text, const std::string& name, const Reading& reading,
+void note_long_wholes(const TextFile& text, const std::string& name, const CellKinds& reading,
                       Schema& schema) {
   if (!reading.long_wholes || type_of(reading) != ElementType::int64) return;
   schema.unfit_for_float[name] = fmt::format(
@@ -157,7 +158,7 @@ void note_long_wholes(const Text& text, const std::string& name, const Reading& 
 
 }  // namespace
 
-Schema choose_schema(const Text& text, const Layout& layout, const Survey& survey,
+Schema choose_schema(const TextFile& text, const Layout& layout, const Survey& survey,
                      const OpenOptions& options) {
   const std::vector<Candidate> all = list_candidates(layout, survey);
   const std::vector<Candidate> picked =
@@ -166,10 +167,10 @@ Schema choose_schema(const Text& text, const Layout& layout, const Survey& surve
   schema.decimal_mark = options.decimal_mark != 0
                             ? options.decimal_mark
                             : detect_decimal_mark(text, layout.delimiter, all, picked);
-  std::vector<std::string> spoiled;
+  std::vector<std::string> warnings;
   for (const Candidate& candidate : picked) {
-    const Reading& reading = candidate.survey->with(schema.decimal_mark);
-    std::string why = obstacle(text, candidate, reading);
+    const CellKinds& reading = candidate.survey->with(schema.decimal_mark);
+    std::string why = why_unreadable(text, candidate, reading);
     if (why.empty()) {
       schema.columns.push_back({candidate.name, type_of(reading), {}});
       schema.cells.push_back(candidate.cell);
@@ -178,20 +179,20 @@ Schema choose_schema(const Text& text, const Layout& layout, const Survey& surve
     }
     if (!options.columns.empty())
       throw Error(".columns names a column that cannot be read. " + why);
-    if (!candidate.is_unnamed_index && !is_mostly_text(reading)) spoiled.push_back(why);
+    if (!candidate.is_unnamed_index && !is_mostly_text(reading)) warnings.push_back(why);
     schema.absent.emplace(candidate.name, std::move(why));
   }
 
   if (schema.columns.empty()) {
-    text.fail(fmt::format("has no column of numbers. {}", !spoiled.empty() ? spoiled.front()
+    text.fail(fmt::format("has no column of numbers. {}", !warnings.empty() ? warnings.front()
                                                           : !schema.absent.empty()
                                                               ? schema.absent.begin()->second
                                                               : "Check what wrote it."));
   }
-  if (!spoiled.empty() && current_place().rank == 0) {
+  if (!warnings.empty() && current_place().rank == 0) {
     log(LogLevel::warning, "{} left out. {}",
-        spoiled.size() == 1 ? "a column is" : fmt::format("{} columns are", spoiled.size()),
-        spoiled.front());
+        warnings.size() == 1 ? "a column is" : fmt::format("{} columns are", warnings.size()),
+        warnings.front());
   }
   return schema;
 }

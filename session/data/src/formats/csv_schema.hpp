@@ -27,7 +27,7 @@ struct Schema {
 
 /// Throws Error if the decimal mark is in doubt, if a column that the options name is not to be
 /// had, or if none is. Warns of a column of numbers that a few words spoil.
-Schema choose_schema(const Text& text, const Layout& layout, const Survey& survey,
+Schema choose_schema(const TextFile& text, const Layout& layout, const Survey& survey,
                      const OpenOptions& options);
 
 }  // namespace baton::detail::csv

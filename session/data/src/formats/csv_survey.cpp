@@ -36,7 +36,7 @@ class FooterCheck {
                  parse_with_any_mark(cells.front()).kind == CellKind::word);
   }
 
-  void finish(const Text& text, const Layout& layout, const Survey& survey) const {
+  void finish(const TextFile& text, const Layout& layout, const Survey& survey) const {
     if (survey.index.rows() < 2) return;
     if (is_note_.only_last()) {
       text.fail_at(line_, fmt::format("looks like a note below the table: {}. Delete it, or if it "
@@ -87,7 +87,8 @@ class FooterCheck {
   Trait is_note_;
 };
 
-void check_width(const Text& text, const Layout& layout, const Record& record, const Cells& cells) {
+void check_width(const TextFile& text, const Layout& layout, const Record& record,
+                 const Cells& cells) {
   const std::size_t named = layout.header_width > 0 ? layout.header_width : layout.width;
   const bool overflows = cells.size() == layout.width && named < layout.width &&
                          !std::ranges::all_of(std::span{cells}.subspan(named), is_empty);
@@ -112,7 +113,7 @@ void check_width(const Text& text, const Layout& layout, const Record& record, c
 
 }  // namespace
 
-void Reading::add(std::int64_t line, std::string_view text, const Cell& cell) {
+void CellKinds::add(std::int64_t line, std::string_view text, const Cell& cell) {
   constexpr std::int64_t kLargestExact = std::int64_t{1} << 53U;
   if (cell.kind == CellKind::missing) {
     has_missing = true;
@@ -144,7 +145,7 @@ void ColumnSurvey::add(std::int64_t line, std::string_view text) {
   (!comma.has_value() ? needs_point : !point.has_value() ? needs_comma : ambiguous).add(line, text);
 }
 
-Survey survey_rows(const Text& text, const Layout& layout) {
+Survey survey_rows(const TextFile& text, const Layout& layout) {
   Survey survey{RowIndex{text.size()}, std::vector<ColumnSurvey>(layout.width)};
   FooterCheck footer;
   RecordReader reader{text, layout.delimiter, layout.body};

@@ -14,7 +14,7 @@
 namespace baton::detail::csv {
 
 /// How many cells of a column are of some kind, and the first of them.
-struct Sighting {
+struct Occurrences {
   std::int64_t count = 0;
   std::int64_t line = 0;
   /// In quotes, for a message.
@@ -29,13 +29,13 @@ struct Sighting {
 };
 
 /// What a column holds, if its numbers have one of the two decimal marks.
-struct Reading {
-  Sighting words;
-  Sighting booleans;
-  Sighting numbers;
+struct CellKinds {
+  Occurrences words;
+  Occurrences booleans;
+  Occurrences numbers;
   /// Whole numbers that float64 would round, and those that int64 cannot hold.
-  Sighting long_wholes;
-  Sighting huge_wholes;
+  Occurrences long_wholes;
+  Occurrences huge_wholes;
   bool has_real = false;
   bool has_missing = false;
   double sum = 0;
@@ -44,16 +44,16 @@ struct Reading {
 };
 
 struct ColumnSurvey {
-  Reading with_point;
-  Reading with_comma;
+  CellKinds with_point;
+  CellKinds with_comma;
   /// Cells that are a number with one mark only, and those that are another number with each.
-  Sighting needs_point;
-  Sighting needs_comma;
-  Sighting ambiguous;
-  Sighting filled;
+  Occurrences needs_point;
+  Occurrences needs_comma;
+  Occurrences ambiguous;
+  Occurrences filled;
 
   void add(std::int64_t line, std::string_view text);
-  [[nodiscard]] const Reading& with(char mark) const {
+  [[nodiscard]] const CellKinds& with(char mark) const {
     return mark == ',' ? with_comma : with_point;
   }
 };
@@ -64,6 +64,6 @@ struct Survey {
 };
 
 /// Throws Error if a row has the wrong width, or the last one does not look like a sample.
-Survey survey_rows(const Text& text, const Layout& layout);
+Survey survey_rows(const TextFile& text, const Layout& layout);
 
 }  // namespace baton::detail::csv

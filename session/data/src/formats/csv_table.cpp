@@ -12,10 +12,10 @@ namespace baton::detail::csv {
 namespace {
 
 /// The end of the neighbouring blocks that the first of these rows need, which one read covers.
-std::int64_t end_of_run(const RowIndex& index, std::span<const PlacedRow> sorted) {
+std::int64_t end_of_run(const RowIndex& index, std::span<const RequestedRow> sorted) {
   std::int64_t end = index.block_of(sorted.front().row).end;
-  for (const PlacedRow& placed : sorted) {
-    const RowIndex::Block block = index.block_of(placed.row);
+  for (const RequestedRow& requested : sorted) {
+    const RowIndex::Block block = index.block_of(requested.row);
     if (block.begin > end) break;
     end = block.end;
   }
@@ -73,7 +73,7 @@ std::string TextTable::why_absent(std::string_view column) const {
 
 std::shared_ptr<const TextTable::ParsedRows> TextTable::parse(Rows rows) const {
   const auto& [text, layout, index] = *file_;
-  const std::vector<PlacedRow> sorted = in_row_order(rows);
+  const std::vector<RequestedRow> sorted = in_row_order(rows);
   ParsedRows parsed{{rows.begin(), rows.end()},
                     std::vector<std::int64_t>(rows.size() * columns().size())};
   RecordReader reader{text, layout.delimiter, layout.body};
@@ -81,7 +81,7 @@ std::shared_ptr<const TextTable::ParsedRows> TextTable::parse(Rows rows) const {
   std::int64_t next_row = 0;
   std::int64_t end = -1;  // Of what the reader may read.
   for (std::size_t i = 0; i < sorted.size(); ++i) {
-    const auto [row, place] = sorted[i];
+    const auto [row, slot] = sorted[i];
     if (const RowIndex::Block block = index.block_of(row); block.end > end) {
       end = end_of_run(index, std::span{sorted}.subspan(i));
       reader.seek({block.begin}, end);
@@ -92,7 +92,7 @@ std::shared_ptr<const TextTable::ParsedRows> TextTable::parse(Rows rows) const {
     next_row = row + 1;
     if (cells.size() != layout.width) text.fail_changed();
     for (std::size_t column = 0; column < columns().size(); ++column) {
-      parsed.values[(column * rows.size()) + place] = value_of(cells, column);
+      parsed.values[(column * rows.size()) + slot] = value_of(cells, column);
     }
   }
   return std::make_shared<const ParsedRows>(std::move(parsed));

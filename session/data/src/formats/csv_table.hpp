@@ -13,7 +13,7 @@ namespace baton::detail::csv {
 
 /// What it takes to find any row of a file.
 struct IndexedText {
-  Text text;
+  TextFile text;
   Layout layout;
   RowIndex index;
 };
@@ -45,7 +45,7 @@ class TextTable final : public Table {
 
   std::shared_ptr<const IndexedText> file_;
   Schema schema_;
-  LruCache<const ParsedRows>::Share batches_;
+  LruCache<const ParsedRows>::Partition batches_;
 };
 
 }  // namespace baton::detail::csv

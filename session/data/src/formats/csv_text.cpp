@@ -6,14 +6,14 @@
 #include <utility>
 
 #include "core/text.hpp"
-#include "input.hpp"
+#include "input_stream.hpp"
 
 namespace baton::detail::csv {
 namespace {
 
 constexpr std::size_t kMostUnpacked = std::size_t{1} << 30U;
 
-std::vector<std::byte> unpack(Input& input, const Text& text) {
+std::vector<std::byte> unpack(InputStream& input, const TextFile& text) {
   std::vector<std::byte> contents;
   std::vector<std::byte> piece(std::size_t{1} << 16U);
   while (const std::int64_t count = input.read(piece)) {
@@ -28,15 +28,15 @@ std::vector<std::byte> unpack(Input& input, const Text& text) {
 
 }  // namespace
 
-Text::Text(Path path) : path_(std::move(path)) {
-  if (const std::unique_ptr<Input> input = open_input(path_); input->size()) {
+TextFile::TextFile(Path path) : path_(std::move(path)) {
+  if (const std::unique_ptr<InputStream> input = open_stream(path_); input->size()) {
     auto file = std::make_shared<const PooledFile>(path_);
     size_ = file->size();
     contents_ = std::move(file);
   } else {
     std::vector<std::byte> bytes = unpack(*input, *this);
     size_ = std::ssize(bytes);
-    contents_ = contents_in_memory(std::move(bytes));
+    contents_ = bytes_in_memory(std::move(bytes));
   }
 
   std::string head;
@@ -50,30 +50,32 @@ Text::Text(Path path) : path_(std::move(path)) {
   if (head.starts_with("\xFF\xFE") || head.starts_with("\xFE\xFF")) begin_ = 2;
 }
 
-std::int64_t Text::stored_size(std::string_view decoded) const {
+std::int64_t TextFile::stored_size(std::string_view decoded) const {
   return encoding_ == Encoding::narrow ? std::ssize(decoded) : utf16_size(decoded);
 }
 
-std::string Text::name() const { return quote(path_.string()); }
+std::string TextFile::name() const { return quote(path_.string()); }
 
-void Text::fail(std::string_view cause) const { throw Error(fmt::format("{} {}", name(), cause)); }
+void TextFile::fail(std::string_view cause) const {
+  throw Error(fmt::format("{} {}", name(), cause));
+}
 
-void Text::fail_at(std::int64_t line, std::string_view cause) const {
+void TextFile::fail_at(std::int64_t line, std::string_view cause) const {
   throw Error(fmt::format("line {} of {} {}", line, name(), cause));
 }
 
-void Text::fail_changed() const {
+void TextFile::fail_changed() const {
   fail("has changed while in use. Put it back as it was, and leave data files alone during a run.");
 }
 
-void Text::append_stored(std::int64_t begin, std::int64_t end, std::string& out) const {
+void TextFile::append_stored(std::int64_t begin, std::int64_t end, std::string& out) const {
   const auto count = static_cast<std::size_t>(end - begin);
   if (count == 0) return;
   out.resize(out.size() + count);
   contents_->read(begin, std::as_writable_bytes(std::span{out}.last(count)));
 }
 
-std::int64_t Text::append(std::int64_t begin, std::int64_t end, std::string& out) const {
+std::int64_t TextFile::append(std::int64_t begin, std::int64_t end, std::string& out) const {
   if (encoding_ == Encoding::narrow) {
     append_stored(begin, end, out);
     return end;

@@ -4,17 +4,17 @@
 #include <string>
 #include <string_view>
 
-#include "contents.hpp"
 #include "core/encoding.hpp"
 #include "core/file_system.hpp"
+#include "random_access.hpp"
 
 namespace baton::detail::csv {
 
 /// A text file, which may be gzipped. Offsets count the bytes of its unpacked contents, in their
 /// own encoding. Thread-safe.
-class Text {
+class TextFile {
  public:
-  explicit Text(Path path);
+  explicit TextFile(Path path);
 
   /// The offset after the byte order mark.
   [[nodiscard]] std::int64_t begin() const { return begin_; }
@@ -38,7 +38,7 @@ class Text {
   void append_stored(std::int64_t begin, std::int64_t end, std::string& out) const;
 
   Path path_;
-  ContentsPtr contents_;
+  RandomAccessPtr contents_;
   Encoding encoding_ = Encoding::narrow;
   std::int64_t begin_ = 0;
   std::int64_t size_ = 0;

@@ -28,7 +28,7 @@ std::int64_t fortran_index(std::int64_t index, const Dimensions& shape) {
 
 class FortranTable final : public ChunkedTable {
  public:
-  FortranTable(ContentsPtr contents, std::int64_t size, const Field& field)
+  FortranTable(RandomAccessPtr contents, std::int64_t size, const Field& field)
       : ChunkedTable(size, field.column, chunk_shape_for(field.column), field.is_big_endian),
         contents_(std::move(contents)),
         offset_(field.offset) {}
@@ -52,13 +52,13 @@ class FortranTable final : public ChunkedTable {
     }
   }
 
-  ContentsPtr contents_;
+  RandomAccessPtr contents_;
   std::int64_t offset_;
 };
 
 }  // namespace
 
-TablePtr fortran_table(ContentsPtr contents, std::int64_t size, const Field& field) {
+TablePtr fortran_table(RandomAccessPtr contents, std::int64_t size, const Field& field) {
   return std::make_shared<FortranTable>(std::move(contents), size, field);
 }
 

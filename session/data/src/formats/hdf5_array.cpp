@@ -114,7 +114,7 @@ Hdf5Array::Hdf5Array(hid_t file, const std::string& dataset_name)
   size = shape.front();
   column = {kOnlyColumn, type, {shape.begin() + 1, shape.end()}};
   is_big_endian = H5Tget_order(stored_type) == H5T_ORDER_BE;
-  if (const std::string fault = fault_in_samples(column); !fault.empty()) {
+  if (const std::string fault = why_samples_unreadable(column); !fault.empty()) {
     throw Error(fmt::format("it {}.", fault));
   }
 }

@@ -5,11 +5,11 @@
 #include <array>
 #include <new>
 
-#include "contents.hpp"
 #include "core/text.hpp"
 #include "formats/chunked_table.hpp"
 #include "formats/hdf5_array.hpp"
 #include "formats/stored_values.hpp"
+#include "random_access.hpp"
 
 namespace baton::detail {
 namespace {
@@ -171,7 +171,7 @@ class Hdf5ChunkTable final : public ChunkedTable {
   std::string name_;
   Hdf5Handle stored_type_;
   hbool_t is_thread_safe_ = false;
-  LruCache<const Hdf5Handle>::Share open_;
+  LruCache<const Hdf5Handle>::Partition open_;
 };
 
 }  // namespace

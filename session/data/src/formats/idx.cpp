@@ -56,7 +56,8 @@ TablePtr open_idx(const Path& path, const std::vector<std::string>& columns) {
   }
   const ArrayHeader header = file.plain_header(*type, shape, /*is_big_endian=*/true);
   if (element_count(shape) == 0) {
-    file.fail(fmt::format("is empty: its header says {}. Check what wrote it.", header.claim));
+    file.fail(
+        fmt::format("is empty: its header says {}. Check what wrote it.", header.type_and_shape));
   }
   return file.table(header, columns);
 }

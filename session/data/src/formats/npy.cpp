@@ -26,7 +26,7 @@ struct Scalar {
   std::int64_t bytes = 0;
   bool is_big_endian = false;
   /// Where there is no `type`.
-  std::string fault;
+  std::string why_unreadable;
 };
 
 std::optional<ElementType> element_type_for(char kind, std::int64_t bytes) {
@@ -69,7 +69,7 @@ class HeaderReader {
 
     const Scalar scalar = scalar_of(type->text);
     if (!scalar.type) {
-      file_.fail(scalar.fault + ". Save integers, bools, or floats of 16 to 64 bits.");
+      file_.fail(scalar.why_unreadable + ". Save integers, bools, or floats of 16 to 64 bits.");
     }
     ArrayHeader plain = file_.plain_header(*scalar.type, shape, scalar.is_big_endian);
     // With one dimension longer than 1, the two orders are the same.
@@ -132,7 +132,8 @@ class HeaderReader {
     Scalar scalar{element_type_for(kind, count), std::int64_t{count} * (kind == 'U' ? 4 : 1),
                   text[0] == '>', ""};
     if (!scalar.type) {
-      scalar.fault = fmt::format("holds {} of NumPy's type {}", words_for(kind), quote(text));
+      scalar.why_unreadable =
+          fmt::format("holds {} of NumPy's type {}", words_for(kind), quote(text));
     }
     return scalar;
   }
@@ -146,10 +147,11 @@ class HeaderReader {
           shape.size()));
     }
     records_.size = shape.front();
-    records_.claim = fmt::format("{} records of {} bytes", records_.size, records_.record_bytes);
+    records_.type_and_shape =
+        fmt::format("{} records of {} bytes", records_.size, records_.record_bytes);
     if (!element_count({records_.size, records_.record_bytes})) {
-      file_.fail(
-          fmt::format("is damaged: no file could hold the {} in its header.", records_.claim));
+      file_.fail(fmt::format("is damaged: no file could hold the {} in its header.",
+                             records_.type_and_shape));
     }
     return std::move(records_);
   }
@@ -187,7 +189,7 @@ class HeaderReader {
       require(names_.insert(name).second);
       const Column column{name, scalar.type.value_or(ElementType::uint8), shape};
       records_.fields.push_back(
-          {{column, records_.record_bytes, scalar.is_big_endian}, scalar.fault});
+          {{column, records_.record_bytes, scalar.is_big_endian}, scalar.why_unreadable});
     }
     records_.record_bytes += *bytes;
   }

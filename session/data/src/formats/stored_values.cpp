@@ -20,7 +20,7 @@ void reverse_each(std::span<std::byte> values) {
 
 }  // namespace
 
-std::string fault_in_samples(const Column& column) {
+std::string why_samples_unreadable(const Column& column) {
   const std::optional<std::int64_t> count = element_count(column.sample_shape);
   if (count > 0 && *count * size_of(column.type) <= kMostBytesAtOnce) return "";
   return fmt::format("holds samples of {}, {}", describe(column.type, column.sample_shape),

@@ -14,7 +14,7 @@ namespace baton::detail {
 inline constexpr std::int64_t kMostBytesAtOnce = std::int64_t{1} << 30;
 
 /// Why a column's samples cannot be read, as in "holds ...". Empty if they can.
-std::string fault_in_samples(const Column& column);
+std::string why_samples_unreadable(const Column& column);
 
 /// Makes stored values fit to use: in this machine's byte order, and each bool 0 or 1.
 void make_native(std::span<std::byte> values, ElementType type, bool is_big_endian);

@@ -16,7 +16,7 @@ std::vector<Column> columns_of(const std::vector<Field>& fields) {
 
 class StridedTable final : public Table {
  public:
-  StridedTable(ContentsPtr contents, std::int64_t size, std::int64_t stride,
+  StridedTable(RandomAccessPtr contents, std::int64_t size, std::int64_t stride,
                std::vector<Field> fields)
       : Table(size, columns_of(fields)),
         contents_(std::move(contents)),
@@ -56,14 +56,14 @@ class StridedTable final : public Table {
     }
   }
 
-  ContentsPtr contents_;
+  RandomAccessPtr contents_;
   std::size_t stride_;
   std::vector<Field> fields_;
 };
 
 }  // namespace
 
-TablePtr strided_table(ContentsPtr contents, std::int64_t size, std::int64_t stride,
+TablePtr strided_table(RandomAccessPtr contents, std::int64_t size, std::int64_t stride,
                        std::vector<Field> fields) {
   return std::make_shared<StridedTable>(std::move(contents), size, stride, std::move(fields));
 }

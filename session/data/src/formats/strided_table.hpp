@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "contents.hpp"
 #include "data/table.hpp"
+#include "random_access.hpp"
 
 namespace baton::detail {
 
@@ -16,7 +16,7 @@ struct Field {
 
 /// Samples that each lie in one piece, `stride` bytes after the one before. They may overlap.
 /// Reading one fetches only its own bytes. All must lie within `contents`.
-TablePtr strided_table(ContentsPtr contents, std::int64_t size, std::int64_t stride,
+TablePtr strided_table(RandomAccessPtr contents, std::int64_t size, std::int64_t stride,
                        std::vector<Field> fields);
 
 }  // namespace baton::detail

@@ -37,7 +37,7 @@ Tokens npy_tokens(const Path& path, const TokenOptions& options) {
   if (!fault.empty() || !is_integer(type) || header.record_bytes != size_of(type)) {
     file.fail(fmt::format(
         "holds {}, and tokens are integers in one dimension. Flatten it, or use Dataset::open.",
-        header.claim));
+        header.type_and_shape));
   }
   if (options.type.value_or(type) != type) {
     file.fail(fmt::format("holds {}, but TokenOptions::type is {}. Leave that unset.",

@@ -1,4 +1,4 @@
-#include "input.hpp"
+#include "input_stream.hpp"
 
 #include <fmt/core.h>
 #include <zlib.h>
@@ -16,7 +16,7 @@
 namespace baton::detail {
 namespace {
 
-class PlainInput final : public Input {
+class PlainInput final : public InputStream {
  public:
   explicit PlainInput(std::unique_ptr<File> file) : file_(std::move(file)) {}
 
@@ -35,7 +35,7 @@ class PlainInput final : public Input {
 
 /// Like gzip itself, this joins members (as `cat` and bgzip make) and skips zeros after one.
 /// zlib's gzread would also ignore any other bytes there.
-class GzipInput final : public Input {
+class GzipInput final : public InputStream {
  public:
   GzipInput(std::unique_ptr<File> file, const Path& path)
       : packed_(std::move(file)), name_(quote(path.string())) {
@@ -109,7 +109,7 @@ class GzipInput final : public Input {
 
 }  // namespace
 
-std::unique_ptr<Input> open_input(const Path& path) {
+std::unique_ptr<InputStream> open_stream(const Path& path) {
   auto file = file_system().open(path, OpenMode::read);
   if (read_text(*file, 0, 2) == "\x1F\x8B") {
     return std::make_unique<GzipInput>(std::move(file), path);

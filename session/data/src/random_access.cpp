@@ -1,4 +1,4 @@
-#include "contents.hpp"
+#include "random_access.hpp"
 
 #include <fmt/core.h>
 #include <sys/resource.h>
@@ -12,9 +12,9 @@
 namespace baton::detail {
 namespace {
 
-class MemoryContents final : public Contents {
+class MemoryBytes final : public RandomAccessBytes {
  public:
-  explicit MemoryContents(std::vector<std::byte> bytes) : bytes_(std::move(bytes)) {}
+  explicit MemoryBytes(std::vector<std::byte> bytes) : bytes_(std::move(bytes)) {}
 
   void read(std::int64_t offset, std::span<std::byte> into) const override {
     std::memcpy(into.data(), bytes_.data() + offset, into.size());
@@ -33,8 +33,8 @@ LruCache<File>& open_files() {
 
 }  // namespace
 
-ContentsPtr contents_in_memory(std::vector<std::byte> bytes) {
-  return std::make_shared<MemoryContents>(std::move(bytes));
+RandomAccessPtr bytes_in_memory(std::vector<std::byte> bytes) {
+  return std::make_shared<MemoryBytes>(std::move(bytes));
 }
 
 std::int64_t descriptor_budget(std::int64_t most) {

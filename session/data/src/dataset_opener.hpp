@@ -11,11 +11,11 @@
 namespace baton::detail {
 
 /// What a Dataset holds: the way to make its table, put off until `fit`.
-class Source {
+class DatasetOpener {
  public:
   using Opener = std::function<TablePtr(DataFiles&)>;
 
-  explicit Source(Opener opener) : opener_(std::move(opener)) {}
+  explicit DatasetOpener(Opener opener) : opener_(std::move(opener)) {}
 
   /// A Dataset that `opener` will open.
   static Dataset defer(Opener opener);

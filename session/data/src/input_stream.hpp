@@ -11,9 +11,9 @@
 namespace baton::detail {
 
 /// A file's contents, read once from start to end.
-class Input {
+class InputStream {
  public:
-  virtual ~Input() = default;
+  virtual ~InputStream() = default;
 
   /// Returns the number of bytes read, which is less than asked only at the end. Throws Error,
   /// naming the file. Damage to a gzipped file may show only once the end is reached.
@@ -24,6 +24,6 @@ class Input {
 };
 
 /// Unpacks the file as it goes, if it starts as gzip does.
-std::unique_ptr<Input> open_input(const Path& path);
+std::unique_ptr<InputStream> open_stream(const Path& path);
 
 }  // namespace baton::detail

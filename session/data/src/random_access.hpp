@@ -13,9 +13,9 @@
 namespace baton::detail {
 
 /// Bytes that can be read at any offset, from any thread.
-class Contents {
+class RandomAccessBytes {
  public:
-  virtual ~Contents() = default;
+  virtual ~RandomAccessBytes() = default;
 
   /// Fills all of `into`, from a range that was there at the opening. Throws Error, naming the
   /// file.
@@ -23,16 +23,16 @@ class Contents {
   [[nodiscard]] virtual bool is_in_memory() const = 0;
 };
 
-using ContentsPtr = std::shared_ptr<const Contents>;
+using RandomAccessPtr = std::shared_ptr<const RandomAccessBytes>;
 
-ContentsPtr contents_in_memory(std::vector<std::byte> bytes);
+RandomAccessPtr bytes_in_memory(std::vector<std::byte> bytes);
 
 /// How many files one pool may keep open: an eighth of the process's limit, and at most `most`.
 std::int64_t descriptor_budget(std::int64_t most);
 
 /// A file that is read in place. All of them share a few descriptors, and reopen when they must.
 /// Nothing is mapped, so a file that shrinks gives an error and no SIGBUS.
-class PooledFile final : public Contents {
+class PooledFile final : public RandomAccessBytes {
  public:
   explicit PooledFile(const Path& path);
 
@@ -52,7 +52,7 @@ class PooledFile final : public Contents {
 
   Path path_;
   std::int64_t size_ = 0;
-  LruCache<File>::Share open_;
+  LruCache<File>::Partition open_;
 };
 
 }  // namespace baton::detail

@@ -10,18 +10,18 @@
 #include <string_view>
 #include <vector>
 
-#include "data/read_thread.hpp"
 #include "data/table.hpp"
+#include "read_thread.hpp"
 
 namespace baton::detail {
 
 /// The data of one rank's batch. A column is read ahead, or when it is first asked for.
 /// Thread-safe.
-class Samples {
+class BatchData {
  public:
   /// With no `thread`, a column is read by the thread that asks for it.
-  Samples(std::shared_ptr<const NamedTable> dataset, std::vector<std::int64_t> indices,
-          std::shared_ptr<ReadThread> thread);
+  BatchData(std::shared_ptr<const NamedTable> dataset, std::vector<std::int64_t> indices,
+            std::shared_ptr<ReadThread> thread);
 
   [[nodiscard]] const NamedTable& dataset() const { return *dataset_; }
   [[nodiscard]] Rows indices() const { return *indices_; }
@@ -29,7 +29,7 @@ class Samples {
   /// As `Batch::column`. The bytes last as long as this does.
   std::span<const std::byte> column(std::string_view name, ElementType type);
   /// Those that `column` has been called for.
-  [[nodiscard]] std::vector<std::size_t> asked_columns() const;
+  [[nodiscard]] std::vector<std::size_t> requested_columns() const;
 
   /// Queues reads, which needs a thread. Those that have not begun when this dies never do.
   void read_ahead(const std::vector<std::size_t>& columns);
@@ -43,7 +43,7 @@ class Samples {
 
   mutable std::mutex mutex_;  ///< Never held during a read.
   std::map<std::size_t, std::shared_ptr<Values>> columns_;
-  std::set<std::size_t> asked_;
+  std::set<std::size_t> requested_;
 };
 
 }  // namespace baton::detail

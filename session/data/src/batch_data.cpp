@@ -1,4 +1,4 @@
-#include "data/samples.hpp"
+#include "batch_data.hpp"
 
 #include <baton/dataset_shard.hpp>
 
@@ -7,12 +7,13 @@
 #include <utility>
 
 #include "core/heartbeat.hpp"
+#include "data/access.hpp"
 
 namespace baton {
 namespace detail {
 
 /// One column of the samples. It has all that its read needs, so it may outlive them.
-class Samples::Values {
+class BatchData::Values {
  public:
   Values(TablePtr table, std::size_t column, std::shared_ptr<const std::vector<std::int64_t>> rows)
       : table_(std::move(table)), column_(column), rows_(std::move(rows)) {}
@@ -39,17 +40,17 @@ class Samples::Values {
   std::atomic<bool> is_read_{false};
 };
 
-Samples::Samples(std::shared_ptr<const NamedTable> dataset, std::vector<std::int64_t> indices,
-                 std::shared_ptr<ReadThread> thread)
+BatchData::BatchData(std::shared_ptr<const NamedTable> dataset, std::vector<std::int64_t> indices,
+                     std::shared_ptr<ReadThread> thread)
     : dataset_(std::move(dataset)),
       indices_(std::make_shared<const std::vector<std::int64_t>>(std::move(indices))),
       thread_(std::move(thread)) {}
 
-std::span<const std::byte> Samples::column(std::string_view name, ElementType type) {
+std::span<const std::byte> BatchData::column(std::string_view name, ElementType type) {
   // An empty part checks too, so that all ranks fail alike.
   const std::size_t index = dataset_->find_column(name, type);
   std::unique_lock lock{mutex_};
-  asked_.insert(index);
+  requested_.insert(index);
   if (indices_->empty()) return {};
   std::shared_ptr<Values>& slot = columns_[index];
   if (!slot) slot = std::make_shared<Values>(dataset_->table, index, indices_);
@@ -67,12 +68,12 @@ std::span<const std::byte> Samples::column(std::string_view name, ElementType ty
   return values->bytes();
 }
 
-std::vector<std::size_t> Samples::asked_columns() const {
+std::vector<std::size_t> BatchData::requested_columns() const {
   const std::scoped_lock lock{mutex_};
-  return {asked_.begin(), asked_.end()};
+  return {requested_.begin(), requested_.end()};
 }
 
-void Samples::read_ahead(const std::vector<std::size_t>& columns) {
+void BatchData::read_ahead(const std::vector<std::size_t>& columns) {
   if (indices_->empty()) return;
   const std::scoped_lock lock{mutex_};
   for (const std::size_t index : columns) {
@@ -84,6 +85,14 @@ void Samples::read_ahead(const std::vector<std::size_t>& columns) {
       if (const std::shared_ptr<Values> values = wanted.lock()) values->read();
     });
   }
+}
+
+const std::vector<Column>& DataAccess::columns(const Batch& batch) {
+  return batch.samples_->dataset().table->columns();
+}
+
+const Column& DataAccess::column(const Batch& batch, std::string_view name) {
+  return columns(batch)[batch.samples_->dataset().find_column(name)];
 }
 
 }  // namespace detail

@@ -1,14 +1,11 @@
 #include "core/process.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <poll.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
@@ -16,6 +13,7 @@
 #include <iterator>
 #include <random>
 #include <sstream>
+#include <vector>
 
 namespace baton::detail {
 namespace {
@@ -31,22 +29,6 @@ std::vector<std::string> stat_fields(int pid) {
   const std::string line = first_line(fmt::format("/proc/{}/stat", pid));
   std::istringstream rest{line.substr(line.rfind(')') + 1)};
   return {std::istream_iterator<std::string>{rest}, {}};
-}
-
-/// Returns whether the pipe was closed in time.
-bool drain(int pipe, std::chrono::milliseconds timeout, std::string& output) {
-  const auto deadline = std::chrono::steady_clock::now() + timeout;
-  while (true) {
-    const auto left =
-        std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
-    if (left.count() <= 0) return false;
-    pollfd request{pipe, POLLIN, 0};
-    if (::poll(&request, 1, static_cast<int>(left.count())) <= 0) continue;
-    std::array<char, 4096> buffer{};
-    const auto count = ::read(pipe, buffer.data(), buffer.size());
-    if (count == 0) return true;
-    if (count > 0) output.append(buffer.data(), static_cast<std::size_t>(count));
-  }
 }
 
 }  // namespace
@@ -68,15 +50,22 @@ std::optional<std::string> environment(const char* name) {
   return value;
 }
 
-Variables environment_with_prefix(std::string_view prefix) {
+Variables all_environment() {
   Variables variables;
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
-    const std::size_t equals = text.find('=');
-    if (text.starts_with(prefix) && equals < text.size() - 1) {
+    if (const std::size_t equals = text.find('='); equals != std::string_view::npos) {
       variables.emplace(text.substr(0, equals), text.substr(equals + 1));
     }
   }
+  return variables;
+}
+
+Variables environment_with_prefix(std::string_view prefix) {
+  Variables variables = all_environment();
+  std::erase_if(variables, [prefix](const auto& variable) {
+    return !variable.first.starts_with(prefix) || variable.second.empty();
+  });
   return variables;
 }
 
@@ -106,38 +95,6 @@ bool may_be_alive(int pid, std::int64_t start_time) {
   if (const auto facts = inspect_process(pid)) return facts->start_time == start_time;
   // /proc can hide other users' processes, which signal 0 still finds.
   return pid > 0 && ::kill(pid, 0) != 0 && errno == EPERM && stat_fields(pid).empty();
-}
-
-std::optional<std::string> output_of(const std::vector<std::string>& command,
-                                     std::chrono::milliseconds timeout) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
-  arguments.push_back(nullptr);
-
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return std::nullopt;
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-  pid_t child = 0;
-  const bool started =
-      ::posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ) == 0;
-  posix_spawn_file_actions_destroy(&actions);
-  ::close(ends[1]);
-
-  std::string output;
-  const bool ended = started && drain(ends[0], timeout, output);
-  ::close(ends[0]);
-  if (!started) return std::nullopt;
-  if (!ended) ::kill(child, SIGKILL);
-  int status = 0;
-  while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  if (!ended || status != 0) return std::nullopt;
-  return output;
 }
 
 }  // namespace baton::detail

@@ -7,6 +7,7 @@
 
 #include "core/log.hpp"
 #include "core/process.hpp"
+#include "core/subprocess.hpp"
 
 namespace baton::detail {
 namespace {

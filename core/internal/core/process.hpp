@@ -1,12 +1,13 @@
 #pragma once
 
-#include <chrono>
+// What this process can learn about itself, its host and other processes. Any thread may call
+// these, as long as none changes the environment meanwhile. subprocess.hpp starts processes.
+
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace baton::detail {
 
@@ -20,7 +21,10 @@ std::optional<std::string> environment(const char* name);
 
 using Variables = std::map<std::string, std::string>;
 
-/// Those whose names start so, and which are not empty.
+/// Every variable, the empty ones included.
+Variables all_environment();
+
+/// The variables whose names start with `prefix`, without the empty ones.
 Variables environment_with_prefix(std::string_view prefix);
 
 /// 32 random hexadecimal digits.
@@ -40,10 +44,5 @@ std::optional<ProcessFacts> inspect_process(int pid);
 
 /// Whether the process that had this id and start time may still be running.
 bool may_be_alive(int pid, std::int64_t start_time);
-
-/// Runs a program from the PATH and returns its standard output. Nothing if it cannot start, fails,
-/// or takes longer than `timeout`.
-std::optional<std::string> output_of(const std::vector<std::string>& command,
-                                     std::chrono::milliseconds timeout);
 
 }  // namespace baton::detail

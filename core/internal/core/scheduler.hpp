@@ -1,6 +1,7 @@
 #pragma once
 
-// What the batch scheduler, if there is one, says about this job.
+// What the batch scheduler, if there is one, says about this job. Any thread may ask. Each call
+// gives nothing if there is no scheduler, or it does not say.
 
 #include <baton/detail/seconds.hpp>
 
@@ -13,7 +14,7 @@ namespace baton::detail {
 std::optional<std::string> scheduler_job_id();
 std::optional<std::string> scheduler_array_index();
 
-/// Until the job's time limit. It may ask the scheduler, for at most 5 s.
+/// Until a Slurm job's time limit. It runs squeue, for at most 5 s, and warns if it cannot tell.
 std::optional<Seconds> scheduler_time_left();
 
 /// Slurm's `[days-][hours:]minutes:seconds`. Nothing for any other text, such as "UNLIMITED".

@@ -1,5 +1,7 @@
 #pragma once
 
+// Quoting for the commands and job scripts that Baton writes. These are pure functions.
+
 #include <string>
 #include <string_view>
 

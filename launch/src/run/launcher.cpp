@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "core/process.hpp"
+#include "core/subprocess.hpp"
 #include "core/text.hpp"
 #include "program_path.hpp"
 

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 #include <sysexits.h>
 
+#include <csignal>
 #include <cstdio>
 #include <cstring>
 #include <fstream>
@@ -13,12 +14,13 @@
 #include "core/process.hpp"
 #include "core/terminal.hpp"
 #include "program_path.hpp"
-#include "run/child.hpp"
 #include "run/error_stream.hpp"
+#include "run/launcher_process.hpp"
 #include "run/progress_screen.hpp"
 #include "run/rank_environment.hpp"
 #include "run/restart_policy.hpp"
 #include "run/scratch_folder.hpp"
+#include "run/signal_queue.hpp"
 
 namespace baton::launch {
 namespace {
@@ -126,7 +128,8 @@ class Supervisor {
       std::ofstream{path}.close();
       events.open(path);
     }
-    Child child{launch_command(launcher_, options_, variables_, scratch.path(), program_)};
+    LauncherProcess process{
+        launch_command(launcher_, options_, variables_, scratch.path(), program_)};
     ErrorStream errors{token_};
     const auto read_events = [&] {
       for (std::string line; std::getline(events, line);) errors.take_event(line);
@@ -135,16 +138,16 @@ class Supervisor {
     std::optional<int> code;
     while (!code) {
       const bool is_busy = errors.holds_text() || requested_at_;
-      take_signals(child.error_pipe(), is_busy ? 50ms : 10s);
-      const std::string bytes = child.read_errors();
+      take_signals(process.error_pipe(), is_busy ? 50ms : 10s);
+      const std::string bytes = process.read_errors();
       read_events();
       show(bytes.empty() ? errors.flush() : errors.feed(bytes));
-      if (requested_at_) press_for_stop(child, errors.news());
-      code = child.exit_code();
+      if (requested_at_) press_for_stop(process, errors.news());
+      code = process.exit_code();
     }
     read_events();
     // A process that is left behind may write for ever, so only what the pipe can hold is read.
-    for (int i = 0; i < 16; ++i) show(errors.feed(child.read_errors()));
+    for (int i = 0; i < 16; ++i) show(errors.feed(process.read_errors()));
     show(errors.flush());
     write_error_text(erase_bar_);  // A rank that was killed could not.
     return {*code, errors.news()};
@@ -169,7 +172,7 @@ class Supervisor {
 
   /// mpirun gives ranks 2 s to live after SIGTERM, but forwards the user signals with no deadline.
   /// They are sent again and again, since ranks ignore them outside `fit`.
-  void press_for_stop(const Child& child, const News& news) {
+  void press_for_stop(const LauncherProcess& process, const News& news) {
     const auto now = Clock::now();
     const bool is_in_fit = news.fits > 0 && !news.ending;
     if (is_in_fit) outside_fit_since_.reset();
@@ -177,13 +180,13 @@ class Supervisor {
     const bool is_overdue = !is_in_fit && now - outside_fit_since_.value_or(now) >
                                               (news.ending ? kWindDownGrace : kStartUpGrace);
     if (killed_) {
-      if (now - *killed_ > kLauncherGrace) child.signal(SIGKILL);
+      if (now - *killed_ > kLauncherGrace) process.signal(SIGKILL);
     } else if (must_quit_ || (is_urgent_ && is_overdue)) {
-      child.signal(SIGTERM);
+      process.signal(SIGTERM);
       killed_ = now;
     } else if (now >= next_signal_ && !news.ending) {
       // Hydra forwards only the first of the two.
-      child.signal(is_urgent_ && launcher_.kind != Launcher::Kind::hydra ? SIGUSR2 : SIGUSR1);
+      process.signal(is_urgent_ && launcher_.kind != Launcher::Kind::hydra ? SIGUSR2 : SIGUSR1);
       next_signal_ = now + (is_in_fit ? 2s : 100ms);
     }
   }

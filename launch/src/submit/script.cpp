@@ -9,7 +9,7 @@ namespace {
 
 constexpr const char* kFunctions = R"sh(
 trap '' USR1 USR2 # Until there is a run to pass them on to.
-detail::say() { echo "baton: $1" >&2; }
+say() { echo "baton: $1" >&2; }
 leave() { say "$2"; exit "$1"; }
 )sh";
 

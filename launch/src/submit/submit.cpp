@@ -8,16 +8,18 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <sstream>
 
 #include "coordinator/settings/keys.hpp"
 #include "core/file_system.hpp"
+#include "core/subprocess.hpp"
 #include "core/terminal.hpp"
 #include "core/text.hpp"
 #include "program_path.hpp"
 #include "run/rank_environment.hpp"
-#include "submit/client.hpp"
 #include "submit/script.hpp"
 
 namespace baton::launch {
@@ -52,6 +54,15 @@ void forget_enclosing_job() {
   }
 }
 
+std::vector<std::string> nonempty_lines(const std::string& text) {
+  std::vector<std::string> lines;
+  std::istringstream stream{text};
+  for (std::string line; std::getline(stream, line);) {
+    if (!line.empty()) lines.push_back(line);
+  }
+  return lines;
+}
+
 void queue(const Scheduler& scheduler, const Request& request, const std::string& script) {
   const std::string& client = scheduler.submit_command[0];
   std::vector<std::string> command = scheduler.submit_command;
@@ -59,9 +70,13 @@ void queue(const Scheduler& scheduler, const Request& request, const std::string
   prepare_log_folder(request);
   forget_enclosing_job();
 
-  const Answer answer = call_client(command, script);
-  if (!answer.succeeded) {
-    const auto& lines = answer.errors.empty() ? answer.output : answer.errors;
+  static_cast<void>(std::signal(SIGCHLD, SIG_DFL));  // If it is ignored, the exit code is lost.
+  // No timeout: a job may still be queued after the program that submitted it was killed.
+  const detail::ProgramResult result = detail::run_program(command, script, std::nullopt);
+  const std::vector<std::string> output = nonempty_lines(result.output);
+  const std::vector<std::string> errors = nonempty_lines(result.errors);
+  if (!result.succeeded) {
+    const auto& lines = errors.empty() ? output : errors;
     throw Error(fmt::format(
         "{} refused the job: {}", client,
         lines.empty() ? "it gave no reason" : fmt::format("{}", fmt::join(lines, "; "))));
@@ -69,8 +84,8 @@ void queue(const Scheduler& scheduler, const Request& request, const std::string
 
   // Sites add remarks of their own, which are passed on.
   std::string id;
-  for (const std::string& line : answer.errors) detail::say(detail::Style::warning, line);
-  for (const std::string& line : answer.output) {
+  for (const std::string& line : errors) detail::say(detail::Style::warning, line);
+  for (const std::string& line : output) {
     const std::string_view found = scheduler.job_id(line);
     if (found.empty()) {
       detail::say(detail::Style::plain, line);

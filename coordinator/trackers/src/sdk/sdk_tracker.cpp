@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <cerrno>
 #include <chrono>
 #include <mutex>
 #include <nlohmann/json.hpp>
@@ -10,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/file_system.hpp"
 #include "core/json.hpp"
 #include "core/process.hpp"
 #include "core/text.hpp"
@@ -91,10 +93,10 @@ class SdkTracker final : public Tracker, public Syncable {
       auto process = std::make_unique<SideProcess>(adapter_command(python(), vendor_));
       const std::scoped_lock lock{mutex_};
       process_ = std::move(process);
-    } catch (const std::system_error& error) {
-      const auto text = fmt::format("cannot start {}: {}", quote(python()), error.code().message());
-      const int number = error.code().value();
-      if (number != ENOENT && number != EACCES && number != ENOEXEC) throw Error(text);
+    } catch (const IoError& error) {
+      const auto text = fmt::format("cannot start {}: {}", quote(python()),
+                                    std::generic_category().message(error.code()));
+      if (error.code() != ENOENT && error.code() != EACCES) throw Error(text);
       throw Refusal(text + ". Set BATON_PYTHON to a Python that has the SDK");
     }
     call(adapter_request(), kPythonStartPatience);

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/subprocess.hpp"
+
 namespace baton::detail {
 
 /// A child whose standard input and error are a socket to this process. It has a process group of
@@ -14,8 +16,8 @@ class SideProcess {
  public:
   using Duration = std::chrono::milliseconds;
 
-  /// Looks the program up in the PATH. Throws std::system_error if it cannot start.
-  explicit SideProcess(std::vector<std::string> command);
+  /// Looks the program up in the PATH. Throws IoError if it cannot start.
+  explicit SideProcess(const std::vector<std::string>& command);
   SideProcess(const SideProcess&) = delete;
   SideProcess& operator=(const SideProcess&) = delete;
   /// Kills its group, and reaps it.
@@ -35,8 +37,8 @@ class SideProcess {
  private:
   void await(short event, Duration patience) const;
 
-  int socket_ = -1;
-  int pid_ = 0;
+  Descriptor socket_;
+  pid_t pid_ = 0;
   std::string received_;
 };
 

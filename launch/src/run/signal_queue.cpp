@@ -1,0 +1,41 @@
+#include "run/signal_queue.hpp"
+
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+
+#include "core/file_system.hpp"
+
+namespace baton::launch {
+
+SignalQueue::SignalQueue() {
+  sigset_t set;
+  sigemptyset(&set);
+  for (const int number : {SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGCHLD, SIGPIPE}) {
+    struct sigaction action{};
+    ::sigaction(number, nullptr, &action);
+    if (number == SIGHUP && action.sa_handler == SIG_IGN) continue;  // Under nohup.
+    sigaddset(&set, number);
+  }
+  static_cast<void>(std::signal(SIGCHLD, SIG_DFL));  // If it is ignored, exit codes are lost.
+  ::sigprocmask(SIG_BLOCK, &set, nullptr);
+  queue_.reset(::signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK));
+  if (queue_.get() < 0) throw detail::IoError("wait for", "signals", errno);
+}
+
+// NOLINTNEXTLINE(readability-make-member-function-const): it takes the signals from the queue
+std::vector<int> SignalQueue::wait(int descriptor, std::chrono::milliseconds timeout) {
+  std::array<pollfd, 2> requests{{{queue_.get(), POLLIN, 0}, {descriptor, POLLIN, 0}}};
+  ::poll(requests.data(), requests.size(), static_cast<int>(timeout.count()));
+  std::vector<int> signals;
+  for (signalfd_siginfo info{}; ::read(queue_.get(), &info, sizeof info) > 0;) {
+    signals.push_back(static_cast<int>(info.ssi_signo));
+  }
+  return signals;
+}
+
+}  // namespace baton::launch

@@ -59,7 +59,8 @@ class Checkpoint:
 
     def entries(self) -> list[CheckpointEntry]:
         """In the order of their names."""
-        return [CheckpointEntry(*entry) for entry in self._core.entries()]
+        entries = self._core.entries()
+        return [CheckpointEntry(name, dtype, tuple(shape)) for name, dtype, shape in entries]
 
     def restore(self, state: State) -> None:
         """Fills what `state` names. If an entry does not fit, it raises and changes none."""

@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from baton import _core
+from baton._arguments import name_list
 from baton._errors import Refusal
 
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
-def _listed(files: Paths) -> list[str | os.PathLike[str]]:
+def _path_list(files: Paths) -> list[str | os.PathLike[str]]:
     return [files] if isinstance(files, str | os.PathLike) else list(files)
 
 
@@ -37,8 +38,8 @@ class Dataset:
         header_line: int | None = None,
     ) -> Self:
         """The samples in HDF5, .npy, IDX or CSV files, end to end. A path may be a pattern."""
-        names = [columns] if isinstance(columns, str) else list(columns)
-        return cls(_core.Dataset.open(_listed(files), names, delimiter, decimal_mark, header_line))
+        paths, names = _path_list(files), name_list(columns)
+        return cls(_core.Dataset.open(paths, names, delimiter, decimal_mark, header_line))
 
     @classmethod
     def tokens(
@@ -53,7 +54,7 @@ class Dataset:
         """One column, "data", of sequences cut from flat files of `dtype`, or from .npy files."""
         name = "" if dtype is None else np.dtype(dtype).name
         return cls(
-            _core.Dataset.tokens(_listed(files), name, sequence_length, stride, header_bytes)
+            _core.Dataset.tokens(_path_list(files), name, sequence_length, stride, header_bytes)
         )
 
     @classmethod

@@ -8,9 +8,10 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, NoReturn
 
-from baton import _core
+from baton import _core, _scope
+from baton._arguments import enum_member, name_list
 from baton._checkpoint import Checkpoint
-from baton._config import CheckpointConfig, Order, RunConfig
+from baton._config import CheckpointConfig, RunConfig
 from baton._dataset import core_datasets
 from baton._errors import Refusal, Stop
 from baton._result import Result
@@ -24,13 +25,6 @@ _COMPOUND_SETTINGS: dict[str, tuple[type, str]] = {
     "trackers": (Iterable, "a list"),
 }
 
-# What adapters remember for the length of one call of `train`, by their names.
-attempt_notes: dict[str, Any] = {}
-
-_IN_TRAIN = "in train"
-
-_cleanups: list[Callable[[], object]] = []
-
 
 def fit(config: RunConfig, train: Callable[[], object]) -> Result:
     """Runs `train` on every rank, resuming the trial if it has a checkpoint. Collective.
@@ -38,10 +32,10 @@ def fit(config: RunConfig, train: Callable[[], object]) -> Result:
     It returns once every checkpoint is durable. An exception that leaves `train` is printed once,
     with its rank and traceback, and is returned in the Result, not raised.
     """
+    scope = _scope.FitScope(is_in_train=True)
 
     def run() -> tuple[bool, str] | None:
-        attempt_notes.clear()
-        attempt_notes[_IN_TRAIN] = True
+        _scope.current = scope  # Only here, since a `fit` inside another is refused before this.
         try:
             _call_without_children(train)
         except Stop:
@@ -51,31 +45,16 @@ def fit(config: RunConfig, train: Callable[[], object]) -> Result:
                 return None
             return isinstance(error, Refusal), _describe(error)
         finally:
-            attempt_notes.clear()
+            _scope.current = _scope.FitScope(is_in_train=False)
             _flush_output()  # The job may be aborted before Python exits.
         return None
 
     if not isinstance(config, RunConfig) or not callable(train):
         raise TypeError("fit takes a baton.RunConfig, and then a function of no arguments")
-    earlier = len(_cleanups)  # They are not this call's, if it is refused for being inside another.
-    try:
+    with scope:
         result = Result(_core.fit(_run_fields(config), run))
-    finally:
-        while len(_cleanups) > earlier:
-            _cleanups.pop()()
     result._note_returned()
     return result
-
-
-def after_fit(cleanup: Callable[[], object]) -> None:
-    """Has the running `fit` call it once, when every rank has left `train`. The last goes first."""
-    if cleanup not in _cleanups:
-        _cleanups.append(cleanup)
-
-
-def is_in_train() -> bool:
-    """Whether `train` is running, or was when this process was forked."""
-    return _IN_TRAIN in attempt_notes
 
 
 def _call_without_children(train: Callable[[], object]) -> None:
@@ -146,16 +125,13 @@ def _run_fields(config: RunConfig) -> dict[str, Any]:
     for name, (kind, wanted) in _COMPOUND_SETTINGS.items():
         if not isinstance(value := getattr(config, name), kind):
             raise Refusal(f"the setting {name} must be {wanted}, not {value!r}")
-    orders = list(Order)
-    if config.checkpoints.order not in orders:
-        raise Refusal(f'the setting order is "max" or "min", not {config.checkpoints.order!r}')
-    order = orders.index(Order(config.checkpoints.order))
-    start, may_change = config.resume_from, config.may_change
+    order = enum_member(_core.Order, config.checkpoints.order, "the setting order is")
+    start = config.resume_from
     return _plain_fields(config) | {
         "experiment": config.experiment or _program_name(),
         "checkpoints": _plain_fields(config.checkpoints) | {"order": order},
         "datasets": dict(core_datasets(config.datasets)),
-        "may_change": [may_change] if isinstance(may_change, str) else list(may_change),
+        "may_change": name_list(config.may_change),
         "resume_from": start.path() if isinstance(start, Checkpoint) else start or "",
         "trackers": [_core_tracker(tracker) for tracker in config.trackers],
     }

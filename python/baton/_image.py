@@ -1,9 +1,7 @@
 from typing import Any, Literal
 
 from baton import _core
-from baton._errors import Refusal
-
-_CHANNELS = ("automatic", "first", "last")
+from baton._arguments import enum_member
 
 
 class Image:
@@ -20,9 +18,8 @@ class Image:
         low: float = 0,
         high: float | None = None,
     ) -> None:
-        if channels not in _CHANNELS:
-            raise Refusal(f'channels is "automatic", "first" or "last", not {channels!r}')
-        self._core = _core.Image(values, _CHANNELS.index(channels), low, high)
+        layout = enum_member(_core.Channels, channels, "channels is")
+        self._core = _core.Image.from_array(values, layout, low, high)
 
 
 def core_image(image: Any) -> _core.Image:

@@ -43,7 +43,7 @@ class Batch:
 
     def columns(self) -> list[str]:
         """The names of the dataset's columns."""
-        return list(self._core.columns())
+        return list(self._core.column_types())
 
     def column(self, name: str) -> NDArray[Any]:
         """This rank's samples of a column, along the first axis. The array is yours to keep."""

@@ -78,9 +78,9 @@ class Restore(Transfer):
         self.part_names: Collection[str] = ()
 
     @functools.cached_property
-    def stored(self) -> dict[str, tuple[str, tuple[int, ...]]]:
-        """The type and shape of each entry in the checkpoint."""
-        return {name: (dtype, shape) for name, dtype, shape in self._checkpoint.entries()}
+    def stored(self) -> Collection[str]:
+        """The names of the checkpoint's entries, in order."""
+        return dict.fromkeys(name for name, _, _ in self._checkpoint.entries())
 
     def stored_under(self, name: str) -> list[str]:
         """The entries under `name/`, without it, but for those that other parts stand for."""

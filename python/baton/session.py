@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from baton import _core
+from baton._arguments import enum_member
 from baton._checkpoint import Checkpoint
 from baton._errors import OutsideSessionWarning, Refusal
 from baton._fence import CopyFence
@@ -64,9 +65,6 @@ class Op(enum.StrEnum):
     sum = "sum"
     min = "min"
     max = "max"
-
-
-_OPS = {op.value: number for number, op in enumerate(Op)}
 
 
 @dataclass(frozen=True)
@@ -140,7 +138,10 @@ def get_trial_dir() -> Path:
 
 def get_trial_resources() -> TrialResources:
     """The job's nodes."""
-    return TrialResources([Node(*node) for node in _warned(_core.get_trial_resources())])
+    nodes = _warned(_core.get_trial_resources())
+    return TrialResources(
+        [Node(host, tuple(ranks), cpus, gpus) for host, ranks, cpus, gpus in nodes]
+    )
 
 
 def get_context() -> Any:
@@ -226,9 +227,7 @@ def log_table(key: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -
 
 def all_reduce(values: _T, op: Op | str = Op.sum) -> _T:
     """Reduces an array over all ranks in place, and returns it. Collective."""
-    if op not in _OPS:
-        raise Refusal(f'all_reduce takes the op "sum", "min" or "max", not {op!r}')
-    _core.all_reduce(values, _OPS[op])
+    _core.all_reduce(values, enum_member(_core.Op, op, "all_reduce was given the op"))
     return _warned(values)
 
 

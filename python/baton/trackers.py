@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from baton import _core
+from baton._arguments import enum_member
 from baton._errors import Refusal
 from baton._result import Result
 
@@ -164,10 +165,9 @@ class _Adapter:
 
 def _core_tracker(tracker: object) -> _core.Tracker:
     if isinstance(tracker, Tracker):
-        name, pace, paces = tracker.name(), tracker.pace(), list(Pace)
-        if pace not in paces:
-            raise Refusal(f'the tracker "{name}" has the pace {pace!r}, which is no Pace')
-        return _core.python_tracker(name, paces.index(pace), _Adapter(tracker))
+        name = tracker.name()
+        pace = enum_member(_core.Pace, tracker.pace(), f'the tracker "{name}" has the pace')
+        return _core.python_tracker(name, pace, _Adapter(tracker))
     if isinstance(tracker, _core.Tracker):
         return tracker
     raise Refusal(f"trackers has {tracker!r}, which is no tracker such as baton.trackers.mlflow()")

@@ -100,7 +100,7 @@ std::span<std::byte> Array::bytes() const {
   return {static_cast<std::byte*>(const_cast<void*>(array_.data())), byte_count()};
 }
 
-/// Calls `copy(address, offset, size)` for each stretch that is contiguous in the array too.
+/// Calls `copy(address, offset, size)` for each contiguous run of elements, in row-major order.
 template <typename Copy>
 void Array::for_each_run(const Copy& copy) const {
   const std::int64_t width = detail::size_of(type_);
@@ -142,7 +142,7 @@ Array array_for(const std::string& subject, nb::handle value, Array::Use use) {
   }
 }
 
-nb::object numpy_view(const void* data, ElementType type, const detail::Dimensions& shape,
+NumpyArray numpy_view(const void* data, ElementType type, const detail::Dimensions& shape,
                       nb::handle owner) {
   const ElementType shown = type == ElementType::bfloat16 ? ElementType::uint16 : type;
   const auto* const known = std::ranges::find(kKnownTypes, shown, &KnownType::type);
@@ -151,10 +151,8 @@ nb::object numpy_view(const void* data, ElementType type, const detail::Dimensio
   }
   static std::int64_t nothing = 0;  // An empty array needs an address too.
   const std::vector<std::size_t> extents{shape.begin(), shape.end()};
-  return nb::cast(
-      nb::ndarray<nb::numpy>{data != nullptr ? const_cast<void*>(data) : &nothing, extents.size(),
-                             extents.data(), owner, nullptr, dtype_of(*known)},
-      nb::rv_policy::reference);
+  void* const address = data != nullptr ? const_cast<void*>(data) : &nothing;
+  return NumpyArray{address, extents.size(), extents.data(), owner, nullptr, dtype_of(*known)};
 }
 
 ElementType type_named(std::string_view name) {

@@ -12,14 +12,16 @@
 
 namespace baton::python {
 
-/// The memory of a NumPy array or of anything with DLPack, which this keeps alive. Only the
+using NumpyArray = nb::ndarray<nb::numpy>;
+
+/// A view of a NumPy array or of anything with DLPack. It keeps the memory alive. Only the
 /// constructor needs the GIL.
 class Array {
  public:
   enum class Use : std::uint8_t { read, write };
 
-  /// Throws Refusal, with a sentence that lacks its subject, unless `value` is an array in the
-  /// host's memory, of a type that Baton has, and fit for that use.
+  /// Throws Refusal unless `value` is an array in host memory, of a type that Baton has, and
+  /// writable if `use` needs that. The message is a predicate, such as "is a read-only array".
   Array(nb::handle value, Use use);
 
   [[nodiscard]] ElementType type() const { return type_; }
@@ -27,11 +29,11 @@ class Array {
   [[nodiscard]] std::int64_t count() const { return static_cast<std::int64_t>(array_.size()); }
   [[nodiscard]] std::size_t byte_count() const { return array_.nbytes(); }
 
-  /// Whether the elements lie end to end, row by row. Only then are `bytes` the whole array.
+  /// Whether it is C-contiguous. Only then does `bytes` cover the whole array.
   [[nodiscard]] bool is_contiguous() const;
   [[nodiscard]] std::span<std::byte> bytes() const;
 
-  /// For any strides. The spans hold the elements row by row.
+  /// For any strides. The spans hold the elements in row-major order.
   void copy_out(std::span<std::byte> to) const;
   void copy_in(std::span<const std::byte> from) const;
 
@@ -47,10 +49,11 @@ class Array {
 Array array_for(const std::string& subject, nb::handle value, Array::Use use);
 
 /// A NumPy array over memory that `owner` keeps alive. bfloat16, which NumPy lacks, becomes uint16.
-nb::object numpy_view(const void* data, ElementType type, const detail::Dimensions& shape,
+/// With no owner, nanobind copies it unless it is cast with rv_policy::reference.
+NumpyArray numpy_view(const void* data, ElementType type, const detail::Dimensions& shape,
                       nb::handle owner);
 
-/// Throws Refusal for a name that is no type's.
+/// Throws Refusal for an unknown name.
 ElementType type_named(std::string_view name);
 
 }  // namespace baton::python

@@ -1,7 +1,8 @@
 #pragma once
 
-// baton._core, the private module under the package. It speaks in plain values, and the Python
-// files give them their names, types and documentation. Whatever can wait does so without the GIL.
+// baton._core, the private module under the package. It passes plain values, which the Python files
+// wrap in the public types. A call that can block releases the GIL. The build generates _core.pyi
+// from these signatures, and mypy checks the package against it, so keep their types exact.
 
 #include <baton/tracker.hpp>
 
@@ -13,14 +14,20 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
+#include <nanobind/typing.h>
 
 #include <memory>
+#include <string_view>
+#include <vector>
 
 namespace baton::python {
 
 namespace nb = nanobind;
+using nb::literals::operator""_a;  // NOLINT(misc-unused-using-decls): the sources use it.
 
+using Dict = nb::typed<nb::dict, nb::str, nb::any>;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 template <typename Work>
@@ -29,10 +36,16 @@ decltype(auto) without_gil(const Work& work) {
   return work();
 }
 
-/// Lives as long as the shards of the `train` that is running. Expired if there is none.
+/// Bytes that are not UTF-8, as a path may have, become U+FFFD.
+nb::object to_text(std::string_view text);
+
+/// The exception class of that name in baton/_errors.py.
+nb::object exception_type(const char* name);
+
+/// A token that expires when the running `train` returns. Already expired if none is running.
 std::weak_ptr<void> running_train();
 
-/// From a list of what `bind_trackers` makes.
+/// Unwraps a list of _core.Tracker.
 std::vector<std::shared_ptr<Tracker>> trackers_from(nb::handle list);
 
 void bind_metrics(nb::module_& module);

@@ -14,7 +14,7 @@ namespace {
 
 using detail::DataAccess;
 
-/// Python can keep these after `train` has ended, which C++ merely forbids.
+/// A value that is valid only while `train` runs. Python can keep it longer, so each use checks.
 template <typename T>
 struct DuringTrain {
   T value;
@@ -63,7 +63,7 @@ void bind_dataset(nb::module_& module) {
             return Dataset::open(files,
                                  {std::move(columns), first(delimiter), first(mark), header_line});
           },
-          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+          "files"_a, "columns"_a, "delimiter"_a, "decimal_mark"_a, "header_line"_a.none())
       .def_static(
           "tokens",
           [](const Files& files, std::string_view type, std::int64_t length, MaybeCount stride,
@@ -72,7 +72,7 @@ void bind_dataset(nb::module_& module) {
                 files, {type.empty() ? std::nullopt : std::optional{type_named(type)}, length,
                         stride, header_bytes});
           },
-          nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+          "files"_a, "dtype"_a, "length"_a, "stride"_a.none(), "header_bytes"_a)
       .def_static("from_array", &dataset_in_memory)
       .def_static("zip", &Dataset::zip)
       .def(
@@ -80,10 +80,10 @@ void bind_dataset(nb::module_& module) {
           [](const Dataset& whole, std::int64_t begin, MaybeCount end) {
             return whole.slice(begin, end);
           },
-          nb::arg(), nb::arg().none());
+          "begin"_a, "end"_a.none());
 }
 
-nb::object column_of(nb::pointer_and_handle<Batch> batch, std::string_view name) {
+NumpyArray column_of(nb::pointer_and_handle<Batch> batch, std::string_view name) {
   const detail::Column& column = DataAccess::column(*batch.p, name);
   const auto bytes = without_gil([&] { return DataAccess::bytes(*batch.p, column); });
   detail::Dimensions shape = column.sample_shape;
@@ -91,7 +91,7 @@ nb::object column_of(nb::pointer_and_handle<Batch> batch, std::string_view name)
   return numpy_view(bytes.data(), column.type, shape, batch.h);
 }
 
-nb::object index_array(std::vector<std::int64_t> indices) {
+NumpyArray index_array(std::vector<std::int64_t> indices) {
   using Indices = std::vector<std::int64_t>;
   auto* const owned = new Indices{std::move(indices)};
   const nb::capsule owner{owned, [](void* held) noexcept { delete static_cast<Indices*>(held); }};
@@ -107,14 +107,14 @@ void bind_batch(nb::module_& module) {
       .def("global_size", &Batch::global_size)
       .def("micro_index", &Batch::micro_index)
       .def("micro_batches", &Batch::micro_batches)
-      // A copy, since the columns are read by them.
+      // A copy: the program may change it, and the batch reads its columns by these indices.
       .def("indices",
            [](const Batch& batch) {
              return index_array({batch.indices().begin(), batch.indices().end()});
            })
       .def("column", &column_of)
-      .def("columns", [](const Batch& batch) {
-        nb::dict types;
+      .def("column_types", [](const Batch& batch) {
+        nb::typed<nb::dict, nb::str, nb::str> types;
         for (const detail::Column& column : DataAccess::columns(batch)) {
           types[nb::cast(column.name)] = to_string(column.type);
         }
@@ -155,8 +155,8 @@ void bind_shard(nb::module_& module) {
                                                   micro_size, block_size, may_change_order})},
                             held.train};
           },
-          nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-          nb::arg())
+          "global_size"_a, "epochs"_a.none(), "steps"_a.none(), "shuffle"_a, "drop_last"_a,
+          "micro_size"_a, "block_size"_a, "may_change_order"_a)
       .def("scan",
            [](HeldShard& held, std::int64_t global_size) {
              return HeldLoop{{held.get()->scan(global_size)}, held.train};

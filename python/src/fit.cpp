@@ -9,7 +9,7 @@
 namespace baton::python {
 namespace {
 
-/// Under the GIL.
+/// Guarded by the GIL.
 std::weak_ptr<void> current_train;
 
 template <typename T>
@@ -32,7 +32,7 @@ CheckpointConfig checkpoint_config_from(nb::handle fields) {
   CheckpointConfig config;
   read_field_as<MaybeCount>(fields, "keep", config.keep);
   read_field(fields, "metric", config.metric);
-  read_field_as<std::uint8_t>(fields, "order", config.order);
+  read_field(fields, "order", config.order);
   read_field_as<double>(fields, "interval", config.interval);
   read_field_as<double>(fields, "mean_time_between_failures", config.mean_time_between_failures);
   read_field_as<MaybeCount>(fields, "keep_last", config.keep_last);
@@ -64,14 +64,17 @@ RunConfig run_config_from(nb::handle fields) {
   return config;
 }
 
-/// `train` raises nothing. It returns None, or whether it was refused and the message.
-nb::dict fit_from_python(nb::handle fields, nb::handle train) {
+/// How `train` failed, if it did: whether by a Refusal, and the message.
+using TrainFailure = std::optional<std::pair<bool, std::string>>;
+
+/// `train` must return its failure, and never raise.
+Dict fit_from_python(const Dict& fields, const nb::typed<nb::callable, TrainFailure()>& train) {
   const RunConfig config = run_config_from(fields);
   const auto call_train = [&] {
     const nb::gil_scoped_acquire gil;
     const auto token = std::make_shared<bool>();
     current_train = token;
-    const auto failure = nb::cast<std::optional<std::pair<bool, std::string>>>(train());
+    const auto failure = nb::cast<TrainFailure>(train());
     if (failure && failure->first) throw Refusal(failure->second);
     if (failure) throw Error(failure->second);
   };
@@ -83,7 +86,8 @@ nb::dict fit_from_python(nb::handle fields, nb::handle train) {
 std::weak_ptr<void> running_train() { return current_train; }
 
 void bind_fit(nb::module_& module) {
-  module.def("fit", &fit_from_python);
+  nb::enum_<Order>(module, "Order").value("max", Order::max).value("min", Order::min);
+  module.def("fit", &fit_from_python, "fields"_a, "train"_a);
   module.def("open_result", [](const std::filesystem::path& trial_dir) {
     return fields_of(without_gil([&] { return Result::open(trial_dir); }));
   });

@@ -12,11 +12,11 @@
 namespace baton::python {
 namespace {
 
-constexpr int kDeepestMetric = 32;
+constexpr int kMaxMetricDepth = 32;
 
 std::string utf8_of(nb::handle text) {
   if (std::string plain; nb::try_cast(text, plain)) return plain;
-  // A lone surrogate, as a file's name can have.
+  // It has a lone surrogate, as a file's name can.
   const nb::bytes bytes{text.attr("encode")("utf-8", "replace")};
   return {bytes.c_str(), bytes.size()};
 }
@@ -31,7 +31,7 @@ std::optional<Metrics::Value> plain_value(nb::handle value) {
   return nb::cast<double>(nb::float_(value));
 }
 
-/// What a path, a NumPy scalar or a tensor of one element stands for.
+/// Unwraps a path, a NumPy scalar or a tensor of one element.
 std::optional<Metrics::Value> wrapped_value(nb::handle value) {
   try {
     for (const char* method : {"__fspath__", "item"}) {
@@ -45,7 +45,7 @@ std::optional<Metrics::Value> wrapped_value(nb::handle value) {
 
 double number_of(nb::handle value) {
   if (nb::isinstance<nb::float_>(value)) return nb::cast<double>(value);
-  // `item` takes a tensor that is part of a graph without a warning.
+  // Unlike float(), `item` does not warn about a tensor that requires gradients.
   const bool is_wrapped = !nb::isinstance<nb::int_>(value) && nb::hasattr(value, "item");
   return nb::cast<double>(nb::float_(is_wrapped ? value.attr("item")() : nb::borrow(value)));
 }
@@ -55,8 +55,8 @@ void add_items(Metrics& metrics, const std::string& prefix, nb::handle mapping, 
 void add_value(Metrics& metrics, std::string key, nb::handle value, int depth) {
   if (auto plain = plain_value(value)) {
     metrics.set(std::move(key), std::move(*plain));
-  } else if (depth > kDeepestMetric) {
-    throw Refusal(fmt::format("{} nests more than {} deep", detail::quote(key), kDeepestMetric));
+  } else if (depth > kMaxMetricDepth) {
+    throw Refusal(fmt::format("{} nests more than {} deep", detail::quote(key), kMaxMetricDepth));
   } else if (nb::hasattr(value, "items")) {
     add_items(metrics, key + "/", value, depth + 1);
   } else if (nb::isinstance<nb::list>(value) || nb::isinstance<nb::tuple>(value)) {
@@ -92,13 +92,8 @@ Metrics to_metrics(nb::handle mapping) {
   return metrics;
 }
 
-nb::object to_text(std::string_view text) {
-  return nb::steal(
-      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
-}
-
-nb::dict to_dict(const Metrics& metrics) {
-  nb::dict dict;
+Dict to_dict(const Metrics& metrics) {
+  Dict dict;
   for (const auto& [key, value] : metrics) {
     const auto* const text = std::get_if<std::string>(&value);
     dict[to_text(key)] = text != nullptr

@@ -1,18 +1,23 @@
 #include <baton/error.hpp>
 
-#include <cstring>
-
 #include "bindings.hpp"
 #include "session/channel/call.hpp"
 
 namespace baton::python {
+
+nb::object to_text(std::string_view text) {
+  return nb::steal(
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
+}
+
+nb::object exception_type(const char* name) {
+  return nb::module_::import_("baton._errors").attr(name);
+}
+
 namespace {
 
 void raise_in_python(const char* type, const char* message) {
-  // A message can hold a path that is not UTF-8.
-  const nb::object text = nb::steal(
-      PyUnicode_DecodeUTF8(message, static_cast<Py_ssize_t>(std::strlen(message)), "replace"));
-  PyErr_SetObject(nb::module_::import_("baton._errors").attr(type).ptr(), text.ptr());
+  PyErr_SetObject(exception_type(type).ptr(), to_text(message).ptr());
 }
 
 void translate(const std::exception_ptr& thrown, void* /*unused*/) {

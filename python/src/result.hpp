@@ -6,8 +6,9 @@
 
 namespace baton::python {
 
-inline nb::dict fields_of(const Result& result) {
-  nb::dict fields;
+/// What the constructor of baton.Result takes.
+inline Dict fields_of(const Result& result) {
+  Dict fields;
   fields["status"] = to_string(result.status);
   fields["error"] = to_text(result.error);
   fields["metrics"] = to_dict(result.metrics);

@@ -15,7 +15,7 @@
 namespace baton::python {
 namespace {
 
-/// Baton holds a lock while it warns, under which no Python may run. So the warning waits here.
+/// The session warns under a lock, where no Python may run, so Python fetches the text afterwards.
 thread_local std::string pending_warning;
 
 /// Runs `change` on the array's elements, row by row, and leaves the result in the array.
@@ -32,7 +32,7 @@ void change_in_place(const Array& array, const Change& change) {
   array.copy_in(packed);
 }
 
-nb::object gather(nb::handle value) {
+NumpyArray gather(nb::handle value) {
   using Bytes = std::vector<std::byte>;
   const Array array = array_for("what all_gather was given", value, Array::Use::read);
   detail::Dimensions shape = array.shape();
@@ -56,11 +56,11 @@ nb::object gather(nb::handle value) {
   return numpy_view(all->data(), array.type(), shape, owner);
 }
 
-Image make_image(nb::handle value, int channels, double low, std::optional<double> high) {
+Image make_image(nb::handle value, Channels channels, double low, std::optional<double> high) {
   const Array array = array_for("an image", value, Array::Use::read);
   const auto image_of = [&]<typename T>(std::vector<T> values) {
     array.copy_out(std::as_writable_bytes(std::span{values}));
-    return Image{values, array.shape(), {static_cast<Channels>(channels), low, high}};
+    return Image{values, array.shape(), {channels, low, high}};
   };
   const auto count = static_cast<std::size_t>(array.count());
   if (array.type() == ElementType::uint8) return image_of(std::vector<std::uint8_t>(count));
@@ -71,7 +71,7 @@ Image make_image(nb::handle value, int channels, double low, std::optional<doubl
 }
 
 template <typename... Saved>
-nb::dict report(nb::handle values, Saved&... saved) {
+Dict report(nb::handle values, Saved&... saved) {
   const Metrics metrics = to_metrics(values);
   return to_dict(without_gil([&] { return session::report(metrics, saved...); }));
 }
@@ -88,10 +88,10 @@ struct HeldFence {
   }
 };
 
-nb::dict report_overlapping(nb::handle values, nb::handle state, HeldFence& held) {
+Dict report_overlapping(nb::handle values, nb::pointer_and_handle<State> state, HeldFence& held) {
   held.wait();
-  held.state = nb::borrow(state);
-  return report(values, nb::cast<const State&>(state), held.fence);
+  held.state = nb::borrow(state.h);
+  return report(values, std::as_const(*state.p), held.fence);
 }
 
 void bind_getters(nb::module_& module) {
@@ -112,9 +112,9 @@ void bind_getters(nb::module_& module) {
     return MPI_Comm_c2f(communicator);
   });
   module.def("get_trial_resources", [] {
-    nb::list nodes;
+    std::vector<std::tuple<std::string, std::vector<int>, std::int64_t, std::int64_t>> nodes;
     for (const auto& [host, ranks, cpus, gpus] : session::get_trial_resources().nodes) {
-      nodes.append(nb::make_tuple(host, nb::tuple{nb::cast(ranks)}, cpus, gpus));
+      nodes.emplace_back(host, ranks, cpus, gpus);
     }
     return nodes;
   });
@@ -122,21 +122,21 @@ void bind_getters(nb::module_& module) {
 
 void bind_collectives(nb::module_& module) {
   nb::class_<HeldFence>(module, "CopyFence").def(nb::init<>()).def("wait", &HeldFence::wait);
-  module.def("report_overlapping", &report_overlapping, nb::arg().none(), nb::arg(), nb::arg());
-  module.def("report_state", &report<const State>, nb::arg().none(), nb::arg());
-  module.def("report_files", &report<const std::optional<Checkpoint>>, nb::arg().none(),
-             nb::arg().none());
+  module.def("report_overlapping", &report_overlapping, "metrics"_a.none(), "state"_a, "fence"_a);
+  module.def("report_state", &report<const State>, "metrics"_a.none(), "state"_a);
+  module.def("report_files", &report<const std::optional<Checkpoint>>, "metrics"_a.none(),
+             "checkpoint"_a.none());
   module.def("reduce", [](nb::handle values) {
     const Metrics metrics = to_metrics(values);
     return to_dict(without_gil([&] { return session::reduce(metrics); }));
   });
   module.def("wait_for_checkpoint", &session::wait_for_checkpoint, WithoutGil{});
   module.def("barrier", &session::barrier, WithoutGil{});
-  module.def("all_reduce", [](nb::handle value, int op) {
+  nb::enum_<Op>(module, "Op").value("sum", Op::sum).value("min", Op::min).value("max", Op::max);
+  module.def("all_reduce", [](nb::handle value, Op op) {
     const Array array = array_for("what all_reduce was given", value, Array::Use::write);
-    change_in_place(array, [&](std::span<std::byte> bytes) {
-      detail::all_reduce(bytes, array.type(), static_cast<Op>(op));
-    });
+    change_in_place(
+        array, [&](std::span<std::byte> bytes) { detail::all_reduce(bytes, array.type(), op); });
   });
   module.def("broadcast", [](nb::handle value, int root) {
     change_in_place(array_for("what broadcast was given", value, Array::Use::write),
@@ -157,8 +157,12 @@ void bind_session(nb::module_& module) {
   bind_getters(module);
   bind_collectives(module);
 
+  nb::enum_<Channels>(module, "Channels")
+      .value("automatic", Channels::automatic)
+      .value("first", Channels::first)
+      .value("last", Channels::last);
   nb::class_<Image>(module, "Image")
-      .def(nb::new_(&make_image), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+      .def_static("from_array", &make_image, "values"_a, "channels"_a, "low"_a, "high"_a.none());
   module.def("log_image", &session::log_image, WithoutGil{});
   module.def(
       "log_table",

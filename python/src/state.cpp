@@ -5,7 +5,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <deque>
 
 #include "array.hpp"
@@ -30,7 +29,7 @@ struct Placement {
   Dimensions whole{};
 };
 
-/// Keeps its arrays itself, so that an entry needs no memory of its own to refer to one.
+/// Owns the arrays of its entries, which then need only a pointer and so allocate nothing.
 struct StateWithArrays : State {
   std::deque<Array> arrays{};
 };
@@ -66,28 +65,32 @@ void add_array(StateWithArrays& state, std::string name, const Placement& placem
   add_entry(state, std::move(name), placement, std::move(binding), array->shape());
 }
 
-/// Runs Python code for C++, which knows its exceptions only by their text.
+/// Takes the GIL, runs Python code, and turns what that raises into a Refusal or an Error.
 template <typename Call>
 auto call_python(const Call& call) {
   const nb::gil_scoped_acquire gil;
   try {
     return call();
   } catch (const nb::python_error& error) {
-    if (error.matches(nb::module_::import_("baton._errors").attr("Refusal"))) {
+    if (error.matches(exception_type("Refusal"))) {
       throw Refusal(nb::str(error.value()).c_str());
     }
     throw Error(error.what());
   }
 }
 
-using Copy = std::function<void(nb::object)>;
+/// Fills or reads the NumPy array that it is given.
+using Copy = std::function<nb::object(nb::any)>;
 
 void add_external(State& state, std::string name, const Placement& placement,
                   std::string_view type_name, const Dimensions& shape, const Copy& copy,
                   bool restores) {
   const ElementType type = type_named(type_name);
   const auto lend = [copy, type, shape](std::span<const std::byte> bytes) {
-    call_python([&] { copy(numpy_view(bytes.data(), type, shape, {})); });
+    call_python([&] {
+      const NumpyArray view = numpy_view(bytes.data(), type, shape, {});
+      copy(nb::borrow<nb::any>(nb::cast(view, nb::rv_policy::reference)));
+    });
   };
   Binding binding{.type = type, .is_read_only = !restores};
   binding.count = [count = detail::element_count(shape).value_or(-1)] { return count; };
@@ -119,13 +122,12 @@ void add_text_target(State& state, std::string name, const Placement& placement,
   add_entry(state, std::move(name), placement, std::move(binding), {});
 }
 
-nb::list stored_entries(const Checkpoint& checkpoint) {
-  const auto entries = without_gil([&] { return checkpoint.entries(); });
-  nb::list list;
-  for (const auto& [name, type, shape] : entries) {
-    list.append(nb::make_tuple(name, to_string(type), nb::tuple{nb::cast(shape)}));
+auto stored_entries(const Checkpoint& checkpoint) {
+  std::vector<std::tuple<std::string, std::string_view, Dimensions>> entries;
+  for (const auto& [name, type, shape] : checkpoint.entries()) {
+    entries.emplace_back(name, to_string(type), shape);
   }
-  return list;
+  return entries;
 }
 
 }  // namespace
@@ -145,14 +147,16 @@ void bind_state(nb::module_& module) {
              detail::declare_array(bytes, sharing, is_in_place, size);
              detail::expect_state(bytes);
            });
-  const nb::class_<State> entries{module, "_Entries"};
+  const nb::class_<State> base{module, "StateBase"};
   nb::class_<StateWithArrays, State>(module, "State")
       .def(nb::init<>())
-      .def("add_array", &add_array, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
-           nb::arg().none())
-      .def("add_external", &add_external)
-      .def("add_text", &add_text)
-      .def("add_text_target", &add_text_target);
+      .def("add_array", &add_array, "name"_a, "placement"_a, "value"_a.none(), "restores"_a,
+           "as_type"_a.none())
+      .def("add_external", &add_external, "name"_a, "placement"_a, "dtype"_a, "shape"_a, "copy"_a,
+           "restores"_a)
+      .def("add_text", &add_text, "name"_a, "placement"_a, "dtype"_a, "variant"_a, "text"_a)
+      .def("add_text_target", &add_text_target, "name"_a, "placement"_a, "dtype"_a, "variant"_a,
+           "check"_a);
 
   nb::class_<Checkpoint>(module, "Checkpoint")
       .def_static("open", &Checkpoint::open, WithoutGil{})
@@ -161,7 +165,7 @@ void bind_state(nb::module_& module) {
       .def("iteration", &Checkpoint::iteration)
       .def("world_size", &Checkpoint::world_size)
       .def("metrics", [](const Checkpoint& checkpoint) { return to_dict(checkpoint.metrics()); })
-      .def("entries", &stored_entries)
+      .def("entries", &stored_entries, WithoutGil{})
       .def("restore", &Checkpoint::restore, WithoutGil{})
       .def("as_directory", &Checkpoint::as_directory, WithoutGil{});
 }

@@ -13,8 +13,8 @@ namespace {
 /// A tracker that is written in Python, behind the adapter in baton/trackers.py.
 class PythonTracker final : public Tracker {
  public:
-  PythonTracker(std::string name, int pace, nb::object adapter)
-      : name_(std::move(name)), pace_(static_cast<Pace>(pace)), adapter_(adapter.release()) {}
+  PythonTracker(std::string name, Pace pace, nb::object adapter)
+      : name_(std::move(name)), pace_(pace), adapter_(adapter.release()) {}
   PythonTracker(const PythonTracker&) = delete;
   PythonTracker& operator=(const PythonTracker&) = delete;
   ~PythonTracker() override {
@@ -56,7 +56,8 @@ class PythonTracker final : public Tracker {
   }
 
  private:
-  /// Through the C API, so that no Python object is released before the unwinding is caught.
+  /// Uses the C API, because nanobind's call would release Python objects during a forced unwind,
+  /// without the GIL. See `wait_for_exit`.
   nb::object call_adapter(const char* name, const nb::tuple& arguments) {
     const nb::object method = adapter_.attr(name);
     PyObject* returned = nullptr;
@@ -78,7 +79,7 @@ class PythonTracker final : public Tracker {
       } catch (const nb::python_error& error) {
         const std::string text =
             nb::str("{}: {}").format(error.type().attr("__name__"), error.value()).c_str();
-        if (error.matches(nb::module_::import_("baton._errors").attr("Refusal"))) {
+        if (error.matches(exception_type("Refusal"))) {
           throw Refusal(text);
         }
         throw Error(text);
@@ -90,8 +91,8 @@ class PythonTracker final : public Tracker {
     }
   }
 
-  /// Python ends a thread that wants the GIL while it shuts down, by an unwinding that C++ frames
-  /// do not survive. That happens to a tracker that was left behind.
+  /// During shutdown, Python calls pthread_exit on any thread that asks for the GIL, and unwinding
+  /// through Baton's frames would abort. So the thread of a tracker that timed out parks here.
   [[noreturn]] static void wait_for_exit() {
     while (true) ::pause();
   }
@@ -101,7 +102,7 @@ class PythonTracker final : public Tracker {
   nb::handle adapter_;
 };
 
-/// C++ owns the tracker outright, so that its thread needs no GIL to let go of a built-in one.
+/// Python holds only this wrapper, so that a thread can release a built-in tracker without the GIL.
 struct HeldTracker {
   std::shared_ptr<Tracker> tracker;
 };
@@ -116,26 +117,38 @@ std::vector<std::shared_ptr<Tracker>> trackers_from(nb::handle list) {
 
 void bind_trackers(nb::module_& module) {
   using Text = std::string;
+  nb::enum_<Tracker::Pace>(module, "Pace")
+      .value("committed", Tracker::Pace::committed)
+      .value("live", Tracker::Pace::live)
+      .value("retracting", Tracker::Pace::retracting);
   nb::class_<HeldTracker>(module, "Tracker");  // NOLINT(bugprone-unused-raii)
-  module.def("python_tracker", [](Text name, int pace, nb::object adapter) {
+  module.def("python_tracker", [](Text name, Tracker::Pace pace, nb::object adapter) {
     return HeldTracker{std::make_shared<PythonTracker>(std::move(name), pace, std::move(adapter))};
   });
   module.def("tensorboard", [] { return HeldTracker{trackers::tensorboard()}; });
-  module.def("mlflow", [](const Text& uri, const Text& run_name, bool upload, bool live) {
-    return HeldTracker{trackers::mlflow({uri, run_name, upload, live})};
-  });
-  module.def("wandb", [](const Text& project, const Text& entity, const Text& run_name,
-                         const Text& step_metric, bool offline, bool live,
-                         const std::filesystem::path& python) {
-    return HeldTracker{
-        trackers::wandb({project, entity, run_name, step_metric, offline, live, python})};
-  });
-  module.def("comet", [](const Text& project, const Text& workspace, const Text& run_name,
-                         const std::filesystem::path& offline_folder, bool live,
-                         const std::filesystem::path& python) {
-    return HeldTracker{
-        trackers::comet({project, workspace, run_name, offline_folder, live, python})};
-  });
+  module.def(
+      "mlflow",
+      [](const Text& uri, const Text& run_name, bool upload, bool live) {
+        return HeldTracker{trackers::mlflow({uri, run_name, upload, live})};
+      },
+      "uri"_a, "run_name"_a, "upload"_a, "live"_a);
+  module.def(
+      "wandb",
+      [](const Text& project, const Text& entity, const Text& run_name, const Text& step_metric,
+         bool offline, bool live, const std::filesystem::path& python) {
+        return HeldTracker{
+            trackers::wandb({project, entity, run_name, step_metric, offline, live, python})};
+      },
+      "project"_a, "entity"_a, "run_name"_a, "step_metric"_a, "offline"_a, "live"_a, "python"_a);
+  module.def(
+      "comet",
+      [](const Text& project, const Text& workspace, const Text& run_name,
+         const std::filesystem::path& offline_folder, bool live,
+         const std::filesystem::path& python) {
+        return HeldTracker{
+            trackers::comet({project, workspace, run_name, offline_folder, live, python})};
+      },
+      "project"_a, "workspace"_a, "run_name"_a, "offline_folder"_a, "live"_a, "python"_a);
 }
 
 }  // namespace baton::python

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from baton import session
+from baton import _scope, session
 from baton._errors import Refusal
-from baton._fit import attempt_notes
 from baton._state import State
 from baton.keras._model import CONFIG, SEEDS, state_to_restore, variables_of
 from baton.keras._random import GlobalGenerators, Seeds
@@ -65,10 +64,10 @@ class Attempt:
 
     @staticmethod
     def current() -> "Attempt":
-        if "keras" not in attempt_notes:
-            attempt_notes["keras"] = Attempt()
-        attempt: Attempt = attempt_notes["keras"]
-        return attempt
+        values = _scope.current.values
+        if "keras" not in values:
+            values["keras"] = Attempt()
+        return values["keras"]
 
     def number_of(self, model: Any) -> int:
         """From 1, in the order of first use with a callback, which every attempt repeats."""

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 
 from baton import session
+from baton._arguments import name_list
 from baton._errors import Refusal
 from baton._state import State
 from baton.keras._attempt import Attempt, volatile_state
@@ -19,12 +20,8 @@ _STAGES = ("epoch", "train_batch", "test_batch", "predict_batch", "train", "test
 _TRIGGERS = [f"{stage}_{end}" for stage in _STAGES for end in ("begin", "end")]
 
 
-def _listed(names: str | Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
-
-
 def _triggers(option: str, given: str | Iterable[str]) -> list[str]:
-    names = _listed(given)
+    names = name_list(given)
     for name in names:
         if name not in _TRIGGERS:
             raise Refusal(
@@ -52,7 +49,7 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
         self._checkpoint_on = _triggers("checkpoint_on", checkpoint_on)
         self._report_on = _triggers("report_metrics_on", report_metrics_on)
         if not isinstance(metrics, Mapping):
-            metrics = {key: key for key in _listed(metrics or ())}
+            metrics = {key: key for key in name_list(metrics or ())}
         self._keys = dict(metrics)
         self._seen: set[str] = set()  # The keys of the logs at the triggers.
         self._is_fed = False  # By baton.keras.fit, which can go on inside an epoch.

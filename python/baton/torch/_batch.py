@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from baton import session
+from baton._arguments import name_list
 from baton._shard import Batch
 
 
@@ -15,10 +16,9 @@ def tensors(
     device: torch.device | str | None = None,
 ) -> dict[str, torch.Tensor]:
     """A batch's columns by name: all, or those asked for. On the CPU they share its memory."""
-    types = batch._core.columns()
-    names = types if columns is None else [columns] if isinstance(columns, str) else columns
+    types = batch._core.column_types()
     result = {}
-    for name in names:
+    for name in name_list(types if columns is None else columns):
         tensor = torch.from_numpy(batch.column(name))
         if types[name] == "bfloat16":  # NumPy has no such type, and shows the bits.
             tensor = tensor.view(torch.bfloat16)

@@ -12,13 +12,12 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from baton import session
+from baton import _scope, session
 from baton._config import Seconds
 from baton._errors import Refusal
-from baton._fit import after_fit, attempt_notes
 
 _LOOPBACK = "127.0.0.1"
-_DEVICE_NOTE = "torch.device"
+_DEVICE_KEY = "torch.device"
 _SIOCGIFADDR = 0x8915
 _INTERFACE_VARIABLES = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
 
@@ -36,7 +35,7 @@ def init_distributed(backend: str | None = None, *, timeout: Seconds = 1800) -> 
             "of init_process_group."
         )
     backend = backend or _default_backend()
-    device = attempt_notes[_DEVICE_NOTE] = _choose_device(backend)
+    device = _scope.current.values[_DEVICE_KEY] = _choose_device(backend)
     if backend == "nccl":
         _refuse_shared_gpu(device)
     limit = timeout if isinstance(timeout, timedelta) else timedelta(seconds=timeout)
@@ -49,7 +48,7 @@ def init_distributed(backend: str | None = None, *, timeout: Seconds = 1800) -> 
     interface = _interface_towards(address)
     added = {name: interface for name in variables if interface and name not in os.environ}
     os.environ.update(added)
-    after_fit(lambda: _tear_down(list(added)))
+    _scope.current.callback(_tear_down, list(added))
     dist.init_process_group(
         backend,
         store=store,
@@ -64,7 +63,7 @@ def init_distributed(backend: str | None = None, *, timeout: Seconds = 1800) -> 
 
 def get_device() -> torch.device:
     """This rank's device: the one that `init_distributed` returned, or by default would."""
-    return attempt_notes.get(_DEVICE_NOTE) or _choose_device(_default_backend())
+    return _scope.current.values.get(_DEVICE_KEY) or _choose_device(_default_backend())
 
 
 def _default_backend() -> str:

@@ -16,8 +16,7 @@ import numpy as np
 import torch
 from torch.utils.data import Subset, get_worker_info
 
-from baton import _core
-from baton._fit import is_in_train
+from baton import _core, _scope
 
 _STOP_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGTERM, signal.SIGINT)
 _PR_SET_PDEATHSIG = 1
@@ -119,7 +118,7 @@ def shield_forked_workers() -> None:
     def set_handlers(*arguments: Any, **options: Any) -> None:
         with stop_signals_held():
             original(*arguments, **options)
-            if is_in_train():
+            if _scope.current.is_in_train:
                 _core.leave_signals_to_parent()
 
     module._set_worker_signal_handlers = set_handlers

@@ -11,15 +11,13 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, IterableDataset, default_collate
 
+from baton import _scope
 from baton._errors import Error, Refusal
-from baton._fit import after_fit
 from baton._shard import Batch, BatchStream
 from baton.torch._fetch import Fetcher, generators_kept, start_worker, stop_signals_held, unchanged
 
 # Batch normalization refuses to train on one sample.
 _STAND_INS = 2
-
-_loops: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
 
 
 class Loader:
@@ -69,8 +67,7 @@ class Loader:
     def __iter__(self) -> Iterator[tuple[Batch, Any]]:
         """Goes on from the stream's position. The workers last as long as the loop."""
         loop = self._loop()
-        _loops.add(loop)
-        after_fit(_close_loops)
+        _scope.current.callback(_close_loop, weakref.ref(loop))
         return loop
 
     def _loop(self) -> Generator[tuple[Batch, Any], None, None]:
@@ -117,8 +114,8 @@ class Loader:
                 shut_down()
 
 
-def _close_loops() -> None:
-    for loop in list(_loops):
+def _close_loop(reference: weakref.ref[Generator[Any, None, None]]) -> None:
+    if (loop := reference()) is not None:
         with contextlib.suppress(ValueError):  # Another thread is running it.
             loop.close()
 

@@ -1,0 +1,17 @@
+"""What the frameworks' adapters keep for the length of one `fit`."""
+
+import contextlib
+from typing import Any
+
+
+class FitScope(contextlib.ExitStack):
+    """Values by name, and callbacks that run, last first, once every rank has left `train`."""
+
+    def __init__(self, *, is_in_train: bool) -> None:
+        super().__init__()
+        self.is_in_train = is_in_train  # Still true in a child that `train` has forked.
+        self.values: dict[str, Any] = {}
+
+
+# Outside `train` this is a scope that nothing closes.
+current = FitScope(is_in_train=False)

@@ -16,7 +16,7 @@ class CheckpointEntry(NamedTuple):
 
 
 class _Directory(PosixPath):
-    """A path that a `with` takes too, as Ray's `as_directory` wants."""
+    """A path that is also a context manager, as scripts written for Ray Train expect."""
 
     def __enter__(self) -> Self:
         return self
@@ -46,11 +46,11 @@ class Checkpoint:
         return self._core.path()
 
     def iteration(self) -> int:
-        """That of the report which carried it."""
+        """The iteration of the report that saved it."""
         return self._core.iteration()
 
     def metrics(self) -> dict[str, Any]:
-        """Those of the report which carried it."""
+        """The metrics of the report that saved it."""
         return self._core.metrics()
 
     def world_size(self) -> int:
@@ -58,7 +58,7 @@ class Checkpoint:
         return self._core.world_size()
 
     def entries(self) -> list[CheckpointEntry]:
-        """In the order of their names."""
+        """What it stores, sorted by name."""
         entries = self._core.entries()
         return [CheckpointEntry(name, dtype, tuple(shape)) for name, dtype, shape in entries]
 
@@ -70,7 +70,7 @@ class Checkpoint:
         try:
             state._bind_restore(restore)
         except BaseException:
-            del restore.core  # As in `run`: it would keep the program's arrays for good.
+            del restore.core  # Breaks the reference cycle, as `Restore.run` does.
             raise
         restore.run()
 

@@ -35,11 +35,13 @@ def fit(config: RunConfig, train: Callable[[], object]) -> Result:
     scope = _scope.FitScope(is_in_train=True)
 
     def run() -> tuple[bool, str] | None:
+        """If `train` fails, returns whether it raised a Refusal, and the message."""
         _scope.current = scope  # Only here, since a `fit` inside another is refused before this.
         try:
-            _call_without_children(train)
+            _call_and_end_forked_children(train)
         except Stop:
-            return False, "baton.Stop was raised"  # A stop that Baton began stands over this.
+            # This failure counts only if the program raised Stop itself, with no stop under way.
+            return False, "baton.Stop was raised"
         except BaseException as error:
             if isinstance(error, SystemExit) and not error.code:
                 return None
@@ -53,12 +55,12 @@ def fit(config: RunConfig, train: Callable[[], object]) -> Result:
         raise TypeError("fit takes a baton.RunConfig, and then a function of no arguments")
     with scope:
         result = Result(_core.fit(_run_fields(config), run))
-    result._note_returned()
+    result._mark_unchecked()
     return result
 
 
-def _call_without_children(train: Callable[[], object]) -> None:
-    """A child that `train` forks ends here: it would go on into `fit` as if it were the rank."""
+def _call_and_end_forked_children(train: Callable[[], object]) -> None:
+    """A child that `train` forks must not return into `fit`, where it would act as the rank."""
     rank_pid = os.getpid()
     try:
         train()
@@ -71,7 +73,7 @@ def _call_without_children(train: Callable[[], object]) -> None:
 
 
 def _end_child(error: BaseException) -> NoReturn:
-    """As Python would, but without the exit handlers, which are the rank's."""
+    """Exits as Python would, but skips the exit handlers, which belong to the rank."""
     code = 1
     try:
         if not isinstance(error, SystemExit):
@@ -92,7 +94,7 @@ def _flush_output() -> None:
 
 
 def _describe(error: BaseException) -> str:
-    """Its first line says what happened, since `baton status` shows only that."""
+    """The error and its traceback. The summary is first, since `baton status` shows one line."""
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename == __file__:
         frames = frames.tb_next
@@ -101,7 +103,7 @@ def _describe(error: BaseException) -> str:
         text = "".join([f"{error}\n", *traceback.format_list(own[-1:])])
     else:
         whole = traceback.TracebackException(type(error), error, frames)
-        # A SyntaxError has its indented place before the line that names it, and notes come after.
+        # Find the "Type: message" line: a SyntaxError has its indented location before it.
         heading = next(line for line in whole.format_exception_only() if not line.startswith(" "))
         text = "".join([heading.partition("\n")[0][:500], "\n", *whole.format()])
     return text.rstrip().encode(errors="replace").decode()

@@ -38,7 +38,7 @@ def _tagged(value: Any, place: str, other: Callable[[Any, str], Any] | None) -> 
     if isinstance(value, bytes):
         return {"$bytes": value.hex()}
     if isinstance(value, list | tuple | set):
-        # Generators' states are long lists of ints, and the loop waits for them.
+        # A fast path for ints: a generator's state has hundreds, and a save pauses training.
         items = [item if type(item) is int else inner(at, item) for at, item in enumerate(value)]
         kind = "$tuple" if isinstance(value, tuple) else "$set"
         return items if isinstance(value, list) else {kind: items}

@@ -34,7 +34,7 @@ class Result:
     def __init__(self, fields: dict[str, Any]) -> None:
         self._status = Status(fields["status"])
         self._error: str = fields["error"]
-        self._ending = (self._status.value, _EXIT_CODES.get(self._status, 75))
+        self._outcome = (self._status.value, _EXIT_CODES.get(self._status, 75))
         self.metrics: dict[str, Any] = fields["metrics"]
         self.latest_checkpoint = _checkpoint(fields["latest_checkpoint"])
         self.best_checkpoint = _checkpoint(fields["best_checkpoint"])
@@ -51,30 +51,30 @@ class Result:
     @property
     def status(self) -> Status:
         """Whether it finished, and if not, whether to run it again."""
-        self._note_seen()
+        self._mark_checked()
         return self._status
 
     @property
     def error(self) -> str:
         """Why it failed or was refused."""
         if self._status != Status.preempted:
-            self._note_seen()
+            self._mark_checked()
         return self._error
 
     def exit_code(self) -> int:
         """Pass it to `sys.exit`, so that the launcher knows whether to start the job again."""
-        self._note_seen()
-        return self._ending[1]
+        self._mark_checked()
+        return self._outcome[1]
 
     def __repr__(self) -> str:
         return f"<baton.Result of {self.trial_dir}: {self._status}, {self.metrics}>"
 
-    def _note_returned(self) -> None:
-        """It takes the place of an earlier result of its trial."""
-        _exit.unseen.pop(self.trial_dir, None)
+    def _mark_unchecked(self) -> None:
+        """For a Result that `fit` returns. It replaces an earlier one of the same trial."""
+        _exit.unchecked.pop(self.trial_dir, None)
         if self._status != Status.finished:
-            _exit.unseen[self.trial_dir] = self._ending
+            _exit.unchecked[self.trial_dir] = self._outcome
 
-    def _note_seen(self) -> None:
-        if _exit.unseen.get(self.trial_dir) is self._ending:
-            del _exit.unseen[self.trial_dir]
+    def _mark_checked(self) -> None:
+        if _exit.unchecked.get(self.trial_dir) is self._outcome:
+            del _exit.unchecked[self.trial_dir]

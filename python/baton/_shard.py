@@ -18,11 +18,11 @@ class Batch:
         self._core = core
 
     def epoch(self) -> int:
-        """From 0, over the whole stream."""
+        """Its epoch, from 0 at the start of the run."""
         return self._core.epoch()
 
     def step(self) -> int:
-        """From 0, over the whole stream."""
+        """Its number in the stream, from 0 at the start of the run."""
         return self._core.step()
 
     def ends_epoch(self) -> bool:
@@ -59,7 +59,7 @@ class Batch:
 
 
 class BatchStream(Iterator[Batch]):
-    """An iterator of batches. A checkpoint declares all that it has handed out finished."""
+    """An iterator of batches. A checkpoint counts each batch that was handed out as done."""
 
     def __init__(self, core: _core.BatchStream) -> None:
         self._core = core
@@ -71,7 +71,7 @@ class BatchStream(Iterator[Batch]):
         return Batch(batch)
 
     def steps_per_epoch(self) -> int:
-        """Of a whole epoch."""
+        """The number of batches in a whole epoch."""
         return self._core.steps_per_epoch()
 
 

@@ -15,10 +15,10 @@ _STRIDED = torch.strided
 
 
 def capsule_of(tensor: torch.Tensor, is_fenced: bool) -> object | None:
-    """For an ordinary, contiguous tensor on the host, and None for any other.
+    """The DLPack capsule of an ordinary, contiguous tensor on the host, or None for any other.
 
-    A bare capsule is several times cheaper than `__dlpack__`. It holds the tensor and not its
-    memory, which `tensor.data = other` frees, so a copy that comes later needs a detached one.
+    A bare capsule is several times cheaper than `__dlpack__`. It keeps the tensor alive, but
+    `tensor.data = other` still frees the memory. So a fenced save, which copies later, detaches.
     """
     if (
         type(tensor) in _ORDINARY

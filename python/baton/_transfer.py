@@ -60,21 +60,25 @@ class Transfer:
 
 
 class Save(Transfer):
+    """Collects the entries for one report."""
+
     restores = False
 
     def text(self, name: str, placement: Placement, text: str, engine: str = "") -> None:
-        """With the name of an `engine`, it is a random state, which any number of ranks takes."""
+        """With an `engine` name it is a random state, which restores on any number of ranks."""
         self.core.add_text(name, placement, _text_type(engine), engine, text.encode())
 
 
 class Restore(Transfer):
+    """Collects the entries to fill. `run` checks them all before it changes any."""
+
     restores = True
 
     def __init__(self, checkpoint: _core.Checkpoint) -> None:
         super().__init__()
         self._checkpoint = checkpoint
-        self._afterwards: list[Callable[[], object]] = []
-        self._undos: list[Callable[[], object]] = []
+        self._on_success: list[Callable[[], object]] = []
+        self._on_failure: list[Callable[[], object]] = []
         self.part_names: Collection[str] = ()
 
     @functools.cached_property
@@ -83,14 +87,14 @@ class Restore(Transfer):
         return dict.fromkeys(name for name, _, _ in self._checkpoint.entries())
 
     def stored_under(self, name: str) -> list[str]:
-        """The entries under `name/`, without it, but for those that other parts stand for."""
+        """The entries under `name/`, without that prefix, except those of parts nested in it."""
         group = f"{name}/"
         others = tuple(f"{other}/" for other in self.part_names if other.startswith(group))
         inside = (entry for entry in self.stored if entry.startswith(group))
         return [entry[len(group) :] for entry in inside if not f"{entry}/".startswith(others)]
 
-    def aside(self) -> "Restore":
-        """Another from the same checkpoint, for memory that is not the program's yet."""
+    def for_new_memory(self) -> "Restore":
+        """A second restore, to run first, into arrays that the program does not use yet."""
         return Restore(self._checkpoint)
 
     def read_text(self, name: str, placement: Placement) -> str:
@@ -108,35 +112,35 @@ class Restore(Transfer):
         prepare: Callable[[str], Callable[[], object]],
         engine: str = "",
     ) -> None:
-        """`prepare` raises if the text does not fit, changes nothing, and returns what does."""
+        """`prepare` checks the text and changes nothing. It returns a function that applies it."""
 
         def check(text: bytes) -> None:
             try:
-                self.afterwards(prepare(text.decode()))
+                self.on_success(prepare(text.decode()))
             except (ValueError, TypeError, LookupError) as error:
                 raise self.refusal(name, str(error)) from error
 
         self.core.add_text_target(name, placement, _text_type(engine), engine, check)
 
-    def afterwards(self, finish: Callable[[], object]) -> None:
-        """It runs once every entry has been checked and filled, and should not be able to fail."""
-        self._afterwards.append(finish)
+    def on_success(self, finish: Callable[[], object]) -> None:
+        """`finish` runs once every entry has been checked and filled. It should not fail."""
+        self._on_success.append(finish)
 
     def on_failure(self, undo: Callable[[], object]) -> None:
-        """For a `prepare` that can learn whether a value fits only by trying it."""
-        self._undos.append(undo)
+        """`undo` runs if the restore fails. For a `prepare` that can check only by trying."""
+        self._on_failure.append(undo)
 
     def run(self) -> None:
         try:
             self._checkpoint.restore(self.core)
         except BaseException:
-            for undo in reversed(self._undos):
+            for undo in reversed(self._on_failure):
                 with contextlib.suppress(Exception):  # The first error is the one to show.
                     undo()
             raise
         finally:
-            del self.core  # Its callbacks refer to this object, in a cycle that Python cannot see.
-        for finish in self._afterwards:
+            del self.core  # Its callbacks refer to `self`: a cycle that the collector cannot see.
+        for finish in self._on_success:
             finish()
 
 
@@ -148,11 +152,11 @@ class Part(abc.ABC):
     """A value in a State, which may stand for many entries under its name."""
 
     def declare(self, sizes: _core.DeclaredBytes, placement: Placement) -> None:  # noqa: B027
-        """Adds the arrays that a save is likely to have, so that the first finds a buffer ready."""
+        """Adds the sizes that a save will likely have, so that its buffer is allocated early."""
 
     @abc.abstractmethod
     def bind_save(self, save: Save, name: str, placement: Placement) -> None: ...
 
     @abc.abstractmethod
     def bind_restore(self, restore: Restore, name: str, placement: Placement) -> None:
-        """Changes nothing of the program's: that is left to the entries and to `afterwards`."""
+        """Must not change the program's values: only the entries and `on_success` may."""

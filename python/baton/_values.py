@@ -41,7 +41,7 @@ def _capsule_maker() -> Callable[[Any, bool], object | None]:
 
 
 class _Tensor(_Array):
-    """An array of PyTorch's, which has a cheaper way to its memory."""
+    """A PyTorch tensor, bound through a DLPack capsule where it can be, which is faster."""
 
     def bind_save(self, save: Save, name: str, placement: Placement) -> None:
         self._bind(save, name, placement)
@@ -131,7 +131,7 @@ class _Container(Part):
 
 @dataclass
 class RandomState(Part):
-    """`put(engine, state)` is tried on `spare()` before it is let near the program's engine."""
+    """A random generator. A restore first tries `put` on a throwaway one, made by `spare`."""
 
     kind: str
     engine: Any

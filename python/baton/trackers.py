@@ -122,7 +122,7 @@ class Tracker(abc.ABC):
         """Names its cursor: letters, digits, `-` and `_`."""
 
     def pace(self) -> Pace:
-        """When it gets a report."""
+        """When reports are sent to it."""
         return Pace.committed
 
     def check(self) -> None:  # noqa: B027
@@ -137,7 +137,7 @@ class Tracker(abc.ABC):
         """Takes the next reports. After a crash, the last ones can come again."""
 
     def close(self, result: Result) -> None:  # noqa: B027
-        """All that is due has been sent."""
+        """Called last, once every report that is due has been sent."""
 
 
 class _Adapter:

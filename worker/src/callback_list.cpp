@@ -2,9 +2,7 @@
 
 #include <baton/error.hpp>
 
-#include <cxxabi.h>
-
-#include <cstdlib>
+#include <boost/core/demangle.hpp>
 #include <set>
 #include <typeinfo>
 
@@ -15,14 +13,11 @@
 namespace baton {
 
 std::string Callback::name() const {
-  const char* mangled = typeid(*this).name();
-  const std::unique_ptr<char, decltype(&std::free)> plain{
-      abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr), &std::free};
-  // Without namespaces and template arguments, which compilers spell differently and code moves
-  // between.
+  // The name is stored in checkpoints, so it leaves out namespaces and template arguments, which
+  // differ between compilers and change when code moves.
   std::string name;
   int depth = 0;
-  for (const char c : std::string_view{plain ? plain.get() : mangled}) {
+  for (const char c : boost::core::demangle(typeid(*this).name())) {
     if (c == '<') ++depth;
     if (depth == 0) name += c;
     if (c == '>') --depth;

@@ -23,7 +23,7 @@ std::string ImageTableCallback::name() const {
 }
 
 void ImageTableCallback::handle(Trainer& trainer, std::string_view trigger) {
-  if (!is_among(trigger, options_.log_on)) return;
+  if (!has_trigger(trigger, options_.log_on)) return;
   session::log_table(options_.key, options_.predict(trainer));
   awaits_report_ = true;
 }

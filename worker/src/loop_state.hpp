@@ -11,7 +11,7 @@
 
 namespace baton::detail {
 
-/// How far the evaluations, or the predictions, have come.
+/// The progress of the evaluations, or of the predictions.
 struct SweepState {
   struct Due {
     std::string dataset{};
@@ -26,15 +26,15 @@ struct SweepState {
   std::map<std::string, std::int64_t> last_step{};  ///< By dataset: when it was last due.
 };
 
-/// All that the loop knows. It always says what comes next, so it is changed before an event is
-/// announced, and a checkpoint of that event goes on after it. It is the same on every rank.
+/// The loop's whole state, the same on every rank. It is advanced before each event is fired, so a
+/// checkpoint taken at an event resumes with the next one.
 struct LoopState {
   Position position{};
   bool trains = false;  ///< Whether the Trainer has a train_step.
   bool has_begun = false;
   bool is_in_epoch = false;
   bool is_in_step = false;
-  bool epoch_is_over = false;  ///< Its last step is done, and its end has not been announced.
+  bool epoch_is_over = false;  ///< Its last step is done, and its end has not been fired.
   bool is_stopped = false;
   bool has_ended = false;
   std::int64_t next_epoch = 0;

@@ -93,7 +93,7 @@ void Windows::warn_of_unused_groups() const {
 
 void Windows::restore(const std::string& key, std::int64_t steps,
                       const std::deque<Reduced>& values) {
-  if (follows(key)) windows_.insert_or_assign(key, Window{length_, steps, values});
+  if (follows(key)) windows_.insert_or_assign(key, SlidingWindow{length_, steps, values});
 }
 
 }  // namespace baton::detail

@@ -38,19 +38,19 @@ class Windows {
   /// Takes the tally of the step with this number, from 0, and returns that of the window.
   Metrics push(std::int64_t step, const Metrics& tally);
 
-  /// Of those that no step has had a key in, which may be misspelt.
+  /// Warns of each group in which no step has returned a key: it may be misspelt.
   void warn_of_unused_groups() const;
 
-  /// Takes up stored values, of which it keeps the newest. `steps` are done.
+  /// Rebuilds a window from stored values, after `steps` steps.
   void restore(const std::string& key, std::int64_t steps, const std::deque<Reduced>& values);
-  [[nodiscard]] const std::map<std::string, Window>& by_key() const { return windows_; }
+  [[nodiscard]] const std::map<std::string, SlidingWindow>& by_key() const { return windows_; }
 
  private:
   [[nodiscard]] bool follows(std::string_view key) const;
 
   std::vector<std::string> groups_;
   std::int64_t length_ = 1;
-  std::map<std::string, Window> windows_;
+  std::map<std::string, SlidingWindow> windows_;
 };
 
 }  // namespace baton::detail

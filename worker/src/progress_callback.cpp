@@ -13,12 +13,12 @@
 namespace baton {
 namespace detail {
 
-/// Times one attempt, and decides what to show when.
-class ProgressTracker {
+/// Times the steps of one attempt, and decides which lines to show. Only rank 0 has one.
+class ProgressReporter {
  public:
   using Duration = std::chrono::duration<double>;
 
-  ProgressTracker(Trainer& trainer, Duration line_interval)
+  ProgressReporter(Trainer& trainer, Duration line_interval)
       : trainer_(trainer),
         position_(trainer.position()),
         interval_(display_.has_terminal() ? Duration{0.1} : line_interval),
@@ -37,7 +37,7 @@ class ProgressTracker {
   }
 
   void end_step() {
-    const auto now = count(steps_);
+    const auto now = record_end(steps_);
     ends_epoch_ = trainer_.batch()->ends_epoch();
     has_unshown_step_ = true;
     if (position_.step == first_step_ + 1 || is_due(now)) show_training(now);
@@ -51,7 +51,7 @@ class ProgressTracker {
   }
 
   void end_batch() {
-    if (const auto now = count(batches_); is_due(now)) show_sweep(now);
+    if (const auto now = record_end(batches_); is_due(now)) show_sweep(now);
   }
 
   void end_evaluation() {
@@ -95,16 +95,16 @@ class ProgressTracker {
   using Clock = std::chrono::steady_clock;
   using Kind = ProgressPart::Kind;
 
-  struct Pace {
+  struct Timing {
     Duration time{};
     double count = 0;
   };
 
   /// A step's time runs from the end of the one before, so it includes reading and saving.
-  Clock::time_point count(Pace& pace) {
+  Clock::time_point record_end(Timing& timing) {
     const auto now = Clock::now();
-    pace.time += now - std::exchange(last_end_, now);
-    ++pace.count;
+    timing.time += now - std::exchange(last_end_, now);
+    ++timing.count;
     return now;
   }
 
@@ -114,15 +114,15 @@ class ProgressTracker {
     return format_duration(now - epoch_start_);
   }
 
-  static void add_step_time(ProgressLine& line, const Pace& pace, std::string_view unit) {
-    if (pace.count == 0) return;
-    line.push_back(
-        {Kind::step_time, fmt::format("{}/{}", format_step_time(pace.time / pace.count), unit)});
+  static void add_step_time(ProgressLine& line, const Timing& timing, std::string_view unit) {
+    if (timing.count == 0) return;
+    line.push_back({Kind::step_time,
+                    fmt::format("{}/{}", format_step_time(timing.time / timing.count), unit)});
   }
 
-  static void add_eta(ProgressLine& line, const Pace& pace, std::int64_t left) {
-    if (pace.count == 0) return;
-    const Duration eta = pace.time / pace.count * static_cast<double>(left);
+  static void add_eta(ProgressLine& line, const Timing& timing, std::int64_t left) {
+    if (timing.count == 0) return;
+    const Duration eta = timing.time / timing.count * static_cast<double>(left);
     line.push_back({Kind::eta, eta.count() < 9.995 ? fmt::format("eta {:.0f}s", eta.count())
                                                    : "eta " + format_duration(eta)});
   }
@@ -136,7 +136,7 @@ class ProgressTracker {
     add_step_time(line, steps_, "step");
     line.push_back({Kind::elapsed, "elapsed " + elapsed_in_epoch(now)});
     if (position_.total_steps != endless) {
-      // At the pace of the whole attempt, so that the evaluations to come are allowed for.
+      // At the pace of the whole attempt, which includes the time spent in evaluations.
       add_eta(line, {now - start_, static_cast<double>(position_.step - first_step_)},
               position_.total_steps - position_.step);
     }
@@ -179,8 +179,8 @@ class ProgressTracker {
   Clock::time_point epoch_start_ = start_;
   Clock::time_point last_end_ = start_;
   Clock::time_point shown_at_ = start_;
-  Pace steps_;    ///< In this epoch.
-  Pace batches_;  ///< Of the dataset that is being evaluated or predicted on.
+  Timing steps_;    ///< In this epoch.
+  Timing batches_;  ///< Of the dataset that is being evaluated or predicted on.
 
   bool ends_epoch_;  ///< The last step was an epoch's last.
   bool saw_epoch_begin_ = false;
@@ -198,56 +198,56 @@ ProgressCallback::~ProgressCallback() = default;
 
 void ProgressCallback::on_setup_end(Trainer& trainer) {
   if (session::get_world_rank() != 0) return;
-  tracker_ = std::make_unique<detail::ProgressTracker>(trainer, line_interval_);
+  reporter_ = std::make_unique<detail::ProgressReporter>(trainer, line_interval_);
 }
 
 void ProgressCallback::on_train_end(Trainer& /*trainer*/) {
-  if (tracker_) tracker_->end_training();
+  if (reporter_) reporter_->end_training();
 }
 
 void ProgressCallback::on_epoch_begin(Trainer& /*trainer*/) {
-  if (tracker_) tracker_->begin_epoch();
+  if (reporter_) reporter_->begin_epoch();
 }
 
 void ProgressCallback::on_epoch_end(Trainer& /*trainer*/) {
-  if (tracker_) tracker_->end_epoch();
+  if (reporter_) reporter_->end_epoch();
 }
 
 void ProgressCallback::on_train_step_begin(Trainer& /*trainer*/) {
-  if (tracker_) tracker_->begin_step();
+  if (reporter_) reporter_->begin_step();
 }
 
 void ProgressCallback::on_train_step_end(Trainer& /*trainer*/) {
-  if (tracker_) tracker_->end_step();
+  if (reporter_) reporter_->end_step();
 }
 
 void ProgressCallback::on_evaluate_end(Trainer& /*trainer*/) {
-  if (tracker_) tracker_->end_evaluation();
+  if (reporter_) reporter_->end_evaluation();
 }
 
 void ProgressCallback::on_evaluate_step_begin(Trainer& /*trainer*/) {
-  if (tracker_) tracker_->begin_batch();
+  if (reporter_) reporter_->begin_batch();
 }
 
 void ProgressCallback::on_evaluate_step_end(Trainer& /*trainer*/) {
-  if (tracker_) tracker_->end_batch();
+  if (reporter_) reporter_->end_batch();
 }
 
 void ProgressCallback::on_predict_end(Trainer& /*trainer*/) {
-  if (tracker_) tracker_->end_prediction();
+  if (reporter_) reporter_->end_prediction();
 }
 
 void ProgressCallback::on_predict_step_begin(Trainer& /*trainer*/) {
-  if (tracker_) tracker_->begin_batch();
+  if (reporter_) reporter_->begin_batch();
 }
 
 void ProgressCallback::on_predict_step_end(Trainer& /*trainer*/) {
-  if (tracker_) tracker_->end_batch();
+  if (reporter_) reporter_->end_batch();
 }
 
-// A stop may follow, and this callback may outlive the Trainer.
+// A save may end the run with no further hook, and the bar must not be left on the terminal.
 void ProgressCallback::on_save(Trainer& /*trainer*/) {
-  if (tracker_) tracker_->erase_bar();
+  if (reporter_) reporter_->erase_bar();
 }
 
 }  // namespace baton

@@ -26,8 +26,8 @@ Metrics ReportCheckpointCallback::choose(const Metrics& logs) const {
 }
 
 void ReportCheckpointCallback::handle(Trainer& trainer, std::string_view trigger) {
-  const bool saves = is_among(trigger, options_.checkpoint_on);
-  if (!saves && !is_among(trigger, options_.report_metrics_on)) return;
+  const bool saves = has_trigger(trigger, options_.checkpoint_on);
+  if (!saves && !has_trigger(trigger, options_.report_metrics_on)) return;
   if (saves) trainer.request_checkpoint();
   if (options_.metrics.keys_.empty()) {
     trainer.request_logs();

@@ -22,9 +22,9 @@ void require_at_least(std::string_view what, double value, double least) {
   }
 }
 
-double real(std::int64_t count) { return static_cast<double>(count); }
+double as_double(std::int64_t count) { return static_cast<double>(count); }
 
-/// So that each optimizer can have one of its own.
+/// The name includes the optimizer's, so that each optimizer can have a callback of this type.
 std::string name_with(std::string_view type, const std::string& optimizer) {
   return optimizer.empty() ? std::string{type} : fmt::format("{}-{}", type, optimizer);
 }
@@ -32,24 +32,24 @@ std::string name_with(std::string_view type, const std::string& optimizer) {
 }  // namespace
 
 Schedule schedules::warm_up(Count length, Schedule after) {
-  require_at_least("the length of a warm-up", real(length), 1);
+  require_at_least("the length of a warm-up", as_double(length), 1);
   return [length, after = std::move(after)](std::int64_t index) {
-    if (index < length) return real(index + 1) / real(length);
+    if (index < length) return as_double(index + 1) / as_double(length);
     return after ? after(index - length) : 1;
   };
 }
 
 Schedule schedules::step(Count every, double factor) {
-  require_at_least("the interval of a step schedule", real(every), 1);
+  require_at_least("the interval of a step schedule", as_double(every), 1);
   require_at_least("the factor of a step schedule", factor, 0);
-  return [every, factor](std::int64_t index) { return std::pow(factor, real(index / every)); };
+  return [every, factor](std::int64_t index) { return std::pow(factor, as_double(index / every)); };
 }
 
 Schedule schedules::cosine(Count length, double least) {
-  require_at_least("the length of a cosine schedule", real(length), 1);
+  require_at_least("the length of a cosine schedule", as_double(length), 1);
   require_at_least("the least factor of a cosine schedule", least, 0);
   return [length, least](std::int64_t index) {
-    const double done = std::min(real(index) / real(length), 1.0);
+    const double done = std::min(as_double(index) / as_double(length), 1.0);
     return least + ((1 - least) * (1 + std::cos(std::numbers::pi * done)) / 2);
   };
 }
@@ -82,27 +82,27 @@ void LearningRateSchedule::on_train_step_begin(Trainer& trainer) {
 
 detail::PlateauWatcher::PlateauWatcher(Plateau plateau) : plateau_(std::move(plateau)) {
   if (plateau_.metric.empty()) throw Refusal("a Plateau needs a metric");
-  require_at_least("Plateau::patience", real(plateau_.patience), 1);
+  require_at_least("Plateau::patience", as_double(plateau_.patience), 1);
   require_at_least("Plateau::least_change", plateau_.least_change, 0);
 }
 
 State detail::PlateauWatcher::state() {
   return State{}
       .replicated("best", best_)
-      .replicated("bad_looks", bad_looks_)
+      .replicated("bad_looks", bad_checks_)
       .replicated("last_step", last_step_);
 }
 
-void detail::PlateauWatcher::look(Trainer& trainer) {
+void detail::PlateauWatcher::check(Trainer& trainer) {
   if (!trainer.logs().contains(plateau_.metric) || last_step_ == trainer.position().step) return;
   last_step_ = trainer.position().step;
   const double value = trainer.logs().number(plateau_.metric);
   const double gain = plateau_.order == Order::min ? best_ - value : value - best_;
   if (std::isnan(best_) ? !std::isnan(value) : gain > plateau_.least_change) {
     best_ = value;
-    bad_looks_ = 0;
-  } else if (++bad_looks_ >= plateau_.patience) {
-    bad_looks_ = 0;
+    bad_checks_ = 0;
+  } else if (++bad_checks_ >= plateau_.patience) {
+    bad_checks_ = 0;
     on_plateau(trainer, best_);
   }
 }

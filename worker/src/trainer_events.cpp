@@ -13,28 +13,28 @@
 
 namespace baton::detail {
 
-void TrainerLoop::announce(Hook hook, Saving saving) {
+void TrainerLoop::fire(Hook hook, SaveRule rule) {
   for (const auto& callback : callbacks) ((*callback).*hook)(trainer_);
   batch = nullptr;
 
-  // This also brings the session's latest word on saving, at every event.
+  // Combine the ranks' requests. As a collective, this also updates should_checkpoint.
   Requests own = std::exchange(requests, {});
   std::array wanted{own.report.has_value(), own.logs, own.checkpoint, own.stop};
   session::all_reduce(wanted, Op::max);
   const auto [has_report, wants_logs, wants_checkpoint, wants_stop] = wanted;
   if (wants_stop && !std::exchange(state.is_stopped, true)) has_unsaved_work_ = true;
 
-  const bool is_due = saving == Saving::if_changed
+  const bool is_due = rule == SaveRule::if_unsaved
                           ? has_unsaved_work_
-                          : saving != Saving::no && session::should_checkpoint();
+                          : rule != SaveRule::if_requested && session::should_checkpoint();
   const bool saves = wants_checkpoint || is_due;
   if (!has_report && !wants_logs && !saves) return;
 
   Metrics metrics;
   if (wants_logs) {
     metrics = state.logs;
-  } else if (!has_report && (wants_checkpoint || saving != Saving::if_asked_with_position)) {
-    metrics = chosen_logs();
+  } else if (!has_report && (wants_checkpoint || rule != SaveRule::if_due_with_position)) {
+    metrics = logs_to_report();
   } else if (!has_report) {
     // A stop in the middle of an evaluation adds nothing to any curve.
     metrics = {{"epoch", state.position.epoch}, {"step", state.position.step}};
@@ -43,8 +43,8 @@ void TrainerLoop::announce(Hook hook, Saving saving) {
   report(metrics, saves);
 }
 
-Metrics TrainerLoop::chosen_logs() const {
-  // The keep rules may go by a metric's new name.
+Metrics TrainerLoop::logs_to_report() const {
+  // Apply the callbacks' renaming, since the keep rules may rank by a metric's new name.
   Metrics chosen;
   for (const auto& callback : callbacks) {
     if (const auto* reporter = dynamic_cast<const ReportCheckpointCallback*>(callback.get())) {
@@ -59,13 +59,13 @@ void TrainerLoop::report_waiting_tables() {
     const auto* tables = dynamic_cast<const ImageTableCallback*>(callback.get());
     return tables != nullptr && tables->awaits_report_;
   };
-  if (std::ranges::any_of(callbacks, awaits_report)) report(chosen_logs(), false);
+  if (std::ranges::any_of(callbacks, awaits_report)) report(logs_to_report(), false);
 }
 
 void TrainerLoop::report(const Metrics& metrics, bool saves) {
   for (const auto& callback : callbacks) callback->on_log(trainer_, metrics);
   if (saves) {
-    if (finite_model_) finite_model_->check(parts_, state.position.step);
+    if (non_finite_check_) non_finite_check_->check(parts_, state.position.step);
     for (const auto& callback : callbacks) callback->on_save(trainer_);
   }
   if (requests.report || requests.logs || requests.checkpoint) {

@@ -51,7 +51,7 @@ TrainerLoop::SweepKind TrainerLoop::prediction() {
 void TrainerLoop::run() {
   require_not_started("run");
   has_started_ = true;
-  // The program's arrays need not outlive this call.
+  // However it ends, wait for an overlapped copy: the caller may free its arrays afterwards.
   try {
     run_events();
   } catch (...) {
@@ -65,38 +65,38 @@ void TrainerLoop::run_events() {
   std::optional<BatchStream> stream;
   if (options.train_step) stream = shard_named(options.dataset).batches(options.batches);
   set_up(stream ? stream->steps_per_epoch() : 0);
-  announce(&Callback::on_setup_end);
+  fire(&Callback::on_setup_end);
 
-  if (!std::exchange(state.has_begun, true)) announce(&Callback::on_train_begin);
-  finish_what_is_due();
+  if (!std::exchange(state.has_begun, true)) fire(&Callback::on_train_begin);
+  finish_pending_events();
   const std::int64_t first_step = state.position.step;
   if (stream) train(*stream);
   if (state.position.step > first_step && session::get_world_rank() == 0)
     state.windows.warn_of_unused_groups();
 
   for (const SweepKind& kind : {evaluation(), prediction()})
-    schedule(kind, [](const Sweep&) { return true; });
-  finish_what_is_due();
-  if (!std::exchange(state.has_ended, true)) announce(&Callback::on_train_end, Saving::if_changed);
+    queue_sweeps(kind, [](const Sweep&) { return true; });
+  finish_pending_events();
+  if (!std::exchange(state.has_ended, true)) fire(&Callback::on_train_end, SaveRule::if_unsaved);
   report_waiting_tables();
 }
 
 void TrainerLoop::train(BatchStream& stream) {
-  // A checkpoint counts a batch as done once it is looked at, so that waits for the step itself.
+  // Dereferencing `next` marks the batch as done in checkpoints, so only `take_step` may do it.
   for (auto next = stream.begin(); !state.is_stopped && next != BatchStream::end();) {
     state.has_ended = false;  // A higher limit extends a finished run.
     if (!std::exchange(state.is_in_epoch, true)) {
       state.position.epoch = state.next_epoch;
       state.position.step_in_epoch = 0;
       state.epoch_tally = {};
-      note_position();
-      announce(&Callback::on_epoch_begin);
+      log_position();
+      fire(&Callback::on_epoch_begin);
     } else if (!std::exchange(state.is_in_step, true)) {
-      announce(&Callback::on_train_step_begin);
+      fire(&Callback::on_train_step_begin);
     } else {
       take_step(*next);
       ++next;
-      finish_what_is_due();
+      finish_pending_events();
     }
   }
 }
@@ -132,22 +132,23 @@ void TrainerLoop::take_step(const Batch& next) {
   position.epoch = next.epoch();
   ++position.step;
   ++position.step_in_epoch;
-  note_position();
+  log_position();
   state.next_epoch = next.epoch() + 1;
   state.is_in_step = false;
   state.epoch_is_over = next.ends_epoch();
   for (const SweepKind& kind : {evaluation(), prediction()}) {
-    schedule(kind, [&](const Sweep& one) {
+    queue_sweeps(kind, [&](const Sweep& one) {
       return is_multiple(position.step, one.every_steps) ||
              (next.ends_epoch() && is_multiple(state.next_epoch, one.every_epochs));
     });
   }
   has_unsaved_work_ = true;
   batch = &next;
-  announce(&Callback::on_train_step_end, Saving::if_asked_with_logs);
+  fire(&Callback::on_train_step_end, SaveRule::if_due_with_logs);
 }
 
-void TrainerLoop::schedule(const SweepKind& kind, const std::function<bool(const Sweep&)>& is_due) {
+void TrainerLoop::queue_sweeps(const SweepKind& kind,
+                               const std::function<bool(const Sweep&)>& is_due) {
   for (const Sweep& one : kind.sweeps) {
     if (!is_due(one)) continue;
     std::int64_t& last_step = kind.state.last_step.try_emplace(one.dataset, -1).first->second;
@@ -158,18 +159,18 @@ void TrainerLoop::schedule(const SweepKind& kind, const std::function<bool(const
   }
 }
 
-void TrainerLoop::finish_what_is_due() {
-  sweep(evaluation());
-  sweep(prediction());
+void TrainerLoop::finish_pending_events() {
+  run_sweeps(evaluation());
+  run_sweeps(prediction());
   if (!std::exchange(state.epoch_is_over, false)) return;
   state.is_in_epoch = false;
   add_to_history();
-  announce(&Callback::on_epoch_end);
+  fire(&Callback::on_epoch_end);
 }
 
-void TrainerLoop::sweep(const SweepKind& kind) {
+void TrainerLoop::run_sweeps(const SweepKind& kind) {
   SweepState& progress = kind.state;
-  // What a resumed program no longer asks for is dropped.
+  // Drop the sweeps that the checkpoint had queued, but the resumed program no longer has.
   const auto is_dropped = [&](const SweepState::Due& due) {
     return std::ranges::count(kind.sweeps, due.dataset, &Sweep::dataset) == 0;
   };
@@ -180,17 +181,17 @@ void TrainerLoop::sweep(const SweepKind& kind) {
   std::erase_if(progress.due, is_dropped);
   if (progress.due.empty() && !progress.has_begun) return;
 
-  if (!std::exchange(progress.has_begun, true)) announce(kind.begin);
+  if (!std::exchange(progress.has_begun, true)) fire(kind.begin);
   while (!progress.due.empty()) sweep_dataset(kind);
   progress.has_begun = false;
   has_unsaved_work_ = true;
   if (&progress == &state.evaluation) {
     add_to_history();
-    // The next step would clear its results, unreported and unranked, before the epoch's end.
+    // Save now: the next step clears these results before the epoch's end could report them.
     if (saves_after_evaluations_ && !state.epoch_is_over)
       requests.logs = requests.checkpoint = true;
   }
-  announce(kind.end);
+  fire(kind.end);
 }
 
 void TrainerLoop::sweep_dataset(const SweepKind& kind) {
@@ -201,20 +202,20 @@ void TrainerLoop::sweep_dataset(const SweepKind& kind) {
   position.dataset = dataset;
   position.batch = progress.batches_done;
   position.batches = scan.steps_per_epoch();
-  // Training's own keys are not to be overwritten.
+  // A sweep of the training set must not overwrite the training steps' keys.
   const std::string prefix = dataset == "train" ? "train/all" : dataset;
 
   auto next = scan.begin();
   for (std::int64_t i = 0; i < progress.batches_done && next != BatchStream::end(); ++i) ++next;
   for (; next != BatchStream::end(); ++next) {
-    if (!std::exchange(progress.is_in_step, true)) announce(kind.step_begin);
+    if (!std::exchange(progress.is_in_step, true)) fire(kind.step_begin);
     const Metrics tally = session::reduce(as_tally(kind.step(*next), next->size()));
     add_tally(progress.tally, tally);
     log_tally(state.logs, tally, options.reducers, prefix, "/batch");
     progress.is_in_step = false;
     position.batch = ++progress.batches_done;
     batch = &*next;
-    announce(kind.step_end, Saving::if_asked_with_position);
+    fire(kind.step_end, SaveRule::if_due_with_position);
   }
   erase_keys(state.logs, prefix, "/batch");
   log_tally(state.logs, std::exchange(progress.tally, {}), options.reducers, prefix);
@@ -223,13 +224,13 @@ void TrainerLoop::sweep_dataset(const SweepKind& kind) {
   position.batch = position.batches = progress.batches_done = 0;
 }
 
-void TrainerLoop::note_position() {
+void TrainerLoop::log_position() {
   state.logs.set("epoch", state.position.epoch);
   state.logs.set("step", state.position.step);
 }
 
 void TrainerLoop::add_to_history() {
-  note_position();
+  log_position();
   if (!state.history.empty() && state.history.back().at("step") == state.logs.at("step"))
     state.history.pop_back();
   state.history.push_back(state.logs);

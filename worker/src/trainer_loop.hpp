@@ -9,8 +9,8 @@
 #include <string>
 
 #include "callback_list.hpp"
-#include "finite_model.hpp"
 #include "loop_state.hpp"
+#include "non_finite_check.hpp"
 #include "optimizers.hpp"
 
 namespace baton::detail {
@@ -23,7 +23,8 @@ struct Requests {
   bool stop = false;
 };
 
-/// All that a Trainer has, and its loop.
+/// The implementation of Trainer, which owns it. trainer_setup.cpp has what comes before the first
+/// event, trainer_loop.cpp the order of events, and trainer_events.cpp what happens at each.
 class TrainerLoop {
  public:
   TrainerLoop(Trainer& trainer, TrainerOptions given)
@@ -45,8 +46,13 @@ class TrainerLoop {
  private:
   using Hook = void (Callback::*)(Trainer&);
 
-  /// Whether an event saves when the session asks for that, or in any case, and with what metrics.
-  enum class Saving : std::uint8_t { no, if_asked_with_logs, if_asked_with_position, if_changed };
+  /// When an event saves, besides when a callback requests it.
+  enum class SaveRule : std::uint8_t {
+    if_requested,          ///< At no other time.
+    if_due_with_logs,      ///< When session::should_checkpoint says so. It reports the logs.
+    if_due_with_position,  ///< The same, but it reports only the epoch and the step.
+    if_unsaved,            ///< When anything has happened since the last save.
+  };
 
   /// Evaluation or prediction.
   struct SweepKind {
@@ -66,16 +72,18 @@ class TrainerLoop {
   void restore();
   void train(BatchStream& stream);
   void take_step(const Batch& next);
-  void schedule(const SweepKind& kind, const std::function<bool(const Sweep&)>& is_due);
-  void finish_what_is_due();
-  void sweep(const SweepKind& kind);
+  void queue_sweeps(const SweepKind& kind, const std::function<bool(const Sweep&)>& is_due);
+  /// Runs the queued evaluations and predictions, and then ends the epoch if it is over.
+  void finish_pending_events();
+  void run_sweeps(const SweepKind& kind);
   void sweep_dataset(const SweepKind& kind);
-  void note_position();
+  void log_position();
   void add_to_history();
 
-  void announce(Hook hook, Saving saving = Saving::no);
-  /// For a checkpoint whose event has no report.
-  [[nodiscard]] Metrics chosen_logs() const;
+  /// Calls one hook of every callback, and then makes the report they asked for. Collective.
+  void fire(Hook hook, SaveRule rule = SaveRule::if_requested);
+  /// The metrics for a report that no callback has asked for.
+  [[nodiscard]] Metrics logs_to_report() const;
   /// Makes one more report if a table would otherwise be left without one.
   void report_waiting_tables();
   void report(const Metrics& metrics, bool saves);
@@ -86,7 +94,7 @@ class TrainerLoop {
   std::set<std::string> part_names_;
   bool saves_after_evaluations_ = false;
   State parts_;
-  std::optional<FiniteModel> finite_model_;
+  std::optional<NonFiniteCheck> non_finite_check_;
   StoredLoopState stored_;
   CopyFence fence_;
 };

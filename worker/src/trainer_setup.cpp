@@ -105,9 +105,9 @@ void TrainerLoop::set_up(std::int64_t steps_per_epoch) {
       options.train_step ? total_steps_of(options.batches, steps_per_epoch) : 0;
   state.windows = {options.windowed,
                    options.window.value_or(std::max<std::int64_t>(steps_per_epoch, 1))};
-  note_position();
+  log_position();
   restore();
-  if (callbacks.has<StopOnNonFinite>()) finite_model_.emplace(parts_);
+  if (callbacks.has<StopOnNonFinite>()) non_finite_check_.emplace(parts_);
 
   const bool trains = static_cast<bool>(options.train_step);
   if (std::exchange(state.trains, trains) && !trains) {

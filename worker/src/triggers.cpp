@@ -23,7 +23,7 @@ void TriggeredCallback::check_triggers(std::string_view option, const Names& nam
   }
 }
 
-bool TriggeredCallback::is_among(std::string_view trigger, const Names& names) {
+bool TriggeredCallback::has_trigger(std::string_view trigger, const Names& names) {
   return std::ranges::count(names.list_, trigger) != 0;
 }
 

@@ -7,12 +7,13 @@
 
 namespace baton::detail {
 
-Window::Window(std::int64_t length, std::int64_t end, const std::deque<Reduced>& newest)
+SlidingWindow::SlidingWindow(std::int64_t length, std::int64_t end,
+                             const std::deque<Reduced>& newest)
     : length_(length), end_(end - std::ssize(newest)) {
   for (const Reduced& value : newest) push(value);
 }
 
-void Window::push(const Reduced& value) {
+void SlidingWindow::push(const Reduced& value) {
   values_.push_back(value);
   if (std::ssize(values_) > length_) values_.pop_front();
   current_block_ = combine(current_block_, value);
@@ -25,7 +26,7 @@ void Window::push(const Reduced& value) {
   }
 }
 
-Reduced Window::total() const {
+Reduced SlidingWindow::total() const {
   if (tails_.empty()) return current_block_;
   const std::int64_t from_last_block = std::min(length_ - (end_ % length_), std::ssize(tails_));
   return combine(tails_[static_cast<std::size_t>(from_last_block - 1)], current_block_);

@@ -8,13 +8,13 @@
 
 namespace baton::detail {
 
-/// The combination of the last so many values, at a constant cost for each. It never subtracts, so
-/// a NaN or a huge value leaves no trace once it is out. Values are combined in blocks that are
-/// fixed by their numbers, so the result is the same whenever the window was rebuilt.
-class Window {
+/// Reduces the last `length` values, in amortised constant time for each. It never subtracts, so a
+/// NaN or a huge value leaves no trace once it is out. Values are combined in blocks that start at
+/// multiples of `length`, so a window rebuilt at a resume rounds exactly as the original did.
+class SlidingWindow {
  public:
   /// `newest` are the values so far, of which the last has the number `end` - 1.
-  Window(std::int64_t length, std::int64_t end, const std::deque<Reduced>& newest = {});
+  SlidingWindow(std::int64_t length, std::int64_t end, const std::deque<Reduced>& newest = {});
 
   void push(const Reduced& value);
   /// It has a weight of 0 while the window has no value.
@@ -25,7 +25,7 @@ class Window {
   std::int64_t length_;
   std::int64_t end_;
   std::deque<Reduced> values_;
-  /// Of the last whole block: the combination of its last i + 1 values.
+  /// Element i reduces the last i + 1 values of the last whole block.
   std::vector<Reduced> tails_;
   Reduced current_block_{.weight = 0};
 };

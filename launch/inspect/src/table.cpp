@@ -8,11 +8,12 @@
 #include <utility>
 
 #include "core/json.hpp"
+#include "core/quantities.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 namespace {
 
-/// In a terminal's columns. fmt knows which characters are wide, and shows it by how it pads.
+/// In terminal columns. fmt has no public function for it, so this measures the padding it adds.
 std::size_t width_of(const std::string& text) {
   const std::size_t room = (2 * text.size()) + 1;
   return room - (fmt::formatted_size("{:<{}}", text, room) - text.size());
@@ -29,7 +30,7 @@ void print_table(const std::vector<Row>& rows) {
   for (const Row& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
     for (std::size_t i = 0; i < row.size(); ++i) {
-      // Text that ends its row runs on, and does not push the other rows' columns apart.
+      // Text in a row's last cell may overflow: it does not widen the column.
       if (i + 1 == row.size() && !row[i].is_number) break;
       widths[i] = std::max(widths[i], width_of(detail::printable(row[i].text)));
     }
@@ -50,6 +51,10 @@ void print_table(const std::vector<Row>& rows) {
 }
 
 void print_line(std::string_view text) { print_table({Row{Cell{std::string{text}}}}); }
+
+Cell metric_cell(const Metrics& metrics, const std::string& key) {
+  return number_cell(metrics.contains(key) ? rounded_text(metrics.at(key)) : "-");
+}
 
 std::string rounded_text(const Metrics::Value& value) {
   const auto* real = std::get_if<double>(&value);
@@ -72,8 +77,10 @@ std::string pairs_text(const Metrics& values) {
   return text;
 }
 
+std::string duration_text(double seconds) { return detail::format_duration(Seconds{seconds}); }
+
 std::string count_text(std::int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

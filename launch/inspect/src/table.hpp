@@ -1,7 +1,7 @@
 #pragma once
 
-// Everything that these commands print on standard output passes through here, where users' text
-// is made harmless.
+// Everything that these commands print on standard output passes through here, which escapes the
+// control characters in users' text.
 
 #include <baton/metrics.hpp>
 
@@ -12,7 +12,7 @@
 
 #include "core/terminal.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 
 struct Cell {
   std::string text{};
@@ -32,13 +32,25 @@ void print_table(const std::vector<Row>& rows);
 /// It is flushed, so that a long command shows how far it is.
 void print_line(std::string_view text = "");
 
+/// The metric's value to six digits, or "-" if there is none.
+Cell metric_cell(const Metrics& metrics, const std::string& key);
+
 /// A measurement, to six digits.
 std::string rounded_text(const Metrics::Value& value);
 /// A param, with every digit.
 std::string exact_text(const Metrics::Value& value);
 /// "lr=0.1, optimizer=adam".
 std::string pairs_text(const Metrics& values);
+std::string duration_text(double seconds);
 /// "1 trial" or "2 trials".
 std::string count_text(std::int64_t count, std::string_view noun);
 
-}  // namespace baton::launch
+}  // namespace baton::inspect
+
+// For report/html.hpp.
+namespace baton::launch::html {
+using namespace inspect;
+}
+namespace baton::inspect {
+namespace html = launch::html;
+}

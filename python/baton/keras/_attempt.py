@@ -24,19 +24,19 @@ class Progress:
     """Stored in every checkpoint."""
 
     call: int = 0  # Which of the program's calls of fit, from 1.
-    fitted_model: int = 0  # That call's, by `Attempt.number_of`.
+    fitted_model: int = 0  # The model of that call, as `Attempt.number_of` numbers it.
     saved_model: int = 0  # The same, unless an evaluation or a prediction has saved another.
     epoch: int = 0
     batch: int = 0  # The steps that are done in `epoch`.
-    step: int = 0  # And in the whole run.
-    next_epoch: int = 0  # The first that has steps left.
+    step: int = 0  # The steps that are done in the whole run.
+    next_epoch: int = 0  # The first epoch that has steps left.
     is_in_epoch: bool = False
     is_in_step: bool = False
-    is_stopped: bool = False  # By `stop_training`, and so for good.
+    is_stopped: bool = False  # `stop_training` was set, so a resume trains no further.
     has_ended: bool = False
 
 
-def volatile_state(model: Any, with_metrics: bool) -> State:
+def pre_validation_state(model: Any, with_metrics: bool) -> State:
     """A copy of what a validation changes, since a resume starts the validation over."""
     metrics = [on_host(one).tolist() for one in model.metrics_variables] if with_metrics else []
     state = State().replicated(_METRICS, metrics)
@@ -44,19 +44,23 @@ def volatile_state(model: Any, with_metrics: bool) -> State:
 
 
 class Attempt:
-    """Outlives callbacks, so that a second one does not restore over what the first has trained."""
+    """Matches the program's calls of Keras's fit to the checkpoint.
+
+    A resumed program repeats its calls: those before the checkpoint's are skipped, and that one is
+    resumed. All callbacks share one Attempt, so that a later one does not restore a second time.
+    """
 
     def __init__(self) -> None:
         self.checkpoint = session.get_checkpoint()
         self.is_restored = self.checkpoint is None
         self.calls = 0
-        self.beginning: object = None  # The callback of a fit that has yet to start an epoch.
+        self.starting_callback: object = None  # Set from fit's start until its first epoch.
         self.progress = Progress()
         self.fitted: Any = None  # The model of the latest fit that was not skipped.
         self._models: list[weakref.ref[Any]] = []
-        self._skipped: dict[int, Any] = {}  # The models of the calls of fit that were.
+        self._skipped: dict[int, Any] = {}  # The model of each skipped call of fit.
         self._restored: Any = None
-        self._kept: list[tuple[Any, Any]] = []
+        self._restored_values: list[tuple[Any, Any]] = []
         if self.checkpoint is not None:
             stored: dict[str, Any] = {}
             self.checkpoint.restore(State().replicated(_PROGRESS, stored))
@@ -70,7 +74,7 @@ class Attempt:
         return values["keras"]
 
     def number_of(self, model: Any) -> int:
-        """From 1, in the order of first use with a callback, which every attempt repeats."""
+        """Numbers models from 1, in order of first use, which is the same in every attempt."""
         for number, known in enumerate(self._models, 1):
             if known() is model:
                 return number
@@ -90,7 +94,7 @@ class Attempt:
         )
 
     def begin_fit(self, model: Any) -> None:
-        """Of a call that comes after the checkpoint's."""
+        """Starts a call of fit that comes after the one that saved the checkpoint."""
         self.restore_if_saved(model)
         self._check_skipped()
         self.is_restored, self.fitted, self._restored = True, model, None
@@ -98,7 +102,7 @@ class Attempt:
         self.progress = Progress(self.calls, self.number_of(model), step=self.progress.step)
 
     def resume_fit(self, model: Any, with_metrics: bool) -> None:
-        """Of the checkpoint's call, which identifies the model whatever was evaluated before."""
+        """Resumes the call that saved the checkpoint. The call identifies the model."""
         self.restore(model, with_metrics)
         self.fitted = model
         self.progress.fitted_model = self.progress.saved_model = self.number_of(model)
@@ -159,17 +163,17 @@ class Attempt:
 
         optimizer = getattr(model, "optimizer", None)
         scalars = [one for one in optimizer.variables if not one.shape] if optimizer else []
-        self._kept = [(one, np.array(one.numpy())) for one in scalars]
+        self._restored_values = [(one, np.array(one.numpy())) for one in scalars]
         if with_metrics:
-            self._kept += zip(model.metrics_variables, metrics, strict=False)
+            self._restored_values += zip(model.metrics_variables, metrics, strict=False)
 
     def reenter_epoch(self) -> None:
-        """Keras has begun the epoch again, which resets the metrics and may set a new rate."""
-        for variable, values in self._kept:
+        """Puts back the metrics and the learning rate, which Keras resets as an epoch begins."""
+        for variable, values in self._restored_values:
             variable.assign(np.array(values, variable.dtype))
 
     def state_to_save(self, model: Any, config: dict[str, Any], volatile: State) -> State:
-        """Collective."""
+        """Collective. Raises Refusal if the ranks' variables differ."""
         self.progress.saved_model = self.number_of(model)
         state = State().replicated(CONFIG, config).replicated(_PROGRESS, asdict(self.progress))
         for prefix, part in variables_of(model).items():

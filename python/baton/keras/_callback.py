@@ -11,7 +11,7 @@ from baton import session
 from baton._arguments import name_list
 from baton._errors import Refusal
 from baton._state import State
-from baton.keras._attempt import Attempt, volatile_state
+from baton.keras._attempt import Attempt, pre_validation_state
 from baton.keras._model import config_of
 
 Logs: TypeAlias = Mapping[str, Any] | None
@@ -52,7 +52,7 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
             metrics = {key: key for key in name_list(metrics or ())}
         self._keys = dict(metrics)
         self._seen: set[str] = set()  # The keys of the logs at the triggers.
-        self._is_fed = False  # By baton.keras.fit, which can go on inside an epoch.
+        self._is_fed_by_shard = False  # Under baton.keras.fit, which resumes inside an epoch.
         self._is_fitting = False
         self._is_skipping = False
         self._is_unsaved = False
@@ -61,9 +61,9 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
     def on_train_begin(self, logs: Logs = None) -> None:
         self._begin()
         attempt, model = self._attempt, self.model
-        if attempt.beginning not in (None, self):
+        if attempt.starting_callback not in (None, self):
             raise Refusal("fit has two ReportCheckpointCallbacks. Give one all the triggers.")
-        attempt.beginning = self
+        attempt.starting_callback = self
         attempt.calls += 1
         self._is_fitting = True
         self._is_skipping = attempt.is_skipping()
@@ -82,12 +82,12 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
 
     def on_train_end(self, logs: Logs = None) -> None:
         progress = self._attempt.progress
-        self._attempt.beginning = self._model._initial_epoch = None
+        self._attempt.starting_callback = self._model._initial_epoch = None
         self._is_fitting = False
         if self._is_skipping or progress.has_ended:
             return
         progress.has_ended = True
-        self._note_stop()
+        self._agree_on_stop()
         self._handle("train_end", logs, is_due=self._is_unsaved)
         # Only now is a key known to be wrong: one of validation is absent from training steps.
         missed = sorted(set(self._keys.values()) - self._seen)
@@ -100,7 +100,7 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
 
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
         progress = self._attempt.progress
-        self._attempt.beginning = self._before_validation = None
+        self._attempt.starting_callback = self._before_validation = None
         is_resumed = progress.batch and progress.epoch == epoch  # A limit may have cut it short.
         was_in_epoch, progress.is_in_epoch, progress.has_ended = progress.is_in_epoch, True, False
         if is_resumed or (was_in_epoch and progress.epoch == epoch):
@@ -115,7 +115,7 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
         progress.is_in_epoch, progress.next_epoch = False, epoch + 1
         if not self._is_inside_epoch():  # Or a limit has cut it short, and a higher one may go on.
             self._before_validation = None
-        self._note_stop()
+        self._agree_on_stop()
         self._handle("epoch_end", logs, is_due=session.should_checkpoint())
 
     def on_train_batch_begin(self, batch: int, logs: Logs = None) -> None:
@@ -133,14 +133,14 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
         if self.params["steps"] and progress.batch >= self.params["steps"]:
             progress.next_epoch = progress.epoch + 1
         self._is_unsaved = True
-        self._note_stop()
+        self._agree_on_stop()
         self._handle("train_batch_end", logs, is_due=session.should_checkpoint())
 
     def on_test_begin(self, logs: Logs = None) -> None:
         if self._is_fitting:
-            self._before_validation = volatile_state(self.model, self._is_fed)
+            self._before_validation = pre_validation_state(self.model, self._is_fed_by_shard)
         else:
-            self._begin_alone()
+            self._begin_outside_fit()
         self._handle("test_begin")
 
     def on_test_end(self, logs: Logs = None) -> None:
@@ -150,11 +150,11 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
         self._handle("test_batch_begin")
 
     def on_test_batch_end(self, batch: int, logs: Logs = None) -> None:
-        self._end_sweep_step("test_batch_end", logs)
+        self._end_scan_step("test_batch_end", logs)
 
     def on_predict_begin(self, logs: Logs = None) -> None:
         if not self._is_fitting:
-            self._begin_alone()
+            self._begin_outside_fit()
         self._handle("predict_begin")
 
     def on_predict_end(self, logs: Logs = None) -> None:
@@ -164,7 +164,7 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
         self._handle("predict_batch_begin")
 
     def on_predict_batch_end(self, batch: int, logs: Logs = None) -> None:
-        self._end_sweep_step("predict_batch_end", None)  # Its logs are the outputs.
+        self._end_scan_step("predict_batch_end", None)  # Its logs are the outputs.
 
     def _begin(self) -> None:
         self._attempt = Attempt.current()
@@ -172,13 +172,15 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
         self._config: dict[str, Any] | None = None
         self._before_validation = None
 
-    def _begin_alone(self) -> None:
+    def _begin_outside_fit(self) -> None:
         self._begin()
         self._attempt.restore_if_saved(self.model)
 
     def _is_inside_epoch(self) -> bool:
         progress = self._attempt.progress
-        return self._is_fed and (progress.is_in_epoch or 0 < progress.batch < self.params["steps"])
+        return self._is_fed_by_shard and (
+            progress.is_in_epoch or 0 < progress.batch < self.params["steps"]
+        )
 
     def _check_thread(self) -> None:
         # Keras looks for hooks that need the main thread only in a list or a tuple.
@@ -188,8 +190,8 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
                 "callbacks=[callback]."
             )
 
-    def _note_stop(self) -> None:
-        """One rank's `stop_training` is enough. This also brings the session's word on saving."""
+    def _agree_on_stop(self) -> None:
+        """Stops all ranks if one set `stop_training`. The call also updates should_checkpoint."""
         # `_model`, because `model` makes JAX put its state back into the variables.
         stops = np.array([bool(self._model.stop_training)])
         if session.all_reduce(stops, session.Op.max)[0]:
@@ -197,9 +199,9 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
             self._is_unsaved |= not self._attempt.progress.is_stopped
             self._attempt.progress.is_stopped = True
 
-    def _end_sweep_step(self, trigger: str, logs: Logs) -> None:
+    def _end_scan_step(self, trigger: str, logs: Logs) -> None:
         self._check_thread()
-        session.barrier()
+        session.barrier()  # A collective updates should_checkpoint.
         is_due = session.should_checkpoint()
         is_trigger = trigger in self._checkpoint_on or trigger in self._report_on
         # A stop in the middle of an evaluation adds nothing to any curve.
@@ -207,7 +209,7 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
 
     def _handle(self, trigger: str, logs: Logs = None, *, is_due: bool = False) -> None:
         is_trigger = trigger in self._checkpoint_on or trigger in self._report_on
-        # A save on the way to the checkpoint's place would put older work after it.
+        # Until the program has caught up with the checkpoint, a save would store older work.
         saves = (is_due or trigger in self._checkpoint_on) and not self._attempt.is_catching_up()
         if not saves and not is_trigger:
             return
@@ -229,8 +231,8 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
         is_asked = trigger in self._checkpoint_on and self._attempt.progress.has_ended
         if fitted is not None and fitted is not model and not is_asked:
             # A resume needs the trained model, and not the one that is being evaluated.
-            own = volatile_state(fitted, with_metrics=False)
+            own = pre_validation_state(fitted, with_metrics=False)
             return self._attempt.state_to_save(fitted, config_of(fitted), own)
         self._config = self._config or config_of(model)
-        volatile = self._before_validation or volatile_state(model, self._is_fed)
+        volatile = self._before_validation or pre_validation_state(model, self._is_fed_by_shard)
         return self._attempt.state_to_save(model, self._config, volatile)

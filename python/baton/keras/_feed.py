@@ -1,7 +1,7 @@
 """Runs Keras's fit, evaluate and predict on a shard.
 
 Keras peeks at its data and reads ahead, which would move the stream's position past what has been
-trained. So its loops count through stand-ins, and each real batch is taken inside the step itself.
+trained. So its loops iterate over placeholders, and each real batch is taken inside the step.
 """
 
 import contextlib
@@ -26,7 +26,7 @@ if ON_TORCH:
 Data: TypeAlias = str | Sequence[str] | Callable[[Batch], Any]
 Step: TypeAlias = Callable[[Any], Any]  # Keras's own, from a batch's tensors to its logs.
 
-_MOST_STEPS = 2**62
+_MAX_STEPS = 2**62
 
 
 class _Source(DataAdapter):  # type: ignore[misc]
@@ -35,7 +35,7 @@ class _Source(DataAdapter):  # type: ignore[misc]
     def __init__(self, shard: DatasetShard, data: Data, steps: int) -> None:
         self._data = [data] if isinstance(data, str) else data
         self._steps = steps
-        self.stand_in = self.tensors(next(shard.scan(session.get_world_size())))
+        self.placeholder = self.tensors(next(shard.scan(session.get_world_size())))
 
     def tensors(self, batch: Batch) -> Any:
         data = self._data
@@ -46,7 +46,7 @@ class _Source(DataAdapter):  # type: ignore[misc]
         )
 
     def get_numpy_iterator(self) -> Iterator[Any]:
-        return itertools.repeat(self.stand_in, self._steps)
+        return itertools.repeat(self.placeholder, self._steps)
 
     get_jax_iterator = get_torch_dataloader = get_numpy_iterator
 
@@ -59,19 +59,22 @@ class _Source(DataAdapter):  # type: ignore[misc]
         return None
 
 
-class _Sweep(_Source):
+class _Scan(_Source):
     """An evaluation or a prediction."""
 
     def __init__(self, shard: DatasetShard, data: Data, global_size: int) -> None:
-        self.scan: Callable[[], BatchStream] = lambda: shard.scan(global_size)
-        super().__init__(shard, data, self.scan().steps_per_epoch())
+        self.batches: Callable[[], BatchStream] = lambda: _checked(shard).scan(global_size)
+        super().__init__(shard, data, self.batches().steps_per_epoch())
+
+    def loop(self, model: Any, callbacks: Iterable[Any], verbose: int | str) -> "_Loop":
+        return _Loop(model, callbacks, self, verbose=verbose, epochs=1, steps=self.num_batches)
 
 
 class _Loop(keras.callbacks.CallbackList):  # type: ignore[misc]
     """The callbacks of one call, which put the real batches into the model's step functions."""
 
     def __init__(
-        self, model: Any, callbacks: Iterable[Any], sweep: _Sweep | None, **params: Any
+        self, model: Any, callbacks: Iterable[Any], scan: _Scan | None, **params: Any
     ) -> None:
         self.is_parallel = session.get_world_size() > 1
         backend = keras.backend.backend()
@@ -85,7 +88,7 @@ class _Loop(keras.callbacks.CallbackList):  # type: ignore[misc]
         if session.get_world_rank() != 0:
             params["verbose"] = 0
         super().__init__(list(callbacks), add_progbar=params["verbose"] != 0, model=model, **params)
-        self._sweep = sweep
+        self._scan = scan
         self._originals: dict[str, Any] = {}
         self.indices: list[Any] = []
 
@@ -99,7 +102,7 @@ class _Loop(keras.callbacks.CallbackList):  # type: ignore[misc]
 
     def _replace(self, name: str, take_step: Callable[[Step], Any]) -> None:
         if self.is_parallel and not self._originals:
-            _ranks.take_from_rank_0(self._model.weights)
+            _ranks.broadcast_from_rank_0(self._model.weights)
         original = self._originals.setdefault(name, getattr(self._model, name))
 
         def on_torch(_: Any) -> Any:
@@ -115,41 +118,42 @@ class _Loop(keras.callbacks.CallbackList):  # type: ignore[misc]
 
         setattr(self._model, name, on_torch if ON_TORCH else on_jax)
 
+    def _feed_scan(self, name: str, take_step: Callable[[Step, _Scan, Batch], Any]) -> None:
+        if (scan := self._scan) is not None:
+            batches = scan.batches()
+            self._replace(name, lambda step: take_step(step, scan, next(batches)))
+
     def on_test_begin(self, logs: Logs = None) -> None:
-        if (sweep := self._sweep) is not None:
-            batches = sweep.scan()
-            self._replace("test_function", lambda step: self._test(step, sweep, next(batches)))
+        self._feed_scan("test_function", self._test)
         super().on_test_begin(logs)
 
     def on_predict_begin(self, logs: Logs = None) -> None:
-        if (sweep := self._sweep) is not None:
-            batches = sweep.scan()
-            self._replace("predict_function", lambda step: self._guess(step, sweep, next(batches)))
+        self._feed_scan("predict_function", self._predict)
         super().on_predict_begin(logs)
 
-    def _test(self, step: Step, sweep: _Sweep, batch: Batch) -> Any:
+    def _test(self, step: Step, scan: _Scan, batch: Batch) -> Any:
         if not self.is_parallel:
-            return step(sweep.tensors(batch))
+            return step(scan.tensors(batch))
         with _ranks.summing_metrics(self._model):
             if batch.size():
-                step(sweep.tensors(batch))
+                step(scan.tensors(batch))
         return self._model.get_metrics_result()
 
-    def _guess(self, step: Step, sweep: _Sweep, batch: Batch) -> Any:
+    def _predict(self, step: Step, scan: _Scan, batch: Batch) -> Any:
         self.indices.append(batch.indices())
         if batch.size():
-            return step(sweep.tensors(batch))
-        return keras.tree.map_structure(lambda one: one[:0], step(sweep.stand_in))
+            return step(scan.tensors(batch))
+        return keras.tree.map_structure(lambda one: one[:0], step(scan.placeholder))
 
 
 class _TrainingLoop(_Loop):
-    """Passes over the steps of a resumed epoch that are done, and hides them from the callbacks."""
+    """Skips the steps of a resumed epoch that are done, and hides them from the callbacks."""
 
     def feed(self, source: _Source, stream: BatchStream, total: int) -> None:
         self._source, self._stream, self._total = source, stream, total
-        self._done = 0  # In the first epoch.
+        self._done = 0  # Steps of the resumed epoch to skip.
         self._done_logs: Any = {}
-        self._is_passing = False
+        self._is_skipping_step = False
 
     def on_train_begin(self, logs: Logs = None) -> None:
         self._replace("train_function", self._train)
@@ -172,12 +176,12 @@ class _TrainingLoop(_Loop):
             self._done_logs = self._model.get_metrics_result()
 
     def on_train_batch_begin(self, batch: int, logs: Logs = None) -> None:
-        self._is_passing = batch < self._done
-        if not self._is_passing:
+        self._is_skipping_step = batch < self._done
+        if not self._is_skipping_step:
             super().on_train_batch_begin(batch, logs)
 
     def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
-        if not self._is_passing:
+        if not self._is_skipping_step:
             super().on_train_batch_end(batch, logs)
         if batch + 1 >= self._done and not self._stream._core.steps_left():
             self._model.stop_training = True  # `steps` may end inside an epoch.
@@ -185,12 +189,12 @@ class _TrainingLoop(_Loop):
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
         self._done = 0
         is_over = not self._stream._core.steps_left()
-        if is_over:  # A limit is no stop for good: a higher one extends the run.
+        if is_over:  # Reaching the limit is not a final stop: a higher one extends the run.
             self._model.stop_training = Attempt.current().progress.is_stopped
         super().on_epoch_end(epoch, logs)
 
     def _train(self, step: Step) -> Any:
-        if self._is_passing:
+        if self._is_skipping_step:
             return self._done_logs
         batch, model = next(self._stream), self._model
         if not self.is_parallel:
@@ -237,22 +241,22 @@ def fit(
     if per_epoch == 0:
         raise Refusal(f"with drop_last, {shard.dataset_size()} samples make no batch")
     limits = [epochs if epochs is None else epochs * per_epoch, steps]
-    total = min(min((one for one in limits if one is not None), default=per_epoch), _MOST_STEPS)
+    total = min(min((one for one in limits if one is not None), default=per_epoch), _MAX_STEPS)
     stream = shard.batches(**options, steps=total)
     epochs = -(-total // per_epoch)
 
     listed = list(callbacks)
     own = [one for one in listed if isinstance(one, ReportCheckpointCallback)]
     own = own or [ReportCheckpointCallback()]
-    sweep = None
+    scan = None
     if isinstance(validation_data, DatasetShard):
-        sweep = validation_data = _Sweep(validation_data, data, global_size)
+        scan = validation_data = _Scan(validation_data, data, global_size)
     source = _Source(shard, data, per_epoch)
     params = {"verbose": verbose, "epochs": epochs, "steps": per_epoch}
     listed = [one for one in listed if one not in own] + own
-    loop = _TrainingLoop(model, listed, sweep, add_history=True, **params)
+    loop = _TrainingLoop(model, listed, scan, add_history=True, **params)
     loop.feed(source, stream, total)
-    own[0]._is_fed = True
+    own[0]._is_fed_by_shard = True
     try:
         with loop.attached():
             return model.fit(
@@ -261,10 +265,10 @@ def fit(
                 callbacks=loop,
                 validation_data=validation_data,
                 validation_freq=validation_freq,
-                validation_batch_size=None if sweep else global_size,
+                validation_batch_size=None if scan else global_size,
             )
     finally:
-        own[0]._is_fed = False
+        own[0]._is_fed_by_shard = False
 
 
 def evaluate(
@@ -277,10 +281,10 @@ def evaluate(
     verbose: int | str = "auto",
 ) -> dict[str, Any]:
     """Calls `model.evaluate`, and returns the metrics of the whole dataset. Collective."""
-    sweep = _Sweep(_checked(shard), data, global_size)
-    loop = _Loop(model, callbacks, sweep, verbose=verbose, epochs=1, steps=sweep.num_batches)
+    scan = _Scan(shard, data, global_size)
+    loop = scan.loop(model, callbacks, verbose)
     with loop.attached():
-        return dict(model.evaluate(sweep, callbacks=loop, return_dict=True))
+        return dict(model.evaluate(scan, callbacks=loop, return_dict=True))
 
 
 def predict(
@@ -293,12 +297,12 @@ def predict(
     verbose: int | str = "auto",
 ) -> Any:
     """Calls `model.predict`, and returns the whole dataset's outputs, in its order. Collective."""
-    sweep = _Sweep(_checked(shard), data, global_size)
-    loop = _Loop(model, callbacks, sweep, verbose=verbose, epochs=1, steps=sweep.num_batches)
+    scan = _Scan(shard, data, global_size)
+    loop = scan.loop(model, callbacks, verbose)
     if not model.built:
-        model(sweep.stand_in[0])
+        model(scan.placeholder[0])
     with loop.attached():
-        outputs = model.predict(sweep, callbacks=loop)
+        outputs = model.predict(scan, callbacks=loop)
     if not loop.is_parallel:
         return outputs
     order = np.argsort(session.all_gather(np.concatenate(loop.indices)))

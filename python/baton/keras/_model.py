@@ -20,7 +20,7 @@ SEEDS = "random/seeds"
 
 
 def config_of(model: Any) -> dict[str, Any]:
-    """What `load_model` needs, or why it cannot have it: such a model can still be resumed."""
+    """The config for `load_model`, or the reason for having none. A resume needs no config."""
     if any(isinstance(one, keras.layers.TorchModuleWrapper) for one in model._flatten_layers()):
         return {"problem": "it has a torch module, whose config would be a pickle"}
     try:
@@ -32,7 +32,7 @@ def config_of(model: Any) -> dict[str, Any]:
 
 
 def variables_of(model: Any) -> dict[str, Variables]:
-    """By their entries' prefix. An optimizer makes its variables late, so this builds it."""
+    """Weights and optimizer state, by their entries' prefix. Builds the optimizer if needed."""
     if not model.built:
         raise Refusal(
             f'the model "{model.name}" has no weights yet to save or restore. Give it a '

@@ -9,14 +9,14 @@ import torch
 from baton import session
 
 
-def take_from_rank_0(variables: Iterable[Any]) -> None:
+def broadcast_from_rank_0(variables: Iterable[Any]) -> None:
     for variable in variables:
         tensor = variable.value.detach()
         tensor.copy_(session.broadcast(tensor.cpu().contiguous()))
 
 
-def _summed(tensors: Sequence[Any]) -> list[Any]:
-    """In one call, and in no less than float32."""
+def _sum_over_ranks(tensors: Sequence[Any]) -> list[Any]:
+    """One all_reduce for all the tensors, in float32 or wider."""
     is_wide = any(one.dtype == torch.float64 or not one.is_floating_point() for one in tensors)
     dtype = torch.float64 if is_wide else torch.float32
     flat = torch.cat([one.detach().reshape(-1).to("cpu", dtype) for one in tensors])
@@ -26,12 +26,14 @@ def _summed(tensors: Sequence[Any]) -> list[Any]:
 
 @contextlib.contextmanager
 def summing_metrics(model: Any) -> Iterator[None]:
-    """Metrics have the totals of all ranks before and after. In between only rank 0 keeps those."""
+    """Adds up what the ranks measure within it. Only rank 0 starts from the totals so far."""
     if session.get_world_rank() != 0:
         model.reset_metrics()
     yield
     if variables := model.metrics_variables:
-        for variable, total in zip(variables, _summed([v.value for v in variables]), strict=True):
+        for variable, total in zip(
+            variables, _sum_over_ranks([v.value for v in variables]), strict=True
+        ):
             variable.assign(total)
 
 
@@ -47,7 +49,7 @@ def train_step(model: Any, share: float, own_step: Callable[[], object]) -> None
             for gradient, variable in zip(gradients, variables, strict=True)
         ]
         has = torch.tensor([float(gradient is not None) for gradient in gradients])
-        *means, counts = _summed([*own, has])
+        *means, counts = _sum_over_ranks([*own, has])
         apply([mean if n else None for mean, n in zip(means, counts, strict=True)], variables)
 
     optimizer.apply = apply_mean
@@ -59,6 +61,6 @@ def train_step(model: Any, share: float, own_step: Callable[[], object]) -> None
                 apply_mean([None] * len(model.trainable_weights))
     finally:
         del optimizer.apply
-    # Such as the statistics of a batch normalization. Rank 0's part is never empty.
+    # Rank 0, whose part is never empty, sets other state, such as batch normalization's.
     layers = [layer for layer in model._flatten_layers() if layer.trainable]
-    take_from_rank_0(one for layer in layers for one in layer._non_trainable_variables)
+    broadcast_from_rank_0(one for layer in layers for one in layer._non_trainable_variables)

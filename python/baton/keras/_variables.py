@@ -92,7 +92,7 @@ class Variables(Part):
             else:
                 staged = np.empty(tuple(variable.shape), variable.dtype)
                 restore.array(f"{name}/{path}", placement, staged)
-                restore.afterwards(functools.partial(variable.assign, staged))
+                restore.on_success(functools.partial(variable.assign, staged))
 
     def check_same_on_all_ranks(self, name: str) -> None:
         """Collective. Ranks each write a part of a large array, so a difference would mix them."""

@@ -14,7 +14,7 @@ _staging_lock = threading.Lock()  # Any thread may restore.
 
 
 def copy_out(tensor: torch.Tensor, staging: torch.Tensor | None, array: NDArray[Any]) -> None:
-    """Fills `array` from `tensor`, by way of the bytes `staging` if there are any."""
+    """Fills `array` from `tensor`, through the byte buffer `staging` if one is given."""
     with _staging_lock, torch.inference_mode():
         for own, host in _pieces(tensor, array, staging):
             host.copy_(own if staging is None else _shaped(staging, own).copy_(own))

@@ -1,4 +1,4 @@
-"""The part of a Loader that runs in its workers, or in the rank, and any worker's signals."""
+"""Fetches a Loader's samples, and shields DataLoader workers from stop signals."""
 
 import contextlib
 import ctypes
@@ -25,7 +25,7 @@ _SAMPLE, _COLLATE = range(2)
 
 @dataclass(frozen=True)
 class Fetcher:
-    """The dataset that torch's DataLoader sees. Its items are whole parts, by step and indices."""
+    """The dataset that torch's DataLoader sees. An item is this rank's whole batch of one step."""
 
     dataset: Any
     collate: Callable[[Any], Any]
@@ -34,8 +34,7 @@ class Fetcher:
     def __getitem__(self, task: tuple[int, list[int]]) -> Any:
         step, indices = task
         source, places = self.dataset, indices
-        # A Subset has __getitems__ even if what it wraps has not, which would cost it the seed of
-        # each sample.
+        # Unwrap a Subset: it always has __getitems__, which would rule out a seed per sample.
         while type(source) is Subset:
             source, places = source.dataset, [source.indices[place] for place in places]
 
@@ -51,8 +50,8 @@ class Fetcher:
         return self.collate(samples)
 
     def _reseed(self, purpose: int, step: int, index: int) -> None:
-        # Resumed runs depend on this recipe. The generators are all Mersenne Twisters, so each
-        # gets other bits.
+        # Do not change this derivation: stored runs depend on it. Each generator gets its own seed,
+        # since all three are Mersenne Twisters and would otherwise draw the same numbers.
         key = struct.pack("<4Q", self.seed, purpose, step, index)
         seeds = struct.unpack("<QQI", hashlib.blake2b(key, digest_size=20).digest())
         torch.default_generator.manual_seed(seeds[0])  # torch.manual_seed would seed the GPUs too.
@@ -60,12 +59,12 @@ class Fetcher:
         np.random.seed(seeds[2])
 
 
-def unchanged(data: Any) -> Any:
+def identity(data: Any) -> Any:
     return data
 
 
 @contextlib.contextmanager
-def generators_kept() -> Iterator[None]:
+def preserving_generators() -> Iterator[None]:
     """Undoes what a Fetcher does to this process's generators."""
     states = torch.get_rng_state(), random.getstate(), np.random.get_state(legacy=False)
     try:
@@ -77,7 +76,7 @@ def generators_kept() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def stop_signals_held() -> Iterator[None]:
+def blocking_stop_signals() -> Iterator[None]:
     """Workers that start within this get no stop signal until `start_worker` has run."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
     try:
@@ -87,8 +86,9 @@ def stop_signals_held() -> Iterator[None]:
 
 
 def start_worker(rank_pid: int | None, then: Callable[[int], object] | None, worker: int) -> None:
-    """Launchers signal a whole process group, and the rank needs its workers until it has saved.
+    """Makes a worker ignore stop signals, and then calls the program's own `worker_init_fn`.
 
+    Launchers signal a whole process group, and the rank needs its workers until it has saved.
     With `rank_pid`, the kernel kills the worker with the rank. Torch's own check takes seconds, and
     misses a worker that is stuck.
     """
@@ -98,7 +98,7 @@ def start_worker(rank_pid: int | None, then: Callable[[int], object] | None, wor
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
         if os.getppid() != rank_pid:
             os._exit(1)
-    # The worker keeps its own reference to the Fetcher. This one is for the program, and frozen.
+    # Show the program its own dataset in place of the Fetcher. The info object is frozen.
     info: Any = get_worker_info()
     object.__setattr__(info, "dataset", info.dataset.dataset)
     if then is not None:
@@ -116,7 +116,7 @@ def shield_forked_workers() -> None:
         return
 
     def set_handlers(*arguments: Any, **options: Any) -> None:
-        with stop_signals_held():
+        with blocking_stop_signals():
             original(*arguments, **options)
             if _scope.current.is_in_train:
                 _core.leave_signals_to_parent()

@@ -14,10 +14,16 @@ from torch.utils.data import DataLoader, IterableDataset, default_collate
 from baton import _scope
 from baton._errors import Error, Refusal
 from baton._shard import Batch, BatchStream
-from baton.torch._fetch import Fetcher, generators_kept, start_worker, stop_signals_held, unchanged
+from baton.torch._fetch import (
+    Fetcher,
+    blocking_stop_signals,
+    identity,
+    preserving_generators,
+    start_worker,
+)
 
 # Batch normalization refuses to train on one sample.
-_STAND_INS = 2
+_PLACEHOLDERS = 2
 
 
 class Loader:
@@ -52,7 +58,7 @@ class Loader:
                 f'a Loader starts workers by "fork" or "spawn", not {multiprocessing_context!r}'
             )
         self._stream = stream
-        self._stand_ins = [index % len(dataset) for index in range(_STAND_INS)]
+        self._placeholders = [index % len(dataset) for index in range(_PLACEHOLDERS)]
         self._fetcher = Fetcher(dataset, collate_fn or default_collate, stream._core.seed())
         self._worker_init = worker_init_fn
         self._has_workers = num_workers > 0
@@ -76,7 +82,7 @@ class Loader:
         if not steps:
             next(self._stream, None)  # The shard counts the loops over it, even empty ones.
             return
-        guard = contextlib.nullcontext if self._has_workers else generators_kept
+        guard = contextlib.nullcontext if self._has_workers else preserving_generators
         with self._fetching(steps) as parts:
             for step in steps:
                 if core.next_step() != step:
@@ -88,7 +94,7 @@ class Loader:
     def _tasks(self, steps: range) -> Iterator[tuple[int, list[int]]]:
         core = self._stream._core
         for step in steps:
-            yield step, core.indices_ahead(step - core.next_step()).tolist() or self._stand_ins
+            yield step, core.indices_ahead(step - core.next_step()).tolist() or self._placeholders
 
     @contextlib.contextmanager
     def _fetching(self, steps: range) -> Iterator[Iterator[Any]]:
@@ -98,18 +104,18 @@ class Loader:
             self._fetcher,
             batch_size=None,
             sampler=self._tasks(steps),
-            collate_fn=unchanged,
+            collate_fn=identity,
             worker_init_fn=functools.partial(start_worker, rank_pid, self._worker_init),
-            # Or it would draw a seed from the global one, which an unbroken run does not do here.
+            # Otherwise it draws from the global generator, and a resumed run would diverge.
             generator=torch.Generator(),
             **self._options,
         )
-        with stop_signals_held():
+        with blocking_stop_signals():
             parts = iter(loader)
         try:
             yield parts
         finally:
-            # Dropping it would do the same, but a traceback may hold on to it.
+            # Dropping the iterator would stop them too, but a traceback may keep it alive.
             if shut_down := getattr(parts, "_shutdown_workers", None):
                 shut_down()
 

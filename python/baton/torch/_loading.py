@@ -9,7 +9,7 @@ from baton.torch._tree import STRUCTURE
 
 
 @contextlib.contextmanager
-def naming(transfer: Transfer, name: str, method: str) -> Iterator[None]:
+def refusing_on_error(transfer: Transfer, name: str, method: str) -> Iterator[None]:
     """Turns what the object's `method` raises into a refusal that names the entry."""
     try:
         yield
@@ -27,14 +27,14 @@ def load_twice(
     load: Callable[[], object],
     undo: Callable[[], object],
 ) -> None:
-    """Once when the checkpoint has passed its checks, and again when the tensors are filled.
+    """Calls `load` as a trial while the checkpoint is checked, and again once tensors are filled.
 
-    If the object refuses the values, it does so the first time, while all can be undone.
+    An object that rejects the values thus does so while `undo` can still put everything back.
     """
 
     def attempt(_: str) -> Callable[[], object]:
         restore.on_failure(undo)
-        with naming(restore, name, "load_state_dict"):
+        with refusing_on_error(restore, name, "load_state_dict"):
             load()
         return load
 

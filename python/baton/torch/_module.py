@@ -9,37 +9,37 @@ from torch import nn
 
 from baton import _core
 from baton._transfer import REPLICATED, Part, Placement, Restore, Save, Transfer
-from baton.torch._loading import check_keys, load_twice, naming
+from baton.torch._loading import check_keys, load_twice, refusing_on_error
 from baton.torch._tensors import Binder, declare_tensors
 from baton.torch._tree import STRUCTURE, Reader, Writer, copy_tree, read_structure
 
 _PARALLEL = (nn.parallel.DistributedDataParallel, nn.DataParallel)
 # From this size on, ranks may each save some rows of a replicated array.
-_DIVIDED_BYTES = 256 << 10
+_SPLIT_SAVE_BYTES = 256 << 10
 
 
 class ModulePart(Part):
     def __init__(self, module: nn.Module) -> None:
         self._module = module
-        self._bare_keys: dict[str, str] = {}
+        self._unwrapped_keys: dict[str, str] = {}
 
     def declare(self, sizes: _core.DeclaredBytes, placement: Placement) -> None:
         declare_tensors(sizes, placement, self._module.parameters())
 
     def bind_save(self, save: Save, name: str, placement: Placement) -> None:
-        tensors, extras = self._sort(save, name, self._state_dict(save, name))
+        tensors, extras = self._split_state(save, name, self._state_dict(save, name))
         writer = Writer(save, placement)
         bind = writer.binder.bind
         buffers = self._large_buffers(tensors) if placement is REPLICATED else set()
         for key, tensor in tensors.items():
-            (writer.binder.bind_undivided if key in buffers else bind)(f"{name}/{key}", tensor)
+            (writer.binder.bind_unsplit if key in buffers else bind)(f"{name}/{key}", tensor)
         if extras:
             described = {key: writer.describe(f"{name}/{key}", own) for key, own in extras.items()}
             writer.finish(name, described)
 
     def bind_restore(self, restore: Restore, name: str, placement: Placement) -> None:
         own = self._state_dict(restore, name)
-        tensors, extras = self._sort(restore, name, own)
+        tensors, extras = self._split_state(restore, name, own)
         has_extras = f"{name}/{STRUCTURE}" in restore.stored
         described = read_structure(restore, name, placement) if has_extras else {}
         stored = {
@@ -52,22 +52,22 @@ class ModulePart(Part):
         binder = Binder(restore, placement)
         for key, tensor in tensors.items():
             binder.bind(f"{name}/{key}", tensor)
-        made = restore.aside()
-        reader = Reader(restore, made, placement)
+        new = restore.for_new_memory()
+        reader = Reader(restore, new, placement)
         loaded = {key: reader.build(f"{name}/{key}", described[key], extras[key]) for key in extras}
-        if not self._are_its_own(tensors):
-            # A trial would load a hook's copies, which may be rounded, over the weights.
+        if not self._holds_all(tensors):
+            # A hook made copies, maybe rounded. A trial load would put them over the weights.
             if extras:
-                made.run()
-            restore.afterwards(lambda: self._load(own, loaded))
+                new.run()
+            restore.on_success(lambda: self._load(own, loaded))
             return
         if not extras:
             # Loading its own tensors changes nothing, and shows whether a hook will object.
-            with naming(restore, name, "load_state_dict"):
+            with refusing_on_error(restore, name, "load_state_dict"):
                 self._load(own, {})
-            restore.afterwards(lambda: self._load(own, {}))
+            restore.on_success(lambda: self._load(own, {}))
             return
-        made.run()
+        new.run()
         before = copy_tree(extras, reader.reused)
         load_twice(
             restore,
@@ -78,46 +78,46 @@ class ModulePart(Part):
         )
 
     def _large_buffers(self, tensors: dict[str, torch.Tensor]) -> set[str]:
-        """Their keys. They may differ among ranks, and must then be rank 0's throughout."""
+        """The keys of buffers that rank 0 must save whole, since ranks may differ in them."""
         large = {
             key: tensor
             for key, tensor in tensors.items()
             if type(tensor) is torch.Tensor
-            and tensor.numel() * tensor.element_size() >= _DIVIDED_BYTES
+            and tensor.numel() * tensor.element_size() >= _SPLIT_SAVE_BYTES
         }
         parameters = set(map(_address, self._module.parameters())) if large else set()
         return {key for key, tensor in large.items() if _address(tensor) not in parameters}
 
-    def _are_its_own(self, tensors: dict[str, torch.Tensor]) -> bool:
+    def _holds_all(self, tensors: dict[str, torch.Tensor]) -> bool:
         held = itertools.chain(self._module.parameters(), self._module.buffers())
         addresses = set(map(_address, held))
         return all(_address(one) in addresses or one.numel() == 0 for one in tensors.values())
 
     def _state_dict(self, transfer: Transfer, name: str) -> dict[str, Any]:
-        # It spares a detach for each tensor, but an override may not take it.
+        # keep_vars avoids a detach for each tensor, but an override may not accept it.
         is_standard = type(self._module).state_dict is nn.Module.state_dict
         options: dict[str, Any] = {"keep_vars": True} if is_standard else {}
-        with naming(transfer, name, "state_dict"):
+        with refusing_on_error(transfer, name, "state_dict"):
             values: dict[str, Any] = self._module.state_dict(**options)
         return values
 
     def _load(self, own: dict[str, Any], extras: dict[str, Any]) -> None:
-        """Tensors that were filled in place copy to themselves. It is for hooks and extra state."""
+        """Runs the module's hooks and sets its extra state. The tensors are already filled."""
         values: Any = collections.OrderedDict(
-            (key, extras.get(self._bare_keys[key], value)) for key, value in own.items()
+            (key, extras.get(self._unwrapped_keys[key], value)) for key, value in own.items()
         )
         values._metadata = getattr(own, "_metadata", None)
         self._module.load_state_dict(values)
 
-    def _sort(
+    def _split_state(
         self, transfer: Transfer, name: str, values: dict[str, Any]
     ) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
-        """Its tensors, each under the first of its keys, and its extra state."""
+        """Returns the tensors, with tied ones under their first key only, and the extra state."""
         tensors: dict[str, torch.Tensor] = {}
         extras: dict[str, Any] = {}
         seen: dict[int, torch.Tensor] = {}
         for full_key, value in values.items():
-            key = self._bare_keys.get(full_key) or self._learn(full_key)
+            key = self._unwrapped_keys.get(full_key) or self._strip_wrappers(full_key)
             if key in tensors:
                 raise transfer.refusal(f"{name}/{key}", "two keys differ only by a wrapper")
             if not isinstance(value, torch.Tensor) or key.endswith("_extra_state"):
@@ -130,8 +130,8 @@ class ModulePart(Part):
                 tensors[key] = value
         return tensors, extras
 
-    def _learn(self, key: str) -> str:
-        """Leaves out the steps into DDP and torch.compile, however deep those wrappers are."""
+    def _strip_wrappers(self, key: str) -> str:
+        """The key without what DDP and torch.compile add to it, at any depth. It is cached."""
         steps = []
         module: nn.Module | None = self._module
         for step in key.split("."):
@@ -141,8 +141,8 @@ class ModulePart(Part):
                 # Activation checkpointing has already taken its own step out of the key.
                 module = module._modules.get("_checkpoint_wrapped_module")
             module = None if module is None else module._modules[step]
-        self._bare_keys[key] = ".".join(steps)
-        return self._bare_keys[key]
+        self._unwrapped_keys[key] = ".".join(steps)
+        return self._unwrapped_keys[key]
 
 
 def _address(tensor: torch.Tensor) -> int:

@@ -14,8 +14,8 @@ from baton.torch._stateful import StatefulPart
 from baton.torch._tensors import declare_tensors
 from baton.torch._tree import Reader, Writer, dtype_name, read_structure
 
-# These say what is optimized and by which kernels, which is for the program and its machine.
-_PROGRAMS_OWN = ("params", "param_names", "foreach", "fused", "capturable", "differentiable")
+# These name the parameters and choose the kernels, which the resuming program decides for itself.
+_UNSAVED_SETTINGS = ("params", "param_names", "foreach", "fused", "capturable", "differentiable")
 
 # Unless their kernels are fused or capturable, optimizers keep these on the CPU.
 _COUNTERS = ("step", "mu_product")
@@ -34,13 +34,13 @@ def optimizer_part(optimizer: Optimizer) -> Part:
 
 
 class _Standard(Part):
-    """It goes around load_state_dict, which casts all state to its parameter's dtype."""
+    """Bypasses load_state_dict, which would cast all state to its parameter's dtype."""
 
     def __init__(self, optimizer: Optimizer) -> None:
         self._optimizer = optimizer
 
     def declare(self, sizes: _core.DeclaredBytes, placement: Placement) -> None:
-        # Its state comes with the first step: for Adam and its kin, two moments.
+        # Its state appears only at the first step, so estimate it: Adam-like ones have two moments.
         for group in self._optimizer.param_groups:
             moments = 2 if "betas" in group else int(bool(group.get("momentum")))
             trained = [parameter for parameter in group["params"] if parameter.requires_grad]
@@ -72,7 +72,7 @@ class _Standard(Part):
             ):
                 own.update(group)
 
-        restore.afterwards(finish)
+        restore.on_success(finish)
 
     def _tree(self) -> dict[str, Any]:
         groups = self._optimizer.param_groups
@@ -82,7 +82,9 @@ class _Standard(Part):
             for key, value in self._optimizer.state.items()
             if id(key) in numbers or isinstance(key, str)
         }
-        settings = [{k: v for k, v in group.items() if k not in _PROGRAMS_OWN} for group in groups]
+        settings = [
+            {k: v for k, v in group.items() if k not in _UNSAVED_SETTINGS} for group in groups
+        ]
         return {"state": state, "param_groups": settings}
 
     def _shapes(self) -> list[list[tuple[str, torch.Size]]]:
@@ -90,7 +92,7 @@ class _Standard(Part):
         return [[(dtype_name(p.dtype), p.shape) for p in group["params"]] for group in groups]
 
     def _check(self, restore: Restore, name: str, structure: dict[str, Any]) -> None:
-        """State that does not exist yet has no shapes to compare, so its parameters' are."""
+        """Compares the parameters' shapes, since the state itself may not exist yet."""
 
         def compare(what: str, there: object, here: object) -> None:
             if there != here:
@@ -139,7 +141,7 @@ def _names(groups: list[dict[str, Any]]) -> list[str]:
 def _check_order(
     restore: Restore, name: str, stored: list[str], groups: list[dict[str, Any]]
 ) -> None:
-    """State goes by position. Other names may be a renaming, but the same ones must not move."""
+    """State is matched by position, so refuse the same names in another order."""
 
     def bare(key: str) -> list[str]:
         return [step for step in key.split(".") if step not in ("module", "_orig_mod")]

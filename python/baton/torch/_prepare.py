@@ -13,8 +13,8 @@ from baton import session
 from baton._errors import Refusal
 from baton.torch._distributed import get_device, init_distributed
 
-# With others, DDP keeps its first buckets, or expects more of a backward pass than gradients.
-_OPTIONS_THAT_SETTLE = {
+# With any other option DDP never rebuilds its buckets, or needs a real backward pass to do so.
+_OPTIONS_THAT_ALLOW_REBUILD = {
     *("device_ids", "output_device", "process_group"),
     *("broadcast_buffers", "bucket_cap_mb", "gradient_as_bucket_view"),
 }
@@ -48,12 +48,12 @@ def prepare_model(
     parallel = nn.parallel.DistributedDataParallel(model, **options)
     given = {name for name, value in options.items() if value}
     is_sparse = any(getattr(module, "sparse", False) for module in model.modules())
-    if session.get_world_size() > 2 and given <= _OPTIONS_THAT_SETTLE and not is_sparse:
-        _settle_buckets(parallel)
+    if session.get_world_size() > 2 and given <= _OPTIONS_THAT_ALLOW_REBUILD and not is_sparse:
+        _rebuild_buckets(parallel)
     return parallel
 
 
-def _settle_buckets(parallel: Any) -> None:
+def _rebuild_buckets(parallel: Any) -> None:
     """DDP lays out its buckets anew after its first backward pass, which changes how sums round.
 
     This makes that pass without running the model, so a resumed run's first step rounds like any
@@ -114,7 +114,7 @@ def _split_among_ranks(loader: data.DataLoader[Any]) -> data.DataLoader[Any]:
     sampler = _AdvancingSampler(loader.dataset, ranks, session.get_world_rank(), shuffle=shuffles)
     if batches is not None:
         batches = data.BatchSampler(sampler, batches.batch_size, batches.drop_last)
-    # A copy keeps its class and all its options. Its __setattr__ would refuse these.
+    # A copy keeps the loader's class and options. DataLoader.__setattr__ forbids setting these.
     split = copy.copy(loader)
     vars(split).update(sampler=sampler, batch_sampler=batches, _iterator=None)
     return split

@@ -15,7 +15,7 @@ class Rows(NamedTuple):
 
 
 def is_dtensor(value: object) -> bool:
-    # The import takes a second, and a program that has a DTensor has made it.
+    # Importing it takes a second, and a program that has a DTensor has imported it already.
     module = sys.modules.get("torch.distributed.tensor")
     return module is not None and isinstance(value, module.DTensor)
 

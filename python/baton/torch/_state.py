@@ -71,4 +71,4 @@ class _TensorPart(Part):
     def bind_restore(self, restore: Restore, name: str, placement: Placement) -> None:
         Binder(restore, placement).bind(name, self.tensor)
         # Autograd cannot see a write to the memory, and must not use a graph from before it.
-        restore.afterwards(lambda: torch.autograd.graph.increment_version(self.tensor))
+        restore.on_success(lambda: torch.autograd.graph.increment_version(self.tensor))

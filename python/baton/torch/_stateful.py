@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from baton._transfer import Part, Placement, Restore, Save, Transfer
-from baton.torch._loading import check_keys, load_twice, naming
+from baton.torch._loading import check_keys, load_twice, refusing_on_error
 from baton.torch._tree import Reader, Writer, copy_tree, read_structure
 
 
@@ -22,12 +22,12 @@ class StatefulPart(Part):
         if "state_dict" not in structure:
             raise restore.refusal(name, f"it was not saved from a {type(self._value).__name__}")
         own = self._state_dict(restore, name)
-        made = restore.aside()
-        reader = Reader(restore, made, placement)
+        new = restore.for_new_memory()
+        reader = Reader(restore, new, placement)
         self._prepare(reader, name)
         stored = reader.build(name, structure["state_dict"], own)
         self._check(restore, name, stored, own)
-        made.run()
+        new.run()
         before = copy_tree(own, reader.reused)
         tensors = {id(tensor) for tensor in reader.tensors}
 
@@ -40,7 +40,7 @@ class StatefulPart(Part):
         load_twice(restore, name, placement, load, lambda: self._load(before))
 
     def _state_dict(self, transfer: Transfer, name: str) -> Any:
-        with naming(transfer, name, "state_dict"):
+        with refusing_on_error(transfer, name, "state_dict"):
             return self._value.state_dict()
 
     def _prepare(self, reader: Reader, name: str) -> None:

@@ -15,7 +15,7 @@ from baton.torch._shards import Rows, is_dtensor, local_rows
 
 
 class Binder:
-    """Lasts for one part of one save or restore."""
+    """Binds the tensors of one Part, for one save or restore."""
 
     def __init__(self, transfer: Transfer, placement: Placement) -> None:
         self.transfer = transfer
@@ -25,27 +25,27 @@ class Binder:
         self._idle_devices: set[torch.device] = set()
 
     def bind(self, name: str, tensor: torch.Tensor, placement: Placement | None = None) -> None:
-        """The loop waits while this runs for every tensor, so the usual case comes first."""
+        """Training pauses while this runs for every tensor, so the usual case is tested first."""
         placement = placement or self.placement
         if (capsule := capsule_of(tensor, self.transfer.is_fenced)) is not None:
             self.transfer.core.add_array(name, placement, capsule, self._restores, None)
         elif is_dtensor(tensor):
             self._bind_shard(name, tensor)
-        elif problem := obstacle(tensor):
+        elif problem := why_unsupported(tensor):
             raise self.transfer.refusal(name, problem)
         elif tensor.is_complex():
-            self.bind(name, self._as_pairs(name, tensor.detach()), placement)
+            self.bind(name, self._as_real(name, tensor.detach()), placement)
         else:
             self._bind_copied(name, tensor.detach(), placement)
 
-    def bind_undivided(self, name: str, tensor: torch.Tensor) -> None:
-        """Ranks share the saving of a large replicated array, but not that of a copied one."""
-        if problem := obstacle(tensor):
+    def bind_unsplit(self, name: str, tensor: torch.Tensor) -> None:
+        """Binds it through a copy, so that rank 0 saves all of it, and not each rank some rows."""
+        if problem := why_unsupported(tensor):
             raise self.transfer.refusal(name, problem)
-        plain = self._as_pairs(name, tensor.detach()) if tensor.is_complex() else tensor.detach()
+        plain = self._as_real(name, tensor.detach()) if tensor.is_complex() else tensor.detach()
         self._bind_copied(name, plain, self.placement)
 
-    def _as_pairs(self, name: str, tensor: torch.Tensor) -> torch.Tensor:
+    def _as_real(self, name: str, tensor: torch.Tensor) -> torch.Tensor:
         if self._restores and tensor.is_conj():
             raise self.transfer.refusal(name, "it is a conjugate view. Call resolve_conj first.")
         self._wait_for(tensor.device)  # resolve_conj may read it.
@@ -92,7 +92,7 @@ class Binder:
         self.bind(name, local, sliced(first * math.prod(whole[1:]), whole))
 
 
-def obstacle(tensor: torch.Tensor) -> str:
+def why_unsupported(tensor: torch.Tensor) -> str:
     """Why a tensor that is no DTensor cannot be an entry, if so."""
     if torch.nn.parameter.is_lazy(tensor):
         return "it is not initialized yet. Run the lazy module once first."

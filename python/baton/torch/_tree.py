@@ -47,7 +47,7 @@ def dtype_named(name: str) -> torch.dtype:
 
 
 @functools.lru_cache(maxsize=1 << 16, typed=True)
-def _step(key: object) -> str:
+def _escape_key(key: object) -> str:
     """A key as one part of an entry's name."""
     text = str(key)
     return quote(text, safe=" (),:'") if text.strip(".") else f"%{text}"
@@ -79,7 +79,7 @@ class Writer:
             items = [
                 (
                     key if type(key) in _PLAIN else self._walk(name, key),
-                    self._walk(f"{name}/{_step(key)}", item),
+                    self._walk(f"{name}/{_escape_key(key)}", item),
                 )
                 for key, item in value.items()
             ]
@@ -129,17 +129,17 @@ class Writer:
 class Reader:
     """Builds the tree that was saved, around the program's own tensors wherever they fit.
 
-    Those are bound to `restore`. Arrays that had to be made are bound to `made`.
+    Those are bound to `restore`. Arrays that had to be allocated are bound to `new`.
     """
 
-    def __init__(self, restore: Restore, made: Restore, placement: Placement) -> None:
+    def __init__(self, restore: Restore, new: Restore, placement: Placement) -> None:
         self.binder = Binder(restore, placement)
         self.make: Callable[[str, torch.dtype, list[int]], torch.Tensor | None] = lambda *_: None
         """May make the tensor for an entry that the program has none for."""
         self.reused: set[int] = set()
         """The ids of the program's tensors that are in the tree."""
         self._restore = restore
-        self._made = Binder(made, placement)
+        self._new_binder = Binder(new, placement)
         self.tensors: list[torch.Tensor] = []
         self._addresses: set[int] = set()
 
@@ -163,7 +163,7 @@ class Reader:
             return collections.deque(self._each(name, content[0], own), content[1])
         if kind == "array":
             array = np.empty(content[1], content[0])
-            self._made.transfer.array(name, self._made.placement, array)
+            self._new_binder.transfer.array(name, self._new_binder.placement, array)
             return array
         if kind == "function":
             if not callable(own):
@@ -182,7 +182,7 @@ class Reader:
             built.default_factory = getattr(own, "default_factory", None)
         for stored_key, item in items:
             key = self.build(name, stored_key, None)
-            built[key] = self.build(f"{name}/{_step(key)}", item, owns.get(key))
+            built[key] = self.build(f"{name}/{_escape_key(key)}", item, owns.get(key))
         return built
 
     def _tensor(
@@ -201,11 +201,11 @@ class Reader:
         tensor = self.make(name, dtype, shape)
         if tensor is None:
             tensor = torch.empty(shape, dtype=dtype, device=device or "cpu")
-        self._made.bind(name, tensor)
+        self._new_binder.bind(name, tensor)
         return tensor
 
     def _claim(self, own: torch.Tensor) -> bool:
-        """Two values that start as one tensor may have parted by the time that they were saved."""
+        """Reuses a tensor only once: values tied here may be separate in the checkpoint."""
         address = id(own) if is_dtensor(own) or own.layout != torch.strided else own.data_ptr()
         if address in self._addresses:
             return False
@@ -219,7 +219,7 @@ def read_structure(restore: Restore, name: str, placement: Placement) -> Any:
 
 
 def copy_tree(value: Any, shared: set[int]) -> Any:
-    """A copy that `load_state_dict` may keep or change, but for the tensors with those ids."""
+    """A deep copy for `load_state_dict` to keep or change. Tensors in `shared` are not copied."""
     kind = type(value)
     if kind in _MAPPINGS:
         copied = value.copy()

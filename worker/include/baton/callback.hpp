@@ -14,6 +14,9 @@ class Trainer;
 /// called in every attempt.
 ///
 /// A report or a checkpoint that callbacks ask for is made once all of them have seen the event.
+///
+/// The Trainer shares ownership of it, and calls every hook on the thread of `Trainer::run`. If a
+/// hook throws, `run` ends with that exception, and the event makes no report or checkpoint.
 class Callback {
  public:
   virtual ~Callback() = default;

@@ -23,13 +23,14 @@ struct ImageTableOptions {
 };
 
 /// Logs a table of the model's predictions at some events. It goes with the event's report, or else
-/// with the next one. Only where none would follow does the Trainer add a last report for it.
+/// with the next one. If no report follows, the Trainer adds a last one for it. It holds
+/// `predict`, so whatever that refers to must live until `Trainer::run` has returned.
 class ImageTableCallback final : public detail::TriggeredCallback {
  public:
   /// Throws Refusal for a wrong trigger or key, or without `predict`.
   explicit ImageTableCallback(ImageTableOptions options);
 
-  /// It has the key, so that a Trainer can have several.
+  /// The name includes the key, so that a Trainer can have several.
   [[nodiscard]] std::string name() const override;
   void on_log(Trainer& /*trainer*/, const Metrics& /*report*/) override { awaits_report_ = false; }
 

@@ -8,11 +8,12 @@
 namespace baton {
 
 namespace detail {
-class ProgressTracker;
+class ProgressReporter;
 }
 
 /// Shows how training goes on rank 0's standard output: a bar on a terminal and plain lines
-/// anywhere else, with a summary of each epoch and evaluation. It changes no log and has no state.
+/// anywhere else, with a summary of each epoch and evaluation. It changes no log, and checkpoints
+/// hold nothing of it. On other ranks it does nothing.
 class ProgressCallback final : public Callback {
  public:
   /// `line_interval` is the least time between the plain lines that stand in for the bar.
@@ -37,7 +38,7 @@ class ProgressCallback final : public Callback {
 
  private:
   std::chrono::duration<double> line_interval_;
-  std::unique_ptr<detail::ProgressTracker> tracker_;  ///< Null on other ranks.
+  std::unique_ptr<detail::ProgressReporter> reporter_;  ///< Null on other ranks.
 };
 
 }  // namespace baton

@@ -59,7 +59,8 @@ struct ReportCheckpointOptions {
 };
 
 /// Reports the logs at some events, and saves at some. An event whose logs have none of the
-/// chosen metrics makes no report, or if it saves, one of all the logs.
+/// chosen metrics makes no report, unless it saves, when it reports all the logs. It only makes
+/// requests: the Trainer reports and saves, and `Trainer::run` throws if that fails.
 class ReportCheckpointCallback final : public detail::TriggeredCallback {
  public:
   /// Throws Refusal, listing the triggers, for a wrong one.
@@ -75,8 +76,8 @@ class ReportCheckpointCallback final : public detail::TriggeredCallback {
   void handle(Trainer& trainer, std::string_view trigger) override;
 
   ReportCheckpointOptions options_;
-  std::set<std::string> found_;
-  std::set<std::string> missed_;
+  std::set<std::string> found_;   ///< The chosen keys that some event's logs had,
+  std::set<std::string> missed_;  ///< and those that some event's logs lacked.
 };
 
 }  // namespace baton

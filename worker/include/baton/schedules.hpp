@@ -1,6 +1,7 @@
 #pragma once
 
 // Callbacks that steer training by its position or by its metrics. All of them resume exactly.
+// Each copies its options. A constructor throws Refusal for one that is missing or out of range.
 
 #include <baton/callback.hpp>
 #include <baton/checkpoint_config.hpp>
@@ -23,7 +24,7 @@ namespace schedules {
 
 /// Rises in a straight line, from 1 / `length` to 1. Then `after` takes over, from its own 0.
 Schedule warm_up(Count length, Schedule after = {});
-/// Multiplies by `factor` after every so many.
+/// Multiplies by `factor` once in `every` steps or epochs.
 Schedule step(Count every, double factor);
 /// Half a cosine from 1 down to `least`, where it stays from `length` on.
 Schedule cosine(Count length, double least = 0);
@@ -55,12 +56,12 @@ class LearningRateSchedule final : public Callback {
   std::vector<double> last_set_;
 };
 
-/// When a metric has stopped getting better. It is looked at once for each step after which an
-/// evaluation or an epoch ends with it in the logs.
+/// Defines when a metric has stopped improving. The metric is checked whenever an evaluation or an
+/// epoch ends with it in the logs, but at most once for each training step.
 struct Plateau {
   std::string metric{};
   Order order = Order::min;
-  /// So many looks in a row with no improvement make a plateau.
+  /// This many checks in a row with no improvement make a plateau.
   Count patience = 3;
   /// An improvement beats the best so far by more than this. NaN is none.
   double least_change = 0;
@@ -68,12 +69,12 @@ struct Plateau {
 
 namespace detail {
 
-/// Calls `on_plateau`, and then counts from zero again.
+/// Calls `on_plateau` at each plateau, and then counts from zero again.
 class PlateauWatcher : public Callback {
  public:
   State state() override;
-  void on_evaluate_end(Trainer& trainer) override { look(trainer); }
-  void on_epoch_end(Trainer& trainer) override { look(trainer); }
+  void on_evaluate_end(Trainer& trainer) override { check(trainer); }
+  void on_epoch_end(Trainer& trainer) override { check(trainer); }
   void on_train_end(Trainer& trainer) override;
 
  protected:
@@ -82,11 +83,11 @@ class PlateauWatcher : public Callback {
 
  private:
   virtual void on_plateau(Trainer& trainer, double best) = 0;
-  void look(Trainer& trainer);
+  void check(Trainer& trainer);
 
   Plateau plateau_;
   double best_ = std::numeric_limits<double>::quiet_NaN();
-  std::int64_t bad_looks_ = 0;
+  std::int64_t bad_checks_ = 0;
   std::int64_t last_step_ = -1;
 };
 
@@ -99,6 +100,7 @@ struct ReduceOnPlateauOptions {
   std::string optimizer{};  ///< Empty for all.
 };
 
+/// Multiplies the learning rates by `factor` at each plateau, but not to below `least_rate`.
 class ReduceOnPlateau final : public detail::PlateauWatcher {
  public:
   explicit ReduceOnPlateau(ReduceOnPlateauOptions options);

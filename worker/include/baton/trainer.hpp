@@ -56,7 +56,7 @@ struct TrainerOptions {
 
   /// Keys of `train_step`, or groups of them, to follow over a sliding window too.
   std::vector<std::string> windowed{};
-  /// In steps. Unset: one epoch, which an endless stream may not leave it at.
+  /// The windows' length in steps. Unset: one epoch. An endless stream must set it.
   std::optional<Count> window{};
   std::vector<Reducer> reducers{};
 
@@ -67,7 +67,7 @@ struct TrainerOptions {
   bool overlap_copy = false;
 };
 
-/// What the Trainer needs of an optimizer.
+/// What the Trainer needs of an optimizer. The program owns it, and `Trainer::run` calls it.
 class Optimizer {
  public:
   virtual ~Optimizer() = default;
@@ -97,7 +97,10 @@ struct Position {
 };
 
 /// A training loop that can be saved and resumed at any of its events. Make one inside `train`, on
-/// every rank, add the parts, and call `run`. It holds references to what is added by reference.
+/// every rank, add the parts, and call `run` once. Use it only on the thread that runs `train`.
+///
+/// It owns its options and shares ownership of its callbacks. Optimizers, and the values that a
+/// State names, belong to the program and must live until `run` has returned.
 class Trainer {
  public:
   explicit Trainer(TrainerOptions options);
@@ -125,22 +128,24 @@ class Trainer {
 
   /// Restores the session's checkpoint, if there is one, and runs to the end. Collective. It saves
   /// and stops when the session asks, and ends with a checkpoint of whatever was not yet saved.
+  /// What a step or a hook throws passes through, with no further save, so the run resumes from its
+  /// last checkpoint. By then no copy is reading the program's arrays.
   void run();
 
   [[nodiscard]] const TrainerOptions& options() const;
-  /// Those of all its callbacks, the default ones too.
+  /// In the order in which they run. The default callbacks are added when `run` starts.
   [[nodiscard]] std::vector<std::string> callback_names() const;
   [[nodiscard]] const Position& position() const;
   /// The batch that has just been worked on, in a hook for the end of a step. Otherwise null.
   [[nodiscard]] const Batch* batch() const;
 
-  /// What is known of the model as it is now, the same on every rank. Each training step starts
-  /// them afresh. A callback may add its own, on every rank alike.
+  /// The metrics of the model as it is now, the same on every rank. Each training step clears
+  /// them. A callback may add its own, on every rank alike.
   [[nodiscard]] Metrics& logs();
   /// The logs of each step after which an epoch or an evaluation ended.
   [[nodiscard]] const std::vector<Metrics>& history() const;
 
-  /// Of each group of the named optimizer, or with no name, of all of them in turn.
+  /// One for each parameter group of the named optimizer, or with no name, of all optimizers.
   [[nodiscard]] std::vector<double> learning_rates(std::string_view optimizer = {}) const;
   /// Takes as many as `learning_rates` gives, or one for all.
   void set_learning_rates(const std::vector<double>& rates, std::string_view optimizer = {});

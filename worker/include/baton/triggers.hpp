@@ -31,7 +31,7 @@ class Names {
 
 namespace detail {
 
-/// A callback that knows events by the names of their triggers.
+/// Passes every hook on to `handle`, under the name that options give it, such as "epoch_end".
 class TriggeredCallback : public Callback {
  public:
   void on_train_begin(Trainer& trainer) override { handle(trainer, "train_begin"); }
@@ -50,9 +50,9 @@ class TriggeredCallback : public Callback {
   void on_predict_step_end(Trainer& trainer) override { handle(trainer, "predict_batch_end"); }
 
  protected:
-  /// Throws Refusal, listing the triggers, for a name that is none.
+  /// Throws Refusal, listing the triggers, for an unknown name.
   static void check_triggers(std::string_view option, const Names& names);
-  static bool is_among(std::string_view trigger, const Names& names);
+  static bool has_trigger(std::string_view trigger, const Names& names);
 
  private:
   virtual void handle(Trainer& trainer, std::string_view trigger) = 0;

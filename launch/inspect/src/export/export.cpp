@@ -5,15 +5,15 @@
 #include <optional>
 
 #include "checkpoint/storage/store.hpp"
-#include "checkpoint_list.hpp"
 #include "core/files.hpp"
 #include "core/quantities.hpp"
 #include "core/text.hpp"
 #include "export/selection.hpp"
+#include "reading/checkpoint_list.hpp"
 #include "table.hpp"
 #include "trial/run_record.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 namespace {
 
 using detail::StoredCheckpoint;
@@ -32,7 +32,7 @@ Path best_to_export(const Path& trial_dir, const CheckpointList& list) {
   return best->folder;
 }
 
-/// It never settles for another checkpoint, since nobody would notice that in the file.
+/// Refuses if the one asked for may be unreadable: nobody would notice a fallback in the output.
 Path checkpoint_to_export(const ExportOptions& options) {
   if (const Target target = find_target(options.path); target.kind == Target::Kind::checkpoint) {
     if (!options.best) return target.folder;
@@ -40,10 +40,10 @@ Path checkpoint_to_export(const ExportOptions& options) {
   }
   const Path trial_dir = find_trial(options.path);
   const CheckpointList list = list_checkpoints(trial_dir);
-  for (const auto& [folder, fault] : list.unreadable) {
+  for (const auto& [folder, error] : list.unreadable) {
     if (options.best || list.readable.empty() ||
         detail::iteration_named(folder.filename().string()) > list.readable.back().iteration) {
-      throw Refusal(fmt::format("{}. Name the checkpoint to export.", fault));
+      throw Refusal(fmt::format("{}. Name the checkpoint to export.", error));
     }
   }
   if (list.readable.empty()) {
@@ -52,28 +52,20 @@ Path checkpoint_to_export(const ExportOptions& options) {
   return options.best ? best_to_export(trial_dir, list) : list.readable.back().folder;
 }
 
-std::optional<detail::Summary> summary_if_checkpoint(const Path& folder) {
-  try {
-    return StoredCheckpoint{folder}.summary();
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
-/// Also if it is not there yet. A checkpoint may well hold a safetensors file of the program's own.
+/// Whether the path, existing or not, is among a run's files. Those can include safetensors files.
 bool belongs_to_a_run(const Path& file) {
   const auto is_trial_dir = [](const Path& folder) {
     return detail::path_exists(folder / detail::kRunFile);
   };
   if (is_trial_dir(file.parent_path()) && file.extension() != ".safetensors") return true;
   for (Path folder = file.parent_path(); folder.has_filename(); folder = folder.parent_path()) {
-    if (summary_if_checkpoint(folder)) return true;
+    if (summary_if_readable(folder)) return true;
     if (folder.filename() == "checkpoints" && is_trial_dir(folder.parent_path())) return true;
   }
   return false;
 }
 
-/// With links resolved. A slip such as "-o run.json" must not cost anyone a file.
+/// The output, with links resolved. Refuses a slip such as "-o run.json", which would lose a file.
 Path checked_export_file(const std::string& output) {
   const auto refusal = [&](std::string_view problem) {
     return Refusal(fmt::format("cannot export to {}: {}. Name another with -o.",
@@ -98,7 +90,7 @@ Path checked_export_file(const std::string& output) {
 
 void export_checkpoint(const StoredCheckpoint& checkpoint, const ExportOptions& options,
                        const Path& file) {
-  check_name(checkpoint);
+  check_folder_name(checkpoint);
   const Selection selection = select_tensors(checkpoint, options.prefix);
   std::int64_t size = 0;
   detail::make_directories(file.parent_path());
@@ -129,12 +121,12 @@ int export_tensors(const ExportOptions& options) {
       export_checkpoint(checkpoint.emplace(folder), options, file);
       return 0;
     } catch (const Error&) {
-      const auto now = summary_if_checkpoint(folder);
+      const auto now = summary_if_readable(folder);
       const bool is_replaced =
           checkpoint && now && now->iteration != checkpoint->summary().iteration;
-      if (!is_replaced && !is_gone(folder)) throw;
+      if (!is_replaced && !was_removed(folder)) throw;
     }
   }
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

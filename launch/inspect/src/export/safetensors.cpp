@@ -14,7 +14,7 @@
 #include "core/files.hpp"
 #include "core/text.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 namespace {
 
 constexpr std::int64_t kHeaderSizeBytes = sizeof(std::uint64_t);
@@ -148,4 +148,4 @@ std::int64_t write_safetensors(const detail::StoredCheckpoint& checkpoint, const
   return data_start + plan.data_size;
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

@@ -12,7 +12,7 @@
 
 #include "checkpoint/storage/stored_checkpoint.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 
 /// The pieces of each array, by its name in the file.
 using Tensors = std::map<std::string, std::span<const detail::Piece>>;
@@ -31,4 +31,4 @@ bool looks_like_safetensors(detail::File& file);
 std::int64_t write_safetensors(const detail::StoredCheckpoint& checkpoint, const Tensors& tensors,
                                detail::File& file);
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

@@ -8,7 +8,7 @@
 
 #include "core/text.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 namespace {
 
 bool is_under_prefix(const std::string& name, const std::string& prefix) {
@@ -97,4 +97,4 @@ Selection select_tensors(const detail::StoredCheckpoint& checkpoint, std::string
                             detail::quote_list(prefixes_near(checkpoint.index(), prefix))));
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

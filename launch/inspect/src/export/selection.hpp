@@ -4,7 +4,7 @@
 
 #include "export/safetensors.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 
 struct Selection {
   Tensors tensors{};  ///< They point into the checkpoint's index.
@@ -16,4 +16,4 @@ struct Selection {
 /// none to export, or if two would get one name.
 Selection select_tensors(const detail::StoredCheckpoint& checkpoint, std::string prefix);
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

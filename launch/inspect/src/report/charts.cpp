@@ -12,7 +12,7 @@
 #include "report/html.hpp"
 #include "trial/checkpoint_manager.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 namespace {
 
 constexpr std::size_t kMostBucketsInPage = 100'000;
@@ -29,7 +29,7 @@ std::string bucket_json(const Curve::Bucket& bucket) {
 }
 
 /// [iteration, score], or null.
-std::string best_json(const TrialReport& trial, const std::string& key, const Ranking& ranking) {
+std::string best_json(const TrialSummary& trial, const std::string& key, const Ranking& ranking) {
   if (key != ranking.metric) return "null";
   const ListedCheckpoint* best = trial.checkpoints.best(key, ranking.order);
   if (best == nullptr) return "null";
@@ -56,7 +56,7 @@ std::string figure_html(const std::vector<History>& histories, const std::string
 }
 
 /// The iterations after which another attempt took over.
-std::vector<std::int64_t> resumes_of(const TrialReport& trial) {
+std::vector<std::int64_t> resumes_of(const TrialSummary& trial) {
   std::span spans{trial.training.spans};
   spans = spans.last(std::min(spans.size(), html::kMostRows));
   std::vector<std::int64_t> iterations;
@@ -79,23 +79,23 @@ std::string legend_html(const std::vector<History>& histories) {
       out);
 }
 
-std::string chart_remarks(const std::vector<History>& histories, const MetricChoice& choice) {
+std::string chart_remarks(const std::vector<History>& histories, const ChartSelection& charts) {
   std::string out;
   for (const History& history : histories) {
-    if (!history.fault.empty()) out += html::warning(history.fault);
+    if (!history.error.empty()) out += html::warning(history.error);
     if (history.bad_lines == 0) continue;
     out += html::warning(fmt::format(
         "Passed over {} in the journal of {}.", count_text(history.bad_lines, "damaged line"),
         detail::quote(history.trial->view.folder.filename().string())));
   }
-  if (!choice.patterns().empty()) {
+  if (!charts.patterns().empty()) {
     out += html::note(
-        fmt::format("Only metrics that match {}.", detail::quote_list(choice.patterns())));
+        fmt::format("Only metrics that match {}.", detail::quote_list(charts.patterns())));
   }
-  if (choice.left_out() > 0) {
+  if (charts.left_out() > 0) {
     out += html::note(fmt::format("Showing {} of {}{} metrics. Choose others with --metric GLOB.",
-                                  choice.keys().size(), choice.has_counted_all() ? "" : "at least ",
-                                  choice.keys().size() + choice.left_out()));
+                                  charts.keys().size(), charts.has_counted_all() ? "" : "at least ",
+                                  charts.keys().size() + charts.left_out()));
   }
   return out;
 }
@@ -110,15 +110,15 @@ void fit_curves_to_page(std::vector<History>& histories) {
 
 }  // namespace
 
-std::string charts_html(std::vector<History>& histories, const MetricChoice& choice,
+std::string charts_html(std::vector<History>& histories, const ChartSelection& charts,
                         const Ranking& ranking) {
   fit_curves_to_page(histories);
   // The ranking metric's group is first, and the keys of no group are last.
   std::map<std::pair<int, std::string_view>, std::map<std::string, std::size_t>> groups;
-  for (std::size_t place = 0; place < choice.keys().size(); ++place) {
-    const std::string_view group = group_of(choice.keys()[place]);
+  for (std::size_t place = 0; place < charts.keys().size(); ++place) {
+    const std::string_view group = group_of(charts.keys()[place]);
     const bool leads = !ranking.metric.empty() && group == group_of(ranking.metric);
-    groups[{leads ? 0 : (group.empty() ? 2 : 1), group}][choice.keys()[place]] = place;
+    groups[{leads ? 0 : (group.empty() ? 2 : 1), group}][charts.keys()[place]] = place;
   }
   std::string out;
   for (const auto& [group, places] : groups) {
@@ -128,9 +128,9 @@ std::string charts_html(std::vector<History>& histories, const MetricChoice& cho
     out += fmt::format("<div class=\"group\"><h3>{}</h3><div class=\"flow\">\n{}</div></div>\n",
                        html::isolate(group.second.empty() ? "no prefix" : group.second), figures);
   }
-  const std::string remarks = chart_remarks(histories, choice);
+  const std::string remarks = chart_remarks(histories, charts);
   if (out.empty()) return remarks + html::note("There is no number to draw.");
   return fmt::format("{}{}<div class=\"flow\">{}</div>\n", remarks, legend_html(histories), out);
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

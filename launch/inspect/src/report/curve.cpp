@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-namespace baton::launch {
+namespace baton::inspect {
 
 void Curve::Bucket::absorb(const Bucket& later) {
   last = later.last;
@@ -39,4 +39,4 @@ void Curve::append(const Bucket& bucket) {
   }
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

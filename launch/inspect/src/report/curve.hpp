@@ -5,7 +5,7 @@
 #include <limits>
 #include <vector>
 
-namespace baton::launch {
+namespace baton::inspect {
 
 /// One metric's values in bounded memory. Once there are too many, neighbouring iterations share a
 /// bucket, which keeps their extremes, so that no spike is lost.
@@ -40,4 +40,4 @@ class Curve {
   int width_bits_ = 0;  ///< Iterations that differ only in these low bits share a bucket.
 };
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

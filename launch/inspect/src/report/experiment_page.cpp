@@ -5,7 +5,6 @@
 #include <map>
 #include <span>
 
-#include "experiment_status.hpp"
 #include "report/charts.hpp"
 #include "report/gallery.hpp"
 #include "report/html.hpp"
@@ -13,7 +12,7 @@
 #include "report/timeline.hpp"
 #include "report/trial_tables.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 namespace {
 
 constexpr std::size_t kMostTrialRows = 1000;
@@ -27,11 +26,11 @@ std::string experiment_summary(const RankedTrials& trials) {
   double kept = 0;
   double wall = 0;
   for (const TrialEntry& entry : entries) {
-    ++statuses[entry.report ? entry.report->status() : "unreadable"];
-    if (!entry.report) continue;
-    attempts += std::ssize(entry.report->view.record.attempts);
-    kept += entry.report->training.seconds;
-    wall += entry.report->wall_seconds;
+    ++statuses[entry.summary ? entry.summary->status() : "unreadable"];
+    if (!entry.summary) continue;
+    attempts += std::ssize(entry.summary->view.record.attempts);
+    kept += entry.summary->training.seconds;
+    wall += entry.summary->wall_seconds;
   }
   std::vector<std::string> counts;
   counts.reserve(statuses.size());
@@ -57,7 +56,7 @@ std::string unreadable_trials(const std::vector<TrialEntry>& entries) {
   std::string out;
   std::size_t count = 0;
   for (const TrialEntry& entry : entries) {
-    if (!entry.report && ++count <= html::kMostRows) out += html::warning(entry.fault);
+    if (!entry.summary && ++count <= html::kMostRows) out += html::warning(entry.error);
   }
   return out + html::showing("first", html::kMostRows, count, "unreadable trials");
 }
@@ -70,8 +69,8 @@ struct ComparedKeys {
 Row comparison_row(const TrialEntry& entry, const ComparedKeys& keys, const Ranking& ranking,
                    const ListedCheckpoint* best_of_all) {
   const std::string name = entry.folder.filename().string();
-  if (!entry.report) return {{name}, status_cell("unreadable")};
-  const TrialReport& trial = *entry.report;
+  if (!entry.summary) return {{name}, status_cell("unreadable")};
+  const TrialSummary& trial = *entry.summary;
   Row row{{name},
           status_cell(trial.status()),
           number_cell(std::to_string(trial.iteration)),
@@ -93,9 +92,9 @@ Row comparison_row(const TrialEntry& entry, const ComparedKeys& keys, const Rank
 }
 
 std::string comparison_table(const RankedTrials& trials, const std::set<std::string>& differing,
-                             const MetricChoice& choice) {
+                             const ChartSelection& charts) {
   const auto& [entries, ranking] = trials;
-  ComparedKeys keys{{differing.begin(), differing.end()}, choice.keys()};
+  ComparedKeys keys{{differing.begin(), differing.end()}, charts.keys()};
   keys.params.resize(std::min(keys.params.size(), kMostParamColumns));
   // A key without a prefix is often a counter, such as the Trainer's "step".
   std::erase(keys.metrics, ranking.metric);
@@ -119,7 +118,7 @@ std::string comparison_table(const RankedTrials& trials, const std::set<std::str
          html::table(rows);
 }
 
-std::string folded_trial(const TrialReport& trial) {
+std::string folded_trial(const TrialSummary& trial) {
   return fmt::format("<details><summary>{}</summary>\n{}{}{}</details>\n",
                      html::isolate(trial.view.folder.filename().string()), attempts_timeline(trial),
                      attempts_table(trial), checkpoints_table(trial));
@@ -129,18 +128,18 @@ std::string folded_trial(const TrialReport& trial) {
 
 std::string experiment_page(const Path& folder, const RankedTrials& trials,
                             const std::vector<std::string>& patterns) {
-  std::vector<const TrialReport*> drawn;
+  std::vector<const TrialSummary*> drawn;
   for (const TrialEntry& entry : trials.entries) {
-    if (entry.report) drawn.push_back(&*entry.report);
+    if (entry.summary) drawn.push_back(&*entry.summary);
   }
   const std::string only_drawn = html::showing("first", kMostTrialsDrawn, drawn.size(), "trials");
   drawn.resize(std::min(drawn.size(), kMostTrialsDrawn));
 
-  MetricChoice choice{patterns, trials.ranking.metric, drawn};
+  ChartSelection charts{patterns, trials.ranking.metric, drawn};
   std::vector<History> histories;
   std::string folded;
-  for (const TrialReport* trial : drawn) {
-    histories.push_back(read_history(*trial, choice));
+  for (const TrialSummary* trial : drawn) {
+    histories.push_back(read_history(*trial, charts));
     folded += folded_trial(*trial);
   }
   const auto [shared, differing] = split_params(trials.entries);
@@ -149,8 +148,8 @@ std::string experiment_page(const Path& folder, const RankedTrials& trials,
   };
 
   std::string body = experiment_summary(trials) + unreadable_trials(trials.entries);
-  body += html::section("Trials", comparison_table(trials, differing, choice));
-  body += of_drawn("Curves", charts_html(histories, choice, trials.ranking));
+  body += html::section("Trials", comparison_table(trials, differing, charts));
+  body += of_drawn("Curves", charts_html(histories, charts, trials.ranking));
   body += of_drawn("Images", gallery_html(histories));
   body += of_drawn("Where the time went", trials_timeline(drawn));
   body += of_drawn("Attempts and checkpoints", folded);
@@ -159,4 +158,4 @@ std::string experiment_page(const Path& folder, const RankedTrials& trials,
   return html::page(folder.filename().string(), body);
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

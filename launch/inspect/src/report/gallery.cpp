@@ -4,37 +4,29 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <boost/archive/iterators/base64_from_binary.hpp>
+#include <boost/archive/iterators/transform_width.hpp>
 #include <map>
 
 #include "core/files.hpp"
 #include "core/quantities.hpp"
 #include "report/html.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 namespace {
 
 constexpr std::int64_t kMostImageBytes = std::int64_t{2} << 20;
 constexpr std::int64_t kMostGalleryBytes = std::int64_t{8} << 20;
 
 std::string base64_of(std::string_view bytes) {
-  constexpr std::string_view kDigits =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string out;
-  for (std::size_t at = 0; at < bytes.size(); at += 3) {
-    const std::string_view three = bytes.substr(at, 3);
-    unsigned bits = 0;
-    for (std::size_t i = 0; i < 3; ++i) {
-      bits = (bits << 8U) | (i < three.size() ? static_cast<unsigned char>(three[i]) : 0U);
-    }
-    for (std::size_t i = 0; i < 4; ++i) {
-      out += i <= three.size() ? kDigits[(bits >> (18 - (6 * i))) & 0x3FU] : '=';
-    }
-  }
-  return out;
+  namespace iterators = boost::archive::iterators;
+  using Digits = iterators::base64_from_binary<iterators::transform_width<const char*, 6, 8>>;
+  std::string text{Digits{bytes.data()}, Digits{bytes.data() + bytes.size()}};
+  return text.append((3 - (bytes.size() % 3)) % 3, '=');
 }
 
-/// Throws Error with why it is left out. A page gets passed on, so a journal must not be able to
-/// bring other files into it.
+/// Throws Error with the reason to leave the image out. Pages get shared, so a journal must not be
+/// able to pull files from outside the trial into one.
 std::string read_embeddable(const Path& trial_dir, const Path& name, std::int64_t room) {
   const Path file = trial_dir / name;
   const detail::FileStatus status = detail::file_system().status(file);
@@ -96,4 +88,4 @@ std::string gallery_html(const std::vector<History>& histories) {
   return out + "</div>\n";
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

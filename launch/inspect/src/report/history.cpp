@@ -3,33 +3,34 @@
 #include <utility>
 
 #include "core/files.hpp"
-#include "report/plain_line.hpp"
+#include "report/fast_line.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 namespace {
 
 class HistoryReader {
  public:
-  HistoryReader(History& history, MetricChoice& choice) : history_(history), choice_(choice) {}
+  HistoryReader(History& history, ChartSelection& charts) : history_(history), charts_(charts) {}
 
   /// A last line with no newline is never read: it is torn, or still being written.
   void take(std::string_view piece) {
     constexpr std::size_t kLongestLine = std::size_t{64} << 20;
     for (std::size_t end = piece.find('\n'); end != std::string_view::npos;
          end = piece.find('\n')) {
-      read_line(begun_.empty() ? piece.substr(0, end) : begun_.append(piece.substr(0, end)));
-      begun_.clear();
+      read_line(partial_line_.empty() ? piece.substr(0, end)
+                                      : partial_line_.append(piece.substr(0, end)));
+      partial_line_.clear();
       piece.remove_prefix(end + 1);
     }
-    if (begun_.size() < kLongestLine) begun_ += piece;
+    if (partial_line_.size() < kLongestLine) partial_line_ += piece;
   }
 
  private:
   void read_line(std::string_view text) {
     if (last_ >= history_.trial->iteration) return;
-    if (read_plain_line(text, plain_)) {
-      if (!advance_to(plain_.iteration)) return;
-      for (const auto& [key, value] : plain_.numbers) add_number(key, value);
+    if (read_line_fast(text, numbers_)) {
+      if (!advance_to(numbers_.iteration)) return;
+      for (const auto& [key, value] : numbers_.numbers) add_number(key, value);
     } else if (auto line = detail::parse_journal_line(text)) {
       if (!advance_to(line->iteration)) return;
       for (const auto& [key, value] : line->metrics) {
@@ -51,11 +52,11 @@ class HistoryReader {
   }
 
   void add_number(std::string_view key, double value) {
-    if (const auto place = choice_.place_of(key)) history_.curves[*place].add(last_, value);
+    if (const auto place = charts_.index_of(key)) history_.curves[*place].add(last_, value);
   }
 
   void add_image(TrackedImage image) {
-    if (!choice_.matches(image.key)) return;
+    if (!charts_.matches(image.key)) return;
     if (history_.images.size() == History::kMostImages && !history_.images.contains(image.key)) {
       history_.has_more_images = true;
       return;
@@ -66,26 +67,26 @@ class HistoryReader {
   }
 
   History& history_;
-  MetricChoice& choice_;
-  std::string begun_;  ///< The start of a line whose end is in a later piece.
-  LineNumbers plain_;
+  ChartSelection& charts_;
+  std::string partial_line_;  ///< The start of a line whose end is in a later piece.
+  LineNumbers numbers_;
   std::int64_t last_ = 0;
 };
 
 }  // namespace
 
-History read_history(const TrialReport& trial, MetricChoice& choice) {
+History read_history(const TrialSummary& trial, ChartSelection& charts) {
   History history{.trial = &trial};
-  HistoryReader reader{history, choice};
+  HistoryReader reader{history, charts};
   const Path journal = trial.view.folder / detail::kJournalFile;
   try {
     if (detail::file_system().status(journal).type != detail::FileType::regular) return history;
     detail::read_in_pieces(journal, std::int64_t{1} << 20,
                            [&](detail::ByteView piece) { reader.take(detail::text_of(piece)); });
   } catch (const detail::IoError& error) {
-    history.fault = error.what();
+    history.error = error.what();
   }
   return history;
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

@@ -3,15 +3,15 @@
 #include <string>
 #include <vector>
 
-#include "ranked_trials.hpp"
+#include "reading/ranked_trials.hpp"
 
 // Whole HTML pages, of bounded size. `patterns` choose the metrics and images; with none, all
 // match.
-namespace baton::launch {
+namespace baton::inspect {
 
-std::string trial_page(const TrialReport& trial, const std::vector<std::string>& patterns);
+std::string trial_page(const TrialSummary& trial, const std::vector<std::string>& patterns);
 
 std::string experiment_page(const Path& folder, const RankedTrials& trials,
                             const std::vector<std::string>& patterns);
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

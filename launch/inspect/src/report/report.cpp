@@ -8,7 +8,7 @@
 #include "core/text.hpp"
 #include "report/pages.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 namespace {
 
 bool is_page_or_empty(const Path& file) {
@@ -18,7 +18,7 @@ bool is_page_or_empty(const Path& file) {
   return start.empty() || detail::lower_case(start) == kStart;
 }
 
-/// A slip such as "-o run.json" must not cost the run a file.
+/// Refuses a slip such as "-o run.json", which would lose a file.
 void check_output(const Path& file) {
   const detail::FileType type = detail::file_system().status(file).type;
   std::string_view problem;
@@ -49,10 +49,7 @@ int write_report(const ReportOptions& options) {
   const Target target = find_target(options.path);
   const bool is_experiment = target.kind == Target::Kind::experiment;
   const Path folder = is_experiment ? target.folder : find_trial(options.path);
-  if (!is_experiment && (!options.sort.empty() || options.order)) {
-    throw Refusal(fmt::format("--sort and --order are for an experiment, but {} is a trial.",
-                              folder.string()));
-  }
+  if (!is_experiment) refuse_ranking_options(folder, options.sort, options.order);
   const Path output = options.output ? Path{*options.output} : folder / "report.html";
   const bool is_printed = options.output == "-";
   if (!is_printed) check_output(output);
@@ -60,7 +57,7 @@ int write_report(const ReportOptions& options) {
   const std::string page =
       is_experiment ? experiment_page(folder, rank_trials(target, options.sort, options.order),
                                       options.metrics)
-                    : trial_page(report_on(folder), options.metrics);
+                    : trial_page(summarize_trial(folder), options.metrics);
   if (is_printed) {
     static_cast<void>(std::fwrite(page.data(), 1, page.size(), stdout));  // main reports a failure.
   } else {
@@ -70,4 +67,4 @@ int write_report(const ReportOptions& options) {
   return 0;
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

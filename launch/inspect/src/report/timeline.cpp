@@ -7,12 +7,10 @@
 #include <limits>
 #include <span>
 
-#include "core/process.hpp"
-#include "core/quantities.hpp"
 #include "core/text.hpp"
 #include "report/html.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 namespace {
 
 /// A way to spend time. Height and hatching tell them apart without colour.
@@ -40,12 +38,11 @@ struct Lane {
   std::vector<Interval> intervals{};
 };
 
-std::string span_text(double seconds) { return detail::format_duration(Seconds{seconds}); }
-
-std::vector<Interval> intervals_of(const TrialReport& trial, const detail::AttemptRecord& attempt) {
-  const double ended = attempt.status == Status::running ? detail::unix_time() : attempt.ended;
+std::vector<Interval> intervals_of(const TrialSummary& trial,
+                                   const detail::AttemptRecord& attempt) {
+  const double ended = end_time(attempt);
   const auto& spans = trial.training.spans;
-  const auto kept = std::ranges::find(spans, attempt.number, &KeptSpan::attempt);
+  const auto kept = std::ranges::find(spans, attempt.number, &AttemptSpan::attempt);
   std::vector<Interval> intervals;
   if (kept == spans.end()) {
     const bool has_reported = attempt.end_iteration > attempt.start_iteration;
@@ -60,7 +57,7 @@ std::vector<Interval> intervals_of(const TrialReport& trial, const detail::Attem
   return intervals;
 }
 
-std::span<const detail::AttemptRecord> last_attempts(const TrialReport& trial) {
+std::span<const detail::AttemptRecord> last_attempts(const TrialSummary& trial) {
   const std::span attempts{trial.view.record.attempts};
   return attempts.last(std::min(attempts.size(), html::kMostRows));
 }
@@ -87,16 +84,16 @@ std::string lanes_html(const std::vector<Lane>& lanes) {
     out += fmt::format("<span>{}</span><svg>", html::isolate(lane.name));
     for (const auto& [phase, from, to] : lane.intervals) {
       out += bar_html(*phase, (from - begin) * scale, (to - from) * scale,
-                      fmt::format("{}: {}", phase->name, span_text(to - from)));
+                      fmt::format("{}: {}", phase->name, duration_text(to - from)));
     }
     out += fmt::format("</svg><span class=\"note\">{}</span>\n", html::escape(lane.remark));
   }
   return fmt::format(
       R"(<div class="lanes">{}<p class="note"><span>{}</span><span>+{}</span></p></div>)", out,
-      detail::utc_time(begin), span_text(end - begin));
+      detail::utc_time(begin), duration_text(end - begin));
 }
 
-double seconds_in(const Phase* phase, const TrialReport& trial) {
+double seconds_in(const Phase* phase, const TrialSummary& trial) {
   if (phase == &kKeptPhase) return trial.training.seconds;
   double seconds = 0;
   for (const detail::AttemptRecord& attempt : trial.view.record.attempts) {
@@ -108,21 +105,21 @@ double seconds_in(const Phase* phase, const TrialReport& trial) {
 }
 
 std::string timeline_html(const std::vector<Lane>& lanes,
-                          const std::vector<const TrialReport*>& trials) {
+                          const std::vector<const TrialSummary*>& trials) {
   double wall = 0;
-  for (const TrialReport* trial : trials) wall += trial->wall_seconds;
+  for (const TrialSummary* trial : trials) wall += trial->wall_seconds;
   if (wall <= 0) return "";
   std::string totals;
   double rest = wall;
   for (const Phase* phase : kPhases) {
     double seconds = 0;
-    for (const TrialReport* trial : trials) seconds += seconds_in(phase, *trial);
+    for (const TrialSummary* trial : trials) seconds += seconds_in(phase, *trial);
     // Where hosts' clocks differ, attempts seem to overlap.
     seconds = phase == &kIdlePhase ? rest : std::min(seconds, rest);
     rest -= seconds;
     totals += fmt::format("<li><svg>{}</svg>{} <b>{:.1f}%</b> <span class=\"note\">{}</span></li>",
                           bar_html(*phase, 0, 100, ""), phase->name, 100 * seconds / wall,
-                          span_text(seconds));
+                          duration_text(seconds));
   }
   return fmt::format("<div class=\"card timeline\"><ul>{}</ul>\n{}</div>\n", totals,
                      lanes_html(lanes));
@@ -139,7 +136,7 @@ void append_intervals(Lane& lane, const std::vector<Interval>& intervals) {
 
 }  // namespace
 
-std::string attempts_timeline(const TrialReport& trial) {
+std::string attempts_timeline(const TrialSummary& trial) {
   std::vector<Lane> lanes;
   for (const detail::AttemptRecord& attempt : last_attempts(trial)) {
     Lane lane{fmt::format("attempt {}", attempt.number), std::string{status_of(attempt)}};
@@ -153,9 +150,9 @@ std::string attempts_timeline(const TrialReport& trial) {
   return timeline_html(lanes, {&trial});
 }
 
-std::string trials_timeline(const std::vector<const TrialReport*>& trials) {
+std::string trials_timeline(const std::vector<const TrialSummary*>& trials) {
   std::vector<Lane> lanes;
-  for (const TrialReport* trial : trials) {
+  for (const TrialSummary* trial : trials) {
     Lane lane{trial->view.folder.filename().string(),
               count_text(std::ssize(trial->view.record.attempts), "attempt")};
     if (trial->view.record.attempts.size() > html::kMostRows) {
@@ -169,4 +166,4 @@ std::string trials_timeline(const std::vector<const TrialReport*>& trials) {
   return timeline_html(lanes, trials);
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

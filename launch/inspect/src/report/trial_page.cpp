@@ -2,9 +2,7 @@
 
 #include <algorithm>
 
-#include "core/quantities.hpp"
 #include "core/text.hpp"
-#include "experiment_status.hpp"
 #include "report/charts.hpp"
 #include "report/gallery.hpp"
 #include "report/html.hpp"
@@ -12,10 +10,10 @@
 #include "report/timeline.hpp"
 #include "report/trial_tables.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 namespace {
 
-html::Tile best_checkpoint_tile(const TrialReport& trial, const Ranking& ranking) {
+html::Tile best_checkpoint_tile(const TrialSummary& trial, const Ranking& ranking) {
   const ListedCheckpoint* best = trial.checkpoints.best(ranking.metric, ranking.order);
   if (best == nullptr) return {"best checkpoint", {"none"}};
   const std::string name = best->folder.filename().string();
@@ -25,7 +23,7 @@ html::Tile best_checkpoint_tile(const TrialReport& trial, const Ranking& ranking
           name};
 }
 
-std::string trial_summary(const TrialReport& trial, const Ranking& ranking) {
+std::string summary_tiles(const TrialSummary& trial, const Ranking& ranking) {
   const std::string tiles =
       html::tiles({{"status", status_cell(trial.status()),
                     count_text(std::ssize(trial.view.record.attempts), "attempt")},
@@ -35,23 +33,22 @@ std::string trial_summary(const TrialReport& trial, const Ranking& ranking) {
                    best_checkpoint_tile(trial, ranking),
                    {"goodput",
                     {fmt::format("{:.1f}%", 100 * trial.goodput())},
-                    fmt::format("{} of kept training in {}",
-                                detail::format_duration(Seconds{trial.training.seconds}),
-                                detail::format_duration(Seconds{trial.wall_seconds}))}});
+                    fmt::format("{} of kept training in {}", duration_text(trial.training.seconds),
+                                duration_text(trial.wall_seconds))}});
   return trial.error().empty() ? tiles : tiles + html::warning(trial.error());
 }
 
 /// Of the metrics that have a chart, and of those that are text.
-std::string latest_values_table(const TrialReport& trial, const MetricChoice& choice) {
+std::string latest_values_table(const TrialSummary& trial, const ChartSelection& charts) {
   std::vector<Row> rows{{heading("metric"), number_heading("iteration"), heading("value")}};
   std::size_t texts = 0;
-  for (const auto& [key, reading] : trial.metrics) {
-    const bool is_shown = std::holds_alternative<std::string>(reading.value)
-                              ? choice.matches(key) && ++texts <= html::kMostRows
-                              : std::ranges::count(choice.keys(), key) != 0;
+  for (const auto& [key, latest] : trial.metrics) {
+    const bool is_shown = std::holds_alternative<std::string>(latest.value)
+                              ? charts.matches(key) && ++texts <= html::kMostRows
+                              : std::ranges::count(charts.keys(), key) != 0;
     if (!is_shown) continue;
     rows.push_back(
-        {{key}, number_cell(std::to_string(reading.iteration)), {rounded_text(reading.value)}});
+        {{key}, number_cell(std::to_string(latest.iteration)), {rounded_text(latest.value)}});
   }
   return html::showing("first", html::kMostRows, texts, "metrics that are text") +
          html::table(rows);
@@ -59,25 +56,25 @@ std::string latest_values_table(const TrialReport& trial, const MetricChoice& ch
 
 }  // namespace
 
-std::string trial_page(const TrialReport& trial, const std::vector<std::string>& patterns) {
+std::string trial_page(const TrialSummary& trial, const std::vector<std::string>& patterns) {
   const CheckpointConfig config = trial.view.record.ranking();
   const Ranking ranking{config.metric, config.order};
-  MetricChoice choice{patterns, ranking.metric, {&trial}};
+  ChartSelection charts{patterns, ranking.metric, {&trial}};
   std::vector<History> histories;
-  histories.push_back(read_history(trial, choice));
+  histories.push_back(read_history(trial, charts));
 
-  std::string body = trial_summary(trial, ranking);
-  body += html::section("Curves", charts_html(histories, choice, ranking));
+  std::string body = summary_tiles(trial, ranking);
+  body += html::section("Curves", charts_html(histories, charts, ranking));
   body += html::section("Images", gallery_html(histories));
   body += html::section("Where the time went", attempts_timeline(trial) + attempts_table(trial));
   body += fmt::format(R"(<div class="columns">{}{}{}</div>)",
                       html::section("Checkpoints", checkpoints_table(trial)),
                       html::section("Params", params_table(trial.view.record.params)),
-                      html::section("Latest values", latest_values_table(trial, choice)));
+                      html::section("Latest values", latest_values_table(trial, charts)));
   const Path folder = trial.view.folder.lexically_normal();
   return html::page(
       fmt::format("{} / {}", folder.parent_path().filename().string(), folder.filename().string()),
       body);
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

@@ -5,12 +5,9 @@
 #include <algorithm>
 #include <span>
 
-#include "core/process.hpp"
-#include "core/quantities.hpp"
-#include "core/text.hpp"
 #include "report/html.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 namespace {
 
 std::string place_text(const detail::AttemptRecord& attempt) {
@@ -22,38 +19,26 @@ std::string place_text(const detail::AttemptRecord& attempt) {
 
 Row checkpoint_row(const ListedCheckpoint& checkpoint, const std::string& metric, Cell mark) {
   Row row{{checkpoint.folder.filename().string(), mark.style}};
-  if (!metric.empty()) {
-    const Metrics& metrics = checkpoint.metrics;
-    row.push_back(number_cell(metrics.contains(metric) ? rounded_text(metrics.at(metric)) : "-"));
-  }
+  if (!metric.empty()) row.push_back(metric_cell(checkpoint.metrics, metric));
   row.push_back(std::move(mark));
   return row;
 }
 
 }  // namespace
 
-std::string attempts_table(const TrialReport& trial) {
+std::string attempts_table(const TrialSummary& trial) {
   const std::span attempts{trial.view.record.attempts};
-  std::vector<Row> rows{{number_heading("attempt"), heading("started"), number_heading("lasted"),
-                         number_heading("ranks"), heading("on"), number_heading("from"),
-                         number_heading("to"), heading("status"), heading("reason")}};
-  for (const auto& attempt : attempts.last(std::min(attempts.size(), html::kMostRows))) {
-    const double ended = attempt.status == Status::running ? detail::unix_time() : attempt.ended;
-    const std::string_view status = status_of(attempt);
-    rows.push_back({number_cell(std::to_string(attempt.number)),
-                    {detail::utc_time(attempt.started)},
-                    number_cell(detail::format_duration(Seconds{ended - attempt.started})),
-                    number_cell(std::to_string(attempt.world_size)),
-                    {place_text(attempt)},
-                    number_cell(std::to_string(attempt.start_iteration)),
-                    number_cell(std::to_string(attempt.end_iteration)),
-                    status_cell(status),
-                    {status == "dead" ? "it left no word" : attempt.reason}});
+  const auto shown = attempts.last(std::min(attempts.size(), html::kMostRows));
+  constexpr int kPlaceColumn = 4;  // After "ranks".
+  std::vector<Row> rows = attempt_rows(shown);
+  for (std::size_t i = 0; Row & row : rows) {
+    row.insert(row.begin() + kPlaceColumn, i == 0 ? heading("on") : Cell{place_text(shown[i - 1])});
+    ++i;
   }
   return html::showing("last", html::kMostRows, attempts.size(), "attempts") + html::table(rows);
 }
 
-std::string checkpoints_table(const TrialReport& trial) {
+std::string checkpoints_table(const TrialSummary& trial) {
   const auto& [readable, unreadable] = trial.checkpoints;
   const CheckpointConfig ranking = trial.view.record.ranking();
   const ListedCheckpoint* best = trial.checkpoints.best(ranking.metric, ranking.order);
@@ -74,7 +59,7 @@ std::string checkpoints_table(const TrialReport& trial) {
       html::table(rows);
   constexpr std::size_t kMostFaults = 10;
   for (std::size_t i = 0; i < std::min(unreadable.size(), kMostFaults); ++i) {
-    out += html::warning(unreadable[i].fault);
+    out += html::warning(unreadable[i].error);
   }
   return out + html::showing("first", kMostFaults, unreadable.size(), "unreadable checkpoints");
 }
@@ -89,4 +74,4 @@ std::string params_table(const Metrics& params) {
          html::table(rows);
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

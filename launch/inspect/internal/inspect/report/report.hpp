@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace baton::launch {
+namespace baton::inspect {
 
 struct ReportOptions {
   std::string path{};
@@ -17,8 +17,13 @@ struct ReportOptions {
   std::optional<Order> order{};
 };
 
-/// `baton report`. Returns its exit code. It changes nothing but its output, and is safe while a
-/// job runs. Throws Refusal for a path that is no run, and rather than replace what is no web page.
+/// `baton report`: writes one HTML page, and returns the exit code once its own threads have ended.
+/// Safe while a job runs. Throws Refusal for a path that is not a run, or an existing output that
+/// is not a web page. The output is replaced whole, or not at all, and nothing else changes.
 int write_report(const ReportOptions& options);
 
+}  // namespace baton::inspect
+
+namespace baton::launch {
+using inspect::ReportOptions;
 }  // namespace baton::launch

@@ -1,4 +1,4 @@
-#include "target.hpp"
+#include "reading/target.hpp"
 
 #include <fmt/core.h>
 
@@ -12,7 +12,7 @@
 #include "trial/owner.hpp"
 #include "trial/run_record.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 namespace {
 
 using detail::file_system;
@@ -61,7 +61,7 @@ std::vector<Path> trials_in(const Path& experiment) {
   return has_any ? trials : std::vector<Path>{};
 }
 
-/// What to name in place of a folder that is no run, which is most often the storage.
+/// Advice for a folder that is not a run. Most often it is the storage folder above one.
 std::string advice_for(const Path& folder) {
   constexpr std::size_t kMostTried = 20;
   std::vector<Path> inner = folders_in(folder);
@@ -78,7 +78,7 @@ std::string advice_for(const Path& folder) {
   return "A trial's folder is <storage>/<experiment>/<trial>.";
 }
 
-Path with_own_name(Path folder) {
+Path with_named_last_part(Path folder) {
   if (!folder.has_filename()) folder = folder.parent_path();
   const Path name = folder.filename();
   if (name != "." && name != ".." && !folder.empty()) return folder;
@@ -91,17 +91,17 @@ Target find_target(const std::string& path) {
   const Path given{path};
   const FileType type = file_system().status(given).type;
   if (type == FileType::regular && given.filename() == detail::kStateFile) {
-    return {Target::Kind::checkpoint, with_own_name(given.parent_path())};
+    return {Target::Kind::checkpoint, with_named_last_part(given.parent_path())};
   }
   if (type != FileType::directory) {
     throw Refusal(
         fmt::format("{} is no run: {}.", path.empty() ? "an empty path" : path,
                     type == FileType::missing ? "there is no such folder" : "it is not a folder"));
   }
-  const Path folder = with_own_name(given);
+  const Path folder = with_named_last_part(given);
   if (is_trial(folder)) return {Target::Kind::trial, folder};
   if (is_checkpoint(folder)) return {Target::Kind::checkpoint, folder};
-  if (const Path parent = with_own_name(folder.parent_path());
+  if (const Path parent = with_named_last_part(folder.parent_path());
       folder.filename() == "checkpoints" && is_trial(parent)) {
     return {Target::Kind::trial, parent};
   }
@@ -124,4 +124,4 @@ Path find_trial(const std::string& path) {
   return target.folder;
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

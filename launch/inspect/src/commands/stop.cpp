@@ -8,9 +8,9 @@
 #include "core/files.hpp"
 #include "core/quantities.hpp"
 #include "inspect/commands.hpp"
-#include "trial_report.hpp"
+#include "reading/trial_summary.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 namespace {
 
 void ask_to_stop(const Path& owner_file) {
@@ -35,18 +35,18 @@ bool wait_until_gone(const Path& owner_file, Seconds timeout) {
   }
 }
 
-void tell_outcome(const Path& trial_dir) {
-  const TrialReport report = report_on(trial_dir);
-  if (report.view.owner) {
+void print_outcome(const Path& trial_dir) {
+  const TrialSummary summary = summarize_trial(trial_dir);
+  if (summary.view.owner) {
     throw Error(fmt::format("that job has left {}, but another now holds it.", trial_dir.string()));
   }
-  if (const std::string error = report.error(); !error.empty()) {
+  if (const std::string error = summary.error(); !error.empty()) {
     throw Error(fmt::format("{} did not stop cleanly: {}", trial_dir.string(), error));
   }
-  const auto& checkpoints = report.checkpoints.readable;
+  const auto& checkpoints = summary.checkpoints.readable;
   print_line(fmt::format(
-      "It {} at iteration {}, and {}.", report.view.record.is_finished() ? "finished" : "stopped",
-      report.iteration,
+      "It {} at iteration {}, and {}.", summary.view.record.is_finished() ? "finished" : "stopped",
+      summary.iteration,
       checkpoints.empty() ? "has no checkpoint"
                           : "its latest is " + checkpoints.back().folder.filename().string()));
 }
@@ -72,8 +72,8 @@ int stop(const StopOptions& options) {
     throw Error(fmt::format("{} is still running after {}. The request stands.", trial_dir.string(),
                             detail::format_duration(timeout)));
   }
-  tell_outcome(trial_dir);
+  print_outcome(trial_dir);
   return 0;
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

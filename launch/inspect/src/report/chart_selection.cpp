@@ -1,4 +1,4 @@
-#include "report/metric_choice.hpp"
+#include "report/chart_selection.hpp"
 
 #include <fnmatch.h>
 
@@ -8,7 +8,7 @@
 #include <tuple>
 #include <utility>
 
-namespace baton::launch {
+namespace baton::inspect {
 
 std::string_view group_of(std::string_view key) {
   const std::size_t slash = key.find('/');
@@ -16,14 +16,14 @@ std::string_view group_of(std::string_view key) {
   return key.starts_with("train_") || key.starts_with("eval_") ? key.substr(0, key.find('_')) : "";
 }
 
-MetricChoice::MetricChoice(std::vector<std::string> patterns, const std::string& ranking_metric,
-                           const std::vector<const TrialReport*>& trials)
+ChartSelection::ChartSelection(std::vector<std::string> patterns, const std::string& ranking_metric,
+                               const std::vector<const TrialSummary*>& trials)
     : patterns_(std::move(patterns)) {
   std::map<std::string_view, std::set<std::string_view>> groups;
-  for (const TrialReport* trial : trials) {
-    for (const auto& [key, reading] : trial->metrics) {
-      if (std::holds_alternative<std::string>(reading.value) || !matches(key)) continue;
-      if (key == ranking_metric) place_of(key);
+  for (const TrialSummary* trial : trials) {
+    for (const auto& [key, latest] : trial->metrics) {
+      if (std::holds_alternative<std::string>(latest.value) || !matches(key)) continue;
+      if (key == ranking_metric) index_of(key);
       groups[group_of(key)].insert(key);
     }
   }
@@ -35,11 +35,11 @@ MetricChoice::MetricChoice(std::vector<std::string> patterns, const std::string&
     std::size_t turn = 0;
     for (const auto& [depth, key] : by_depth) turns.emplace(turn++, depth, key);
   }
-  for (const auto& [turn, depth, key] : turns) place_of(key);
+  for (const auto& [turn, depth, key] : turns) index_of(key);
 }
 
-std::optional<std::size_t> MetricChoice::place_of(std::string_view key) {
-  if (const auto known = places_.find(key); known != places_.end()) return known->second;
+std::optional<std::size_t> ChartSelection::index_of(std::string_view key) {
+  if (const auto known = indices_.find(key); known != indices_.end()) return known->second;
   std::string name{key};
   std::optional<std::size_t> place;
   if (matches(name)) {
@@ -50,14 +50,14 @@ std::optional<std::size_t> MetricChoice::place_of(std::string_view key) {
       ++left_out_;
     }
   }
-  if (place || has_counted_all()) places_.emplace(std::move(name), place);
+  if (place || has_counted_all()) indices_.emplace(std::move(name), place);
   return place;
 }
 
-bool MetricChoice::matches(const std::string& key) const {
+bool ChartSelection::matches(const std::string& key) const {
   return patterns_.empty() || std::ranges::any_of(patterns_, [&](const std::string& pattern) {
            return pattern == key || ::fnmatch(pattern.c_str(), key.c_str(), 0) == 0;
          });
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

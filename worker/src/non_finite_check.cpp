@@ -1,4 +1,4 @@
-#include "finite_model.hpp"
+#include "non_finite_check.hpp"
 
 #include <baton/error.hpp>
 
@@ -41,9 +41,9 @@ std::map<std::string, std::int64_t> non_finite_by_name(const State& parts) {
 
 }  // namespace
 
-FiniteModel::FiniteModel(const State& parts) : allowed_(non_finite_by_name(parts)) {}
+NonFiniteCheck::NonFiniteCheck(const State& parts) : allowed_(non_finite_by_name(parts)) {}
 
-void FiniteModel::check(const State& parts, std::int64_t step) const {
+void NonFiniteCheck::check(const State& parts, std::int64_t step) const {
   for (const auto& [name, count] : non_finite_by_name(parts)) {
     if (count <= allowed_.at(name)) continue;
     throw Error(

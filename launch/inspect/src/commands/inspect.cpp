@@ -6,24 +6,24 @@
 #include <span>
 
 #include "checkpoint/state/state.hpp"
-#include "checkpoint_list.hpp"
 #include "core/quantities.hpp"
 #include "inspect/commands.hpp"
+#include "reading/checkpoint_list.hpp"
 #include "table.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 namespace {
 
 using detail::Piece;
 
-/// A trial stands for its latest.
+/// For a trial, its latest checkpoint.
 Path find_checkpoint(const std::string& path) {
   if (Target target = find_target(path); target.kind == Target::Kind::checkpoint) {
     return std::move(target.folder);
   }
   const CheckpointList list = list_checkpoints(find_trial(path));
   for (const auto& checkpoint : list.unreadable)
-    detail::say(detail::Style::warning, checkpoint.fault);
+    detail::say(detail::Style::warning, checkpoint.error);
   if (list.readable.empty()) throw Refusal(fmt::format("{} has no checkpoint to show.", path));
   return list.readable.back().folder;
 }
@@ -94,7 +94,7 @@ int show_contents(const std::string& path) {
     try {
       static_cast<void>(checkpoint.emplace(folder).index());  // All that is shown is now in memory.
     } catch (const Error&) {
-      if (!is_gone(folder)) throw;
+      if (!was_removed(folder)) throw;
       checkpoint.reset();
     }
   }
@@ -107,4 +107,4 @@ int show_contents(const std::string& path) {
   return 0;
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

@@ -6,18 +6,18 @@
 #include <map>
 
 #include "checkpoint/storage/store.hpp"
-#include "checkpoint_list.hpp"
 #include "core/files.hpp"
 #include "core/quantities.hpp"
 #include "inspect/commands.hpp"
+#include "reading/checkpoint_list.hpp"
 #include "table.hpp"
 #include "trial/checkpoint_manager.hpp"
 #include "trial/run_record.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 namespace {
 
-/// From the files themselves, so that a damaged one has a size too. Follows no link within it.
+/// Adds up the files, so that a damaged checkpoint has a size too. Links inside it are skipped.
 std::int64_t bytes_under(const Path& path) {
   const detail::FileStatus status = detail::file_system().status(path);
   if (status.type != detail::FileType::directory) return status.size;
@@ -97,14 +97,6 @@ std::string why_set_aside(std::string_view name) {
   return "";
 }
 
-Metrics metrics_if_readable(const Path& checkpoint) {
-  try {
-    return detail::StoredCheckpoint{checkpoint}.summary().metrics;
-  } catch (const Error&) {
-    return {};
-  }
-}
-
 }  // namespace
 
 int show_checkpoints(const std::string& path) {
@@ -116,10 +108,7 @@ int show_checkpoints(const std::string& path) {
   std::vector<Row> rows;
   const auto add = [&](const Path& folder, const Metrics& metrics, Cell why) {
     Row row{{folder.filename().string()}};
-    if (!config.metric.empty()) {
-      row.push_back(number_cell(
-          metrics.contains(config.metric) ? rounded_text(metrics.at(config.metric)) : "-"));
-    }
+    if (!config.metric.empty()) row.push_back(metric_cell(metrics, config.metric));
     row.push_back(size_cell(folder));
     row.push_back(std::move(why));
     rows.push_back(std::move(row));
@@ -132,7 +121,7 @@ int show_checkpoints(const std::string& path) {
         {record || is_latest ? reasons.of(checkpoint) : "unknown without run.json"});
   }
   for (const UnreadableCheckpoint& checkpoint : list.unreadable) {
-    add(checkpoint.folder, {}, {"unreadable: " + checkpoint.fault, detail::Style::bad});
+    add(checkpoint.folder, {}, {"unreadable: " + checkpoint.error, detail::Style::bad});
   }
   if (const auto model = detail::find_best_model(trial_dir)) {
     add(model->folder(), model->summary().metrics,
@@ -141,7 +130,8 @@ int show_checkpoints(const std::string& path) {
   const Path folder = detail::CheckpointStore{trial_dir}.folder();
   for (const std::string& name : detail::list_if_present(folder)) {
     if (const std::string why = why_set_aside(name); !why.empty()) {
-      add(folder / name, metrics_if_readable(folder / name), {why, detail::Style::warning});
+      const auto summary = summary_if_readable(folder / name);
+      add(folder / name, summary ? summary->metrics : Metrics{}, {why, detail::Style::warning});
     }
   }
 
@@ -158,4 +148,4 @@ int show_checkpoints(const std::string& path) {
   return 0;
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

@@ -6,14 +6,14 @@
 #include <thread>
 #include <utility>
 
-#include "target.hpp"
+#include "reading/target.hpp"
 #include "trackers/back_off.hpp"
 #include "trackers/follower.hpp"
 #include "trackers/syncable.hpp"
 #include "trial/journal_reader.hpp"
 #include "trial/trial_view.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 namespace {
 
 using detail::Follower;
@@ -32,37 +32,37 @@ bool catch_up(Follower& follower) {
   return progress == Follower::Progress::caught_up;
 }
 
-/// How a trial stood when its tracker was closed. A job that was only silent goes on in the same
-/// attempt, so the number alone does not tell whether there is news.
-struct TrialStanding {
+/// Where a trial was when its tracker was closed. A job that was taken for dead may go on in the
+/// same attempt, so the attempt's number alone does not show new reports.
+struct TrialProgress {
   int attempt = 0;
   Status status = Status::running;
   std::int64_t journal_end = 0;
 
-  bool operator==(const TrialStanding&) const = default;
+  bool operator==(const TrialProgress&) const = default;
 };
 
 /// Returns once the run has finished and the tracker has all of it.
 void follow_to_the_end(Follower& follower, const std::string& name, const Path& trial_dir) {
   detail::TrackerBackOff back_off;
   bool is_failing = false;
-  TrialStanding closed_at;  // No attempt has the number 0.
+  TrialProgress closed_at;  // No attempt has the number 0.
   for (Seconds pause{};; std::this_thread::sleep_for(pause)) {
     pause = detail::kFollowInterval;
     try {
       const auto line = detail::last_journal_line(trial_dir);
-      const auto standing = [&](const detail::AttemptRecord& attempt) {
-        return TrialStanding{attempt.number, attempt.status, line ? line->iteration : 0};
+      const auto progress_of = [&](const detail::AttemptRecord& attempt) {
+        return TrialProgress{attempt.number, attempt.status, line ? line->iteration : 0};
       };
       // Between attempts the tracker stays closed, and shows how the last one ended.
-      if (closed_at == standing(detail::view_trial(trial_dir).record.attempts.back())) {
+      if (closed_at == progress_of(detail::view_trial(trial_dir).record.attempts.back())) {
         continue;
       }
       closed_at = {};
       if (catch_up(follower) && follower.attempt().status != Status::running) {
         follower.close();
         if (follower.attempt().status == Status::finished) return;
-        closed_at = standing(follower.attempt());
+        closed_at = progress_of(follower.attempt());
       }
       is_failing = false;
       back_off.reset();
@@ -114,4 +114,4 @@ int sync(const SyncOptions& options) {
   return 0;
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

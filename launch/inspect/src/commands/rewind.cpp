@@ -5,10 +5,10 @@
 #include <ranges>
 
 #include "checkpoint/storage/store.hpp"
-#include "checkpoint_list.hpp"
 #include "core/files.hpp"
 #include "core/text.hpp"
 #include "inspect/commands.hpp"
+#include "reading/checkpoint_list.hpp"
 #include "table.hpp"
 #include "trial/best_model.hpp"
 #include "trial/journal.hpp"
@@ -16,7 +16,7 @@
 #include "trial/lease.hpp"
 #include "trial/run_record.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 namespace {
 
 using Checkpoints = std::map<std::int64_t, Path>;
@@ -41,7 +41,7 @@ void refuse_if_running(const Path& trial_dir) {
                   trial_dir.string(), owner ? owner->describe() : "a job"));
 }
 
-void require_good(const Path& trial_dir, const Checkpoints& checkpoints, std::int64_t iteration) {
+void require_intact(const Path& trial_dir, const Checkpoints& checkpoints, std::int64_t iteration) {
   const auto found = checkpoints.lower_bound(iteration);
   if (found == checkpoints.end() || found->first != iteration) {
     std::vector<std::int64_t> nearest;
@@ -54,7 +54,7 @@ void require_good(const Path& trial_dir, const Checkpoints& checkpoints, std::in
   }
   try {
     const detail::StoredCheckpoint checkpoint{found->second};
-    check_name(checkpoint);
+    check_folder_name(checkpoint);
     checkpoint.verify();
   } catch (const detail::Damage& damage) {
     throw Refusal(
@@ -63,7 +63,8 @@ void require_good(const Path& trial_dir, const Checkpoints& checkpoints, std::in
   }
 }
 
-/// The trial is no longer finished, and a dead attempt's end is noted while the journal shows it.
+/// Marks a finished trial as unfinished. Also records how far a killed attempt came, which only the
+/// journal shows, and only until it is rolled back.
 void update_record(const Path& trial_dir, std::int64_t iteration) {
   auto record = detail::read_run_record(trial_dir);
   if (!record || record->attempts.empty()) return;  // The next start rebuilds it.
@@ -88,7 +89,7 @@ int rewind(const std::string& path, const std::string& checkpoint) {
 
   const detail::CheckpointStore store{trial_dir};
   const Checkpoints checkpoints = store.list();
-  require_good(trial_dir, checkpoints, iteration);
+  require_intact(trial_dir, checkpoints, iteration);
   const auto last_line = detail::last_journal_line(trial_dir);
   const bool has_later_reports = last_line && last_line->iteration > iteration;
   if (checkpoints.rbegin()->first == iteration && !has_later_reports) {
@@ -128,4 +129,4 @@ int rewind(const std::string& path, const std::string& checkpoint) {
   return 0;
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

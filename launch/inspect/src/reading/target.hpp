@@ -6,17 +6,17 @@
 
 #include "core/file_system.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 
 using detail::Path;
 
-/// What a path from the command line names. It is told by what the folder holds, and loosely, so
-/// that a damaged one is still recognised.
+/// What a path from the command line names. Its kind is judged loosely from what the folder
+/// holds, so that a damaged one is still recognised.
 struct Target {
   enum class Kind : std::uint8_t { checkpoint, trial, experiment };
 
   Kind kind = Kind::trial;
-  Path folder{};               ///< Its last part is its name.
+  Path folder{};               ///< Never ends in "/", "." or "..".
   std::vector<Path> trials{};  ///< An experiment's, with "2" before "10".
 };
 
@@ -27,4 +27,4 @@ Target find_target(const std::string& path);
 /// Throws Refusal unless the path is a trial.
 Path find_trial(const std::string& path);
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

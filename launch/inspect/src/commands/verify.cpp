@@ -5,21 +5,21 @@
 #include <utility>
 
 #include "checkpoint/storage/store.hpp"
-#include "checkpoint_list.hpp"
 #include "core/files.hpp"
 #include "inspect/commands.hpp"
+#include "reading/checkpoint_list.hpp"
 #include "table.hpp"
 #include "trial/best_model.hpp"
 #include "trial/journal_reader.hpp"
 #include "trial/run_record.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 namespace {
 
 using detail::Damage;
 
-/// Throws Damage unless it holds each iteration once, from its first up to `needed`. What follows
-/// is not yet durable, and a crash may tear it or a resume move it at any time.
+/// Throws Damage unless the journal has each iteration once, from its first up to `needed`. What
+/// follows is not yet durable, and a crash may tear it or a resume move it at any time.
 void check_journal(const Path& path, std::int64_t needed) {
   constexpr std::int64_t kPiece = std::int64_t{1} << 20;
   if (!detail::path_exists(path)) throw Damage(path, "is missing");
@@ -64,18 +64,18 @@ class Verifier {
   bool check_checkpoint(const Path& folder) {
     try {
       const detail::StoredCheckpoint checkpoint{folder};
-      check_name(checkpoint);
+      check_folder_name(checkpoint);
       checkpoint.verify();
     } catch (const Error& error) {
-      if (is_gone(folder)) {
-        tell("pruned", detail::Style::warning, folder.string());
+      if (was_removed(folder)) {
+        print_verdict("pruned", detail::Style::warning, folder.string());
       } else {
         fail(error);
       }
       return false;
     }
     ++good_;
-    tell("ok", detail::Style::good, folder.string());
+    print_verdict("ok", detail::Style::good, folder.string());
     return true;
   }
 
@@ -91,16 +91,17 @@ class Verifier {
   [[nodiscard]] std::int64_t faults() const { return faults_; }
 
  private:
-  void check_export(const Path& folder) {
+  void check_best_model(const Path& folder) {
     if (!detail::path_exists(folder / detail::kStateFile)) return;
     std::optional<detail::StoredCheckpoint> model;
     try {
       model.emplace(folder).verify();
-      tell("ok", detail::Style::good, folder.string());
+      print_verdict("ok", detail::Style::good, folder.string());
     } catch (const Error& error) {
       const auto now = detail::find_best_model(folder.parent_path());
       if (model && now && now->summary().iteration != model->summary().iteration) {
-        tell("pruned", detail::Style::warning, folder.string());  // A running job has replaced it.
+        print_verdict("pruned", detail::Style::warning,
+                      folder.string());  // A running job has replaced it.
       } else {
         fail(error);
       }
@@ -114,16 +115,16 @@ class Verifier {
     for (const auto& [iteration, folder] : checkpoints) {
       if (check_checkpoint(folder)) durable = iteration;
     }
-    check_export(trial_dir / detail::kBestModelFolder);
+    check_best_model(trial_dir / detail::kBestModelFolder);
     if (checkpoints.empty() && !store.list_damaged().empty()) {
       fail(Damage(store.folder(), "has only checkpoints that were set aside as damaged"));
     }
 
     const Path run_file = trial_dir / detail::kRunFile;
-    const bool has_run_file = detail::path_exists(run_file);  // Before a first job can write it.
+    const bool has_run_file = detail::path_exists(run_file);  // Asked first: a job may create it.
     if (const auto record = detail::read_run_record(trial_dir);
         record && !record->attempts.empty()) {
-      tell("ok", detail::Style::good, run_file.string());
+      print_verdict("ok", detail::Style::good, run_file.string());
       if (record->is_finished() &&
           record->attempts.back().end_iteration > record->attempts.back().start_iteration) {
         durable = std::max(durable, record->attempts.back().end_iteration);
@@ -137,18 +138,19 @@ class Verifier {
     if (durable == 0) return;
     const Path journal = trial_dir / detail::kJournalFile;
     check_journal(journal, durable);
-    tell("ok", detail::Style::good,
-         fmt::format("{}, up to iteration {}", journal.string(), durable));
+    print_verdict("ok", detail::Style::good,
+                  fmt::format("{}, up to iteration {}", journal.string(), durable));
   }
 
   void fail(const Error& error) {
     ++faults_;
     // A newer format or a lack of permission is no damage, but no proof of health either.
     const bool is_damage = dynamic_cast<const Damage*>(&error) != nullptr;
-    tell(is_damage ? "damaged" : "unread", detail::Style::bad, error.what());
+    print_verdict(is_damage ? "damaged" : "unread", detail::Style::bad, error.what());
   }
 
-  static void tell(std::string_view verdict, detail::Style style, const std::string& text) {
+  static void print_verdict(std::string_view verdict, detail::Style style,
+                            const std::string& text) {
     print_table({Row{{fmt::format("{:<7}", verdict), style}, {text}}});
   }
 
@@ -177,4 +179,4 @@ int verify(const std::string& path) {
   return 0;
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

@@ -1,4 +1,4 @@
-#include "checkpoint_list.hpp"
+#include "reading/checkpoint_list.hpp"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,7 @@
 #include "checkpoint/storage/store.hpp"
 #include "trial/checkpoint_manager.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 
 std::vector<detail::Candidate> CheckpointList::candidates(const std::string& metric) const {
   std::vector<detail::Candidate> all;
@@ -29,21 +29,29 @@ CheckpointList list_checkpoints(const Path& trial_dir) {
   for (const auto& [iteration, folder] : detail::CheckpointStore{trial_dir}.list()) {
     try {
       const detail::StoredCheckpoint checkpoint{folder};
-      check_name(checkpoint);
+      check_folder_name(checkpoint);
       list.readable.push_back({folder, iteration, checkpoint.summary().metrics});
     } catch (const Error& error) {
-      if (!is_gone(folder)) list.unreadable.push_back({folder, error.what()});
+      if (!was_removed(folder)) list.unreadable.push_back({folder, error.what()});
     }
   }
   return list;
 }
 
-bool is_gone(const Path& checkpoint) {
+std::optional<detail::Summary> summary_if_readable(const Path& folder) {
+  try {
+    return detail::StoredCheckpoint{folder}.summary();
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+bool was_removed(const Path& checkpoint) {
   const detail::FileStatus status = detail::file_system().status(checkpoint);
   return status.type == detail::FileType::missing && !status.is_symlink;
 }
 
-void check_name(const detail::StoredCheckpoint& checkpoint) {
+void check_folder_name(const detail::StoredCheckpoint& checkpoint) {
   const std::int64_t iteration = checkpoint.summary().iteration;
   const auto named = detail::iteration_named(checkpoint.folder().filename().string());
   if (named && named != iteration) {
@@ -51,4 +59,4 @@ void check_name(const detail::StoredCheckpoint& checkpoint) {
   }
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

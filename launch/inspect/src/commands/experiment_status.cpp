@@ -1,4 +1,4 @@
-#include "experiment_status.hpp"
+#include "commands/experiment_status.hpp"
 
 #include <fmt/core.h>
 
@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "ranked_trials.hpp"
+#include "reading/ranked_trials.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 namespace {
 
 using detail::Json;
@@ -18,11 +18,11 @@ constexpr std::string_view kUnreadable = "unreadable";
 Json json_of(const Path& folder, const std::vector<TrialEntry>& entries, const Ranking& ranking) {
   Json trials = Json::array();
   for (const TrialEntry& entry : entries) {
-    trials.push_back(entry.report ? json_of(*entry.report)
-                                  : Json{{"status", kUnreadable},
-                                         {"error", entry.fault},
-                                         {"trial", entry.folder.filename().string()},
-                                         {"path", absolute(entry.folder).string()}});
+    trials.push_back(entry.summary ? json_of(*entry.summary)
+                                   : Json{{"status", kUnreadable},
+                                          {"error", entry.error},
+                                          {"trial", entry.folder.filename().string()},
+                                          {"path", absolute(entry.folder).string()}});
   }
   const ListedCheckpoint* best = best_of(entries, ranking);
   return {{"path", absolute(folder).string()},
@@ -39,17 +39,17 @@ struct Columns {
 
 Row row_of(const TrialEntry& entry, const Columns& columns, const Ranking& ranking) {
   Row row{{entry.folder.filename().string()},
-          status_cell(entry.report ? entry.report->status() : kUnreadable)};
-  if (!entry.report) {
+          status_cell(entry.summary ? entry.summary->status() : kUnreadable)};
+  if (!entry.summary) {
     row.push_back(number_cell("-"));
     return row;
   }
-  row.push_back(number_cell(std::to_string(entry.report->iteration)));
-  const Metrics& params = entry.report->view.record.params;
+  row.push_back(number_cell(std::to_string(entry.summary->iteration)));
+  const Metrics& params = entry.summary->view.record.params;
   for (const std::string& key : columns.params) {
     row.push_back(number_cell(params.contains(key) ? exact_text(params.at(key)) : "-"));
   }
-  const auto& metrics = entry.report->metrics;
+  const auto& metrics = entry.summary->metrics;
   for (const std::string& key : columns.metrics) {
     row.push_back(number_cell(metrics.contains(key) ? rounded_text(metrics.at(key).value) : "-"));
   }
@@ -96,10 +96,6 @@ void print_trials(const Path& folder, const std::vector<TrialEntry>& entries,
 
 }  // namespace
 
-std::string ranking_text(const std::string& metric, Order order) {
-  return fmt::format("{} {}", order == Order::max ? "highest" : "lowest", metric);
-}
-
 void show_experiment(const Target& experiment, const StatusOptions& options) {
   const auto [entries, ranking] = rank_trials(experiment, options.sort, options.order);
   if (options.json) {
@@ -109,4 +105,4 @@ void show_experiment(const Target& experiment, const StatusOptions& options) {
   }
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

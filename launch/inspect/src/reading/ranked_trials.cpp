@@ -1,4 +1,4 @@
-#include "ranked_trials.hpp"
+#include "reading/ranked_trials.hpp"
 
 #include <fmt/core.h>
 
@@ -12,7 +12,7 @@
 #include "core/text.hpp"
 #include "trial/checkpoint_manager.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 namespace {
 
 constexpr double kNoScore = std::numeric_limits<double>::quiet_NaN();
@@ -26,9 +26,9 @@ std::vector<TrialEntry> read_trials(const std::vector<Path>& folders) {
     for (std::size_t i = next++; i < folders.size(); i = next++) {
       entries[i].folder = folders[i];
       try {
-        entries[i].report = report_on(folders[i]);
+        entries[i].summary = summarize_trial(folders[i]);
       } catch (const std::exception& error) {
-        entries[i].fault = error.what();
+        entries[i].error = error.what();
       }
     }
   };
@@ -49,7 +49,7 @@ Ranking choose_ranking(const std::vector<TrialEntry>& entries, const std::string
                        std::optional<Order> order) {
   std::set<std::pair<std::string, Order>> own;
   for (const TrialEntry& entry : entries) {
-    const auto config = entry.report ? entry.report->view.record.ranking() : CheckpointConfig{};
+    const auto config = entry.summary ? entry.summary->view.record.ranking() : CheckpointConfig{};
     if (!config.metric.empty() && (sort.empty() || sort == config.metric)) {
       own.emplace(config.metric, config.order);
     }
@@ -71,8 +71,8 @@ Ranking choose_ranking(const std::vector<TrialEntry>& entries, const std::string
 }
 
 double latest_score(const TrialEntry& entry, const std::string& metric) {
-  if (!entry.report || !entry.report->metrics.contains(metric)) return kNoScore;
-  return detail::score_in({{metric, entry.report->metrics.at(metric).value}}, metric);
+  if (!entry.summary || !entry.summary->metrics.contains(metric)) return kNoScore;
+  return detail::score_in({{metric, entry.summary->metrics.at(metric).value}}, metric);
 }
 
 }  // namespace
@@ -86,7 +86,7 @@ RankedTrials rank_trials(const Target& experiment, const std::string& sort,
                          std::optional<Order> order) {
   std::vector<TrialEntry> entries = read_trials(experiment.trials);
   for (const TrialEntry& entry : entries) {
-    if (!entry.report) detail::say(detail::Style::warning, entry.fault);
+    if (!entry.summary) detail::say(detail::Style::warning, entry.error);
   }
   const Ranking ranking = choose_ranking(entries, sort, order);
   std::ranges::stable_sort(entries, {}, [&](const TrialEntry& entry) {
@@ -95,18 +95,29 @@ RankedTrials rank_trials(const Target& experiment, const std::string& sort,
   return {std::move(entries), ranking};
 }
 
+void refuse_ranking_options(const Path& trial_dir, const std::string& sort,
+                            std::optional<Order> order) {
+  if (sort.empty() && !order) return;
+  throw Refusal(fmt::format("--sort and --order are for an experiment, but {} is a trial.",
+                            trial_dir.string()));
+}
+
+std::string ranking_text(const std::string& metric, Order order) {
+  return fmt::format("{} {}", order == Order::max ? "highest" : "lowest", metric);
+}
+
 std::vector<std::string> metric_names(const std::vector<TrialEntry>& entries) {
   std::set<std::string> names;
   for (const TrialEntry& entry : entries) {
-    if (!entry.report) continue;
-    for (const auto& [name, reading] : entry.report->metrics) names.insert(name);
+    if (!entry.summary) continue;
+    for (const auto& [name, latest] : entry.summary->metrics) names.insert(name);
   }
   return {names.begin(), names.end()};
 }
 
 const ListedCheckpoint* best_of(const TrialEntry& entry, const Ranking& ranking) {
-  if (!entry.report) return nullptr;
-  const ListedCheckpoint* best = entry.report->checkpoints.best(ranking.metric, ranking.order);
+  if (!entry.summary) return nullptr;
+  const ListedCheckpoint* best = entry.summary->checkpoints.best(ranking.metric, ranking.order);
   const bool has_score =
       best != nullptr && !std::isnan(detail::score_in(best->metrics, ranking.metric));
   return has_score ? best : nullptr;
@@ -127,9 +138,9 @@ std::pair<Metrics, std::set<std::string>> split_params(const std::vector<TrialEn
   std::map<std::string, std::vector<std::string>> values;
   std::size_t trials = 0;
   for (const TrialEntry& entry : entries) {
-    if (!entry.report) continue;
+    if (!entry.summary) continue;
     ++trials;
-    for (const auto& [key, value] : entry.report->view.record.params) {
+    for (const auto& [key, value] : entry.summary->view.record.params) {
       values[key].push_back(exact_text(value));
     }
   }
@@ -145,4 +156,4 @@ std::pair<Metrics, std::set<std::string>> split_params(const std::vector<TrialEn
   return {shared, differing};
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

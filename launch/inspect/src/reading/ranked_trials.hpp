@@ -6,21 +6,21 @@
 #include <utility>
 #include <vector>
 
-#include "trial_report.hpp"
+#include "reading/trial_summary.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 
 struct TrialEntry {
   Path folder{};
-  std::optional<TrialReport> report{};
-  std::string fault{};  ///< Why it has no report.
+  std::optional<TrialSummary> summary{};
+  std::string error{};  ///< Why it could not be read, if it has no summary.
 };
 
 struct Ranking {
   std::string metric{};  ///< Empty if there is none to go by.
   Order order = Order::max;
 
-  /// Less is better, and NaN is last.
+  /// A sort key: the best score is least, and NaN is last.
   [[nodiscard]] std::pair<bool, double> key(double score) const;
 };
 
@@ -33,16 +33,22 @@ struct RankedTrials {
 /// cannot be read gets a line on standard error. Throws Refusal for a metric that none has.
 RankedTrials rank_trials(const Target& experiment, const std::string& sort,
                          std::optional<Order> order);
+/// For a single trial: throws Refusal if either option was given.
+void refuse_ranking_options(const Path& trial_dir, const std::string& sort,
+                            std::optional<Order> order);
 
-/// Sorted.
+/// "highest eval/accuracy".
+std::string ranking_text(const std::string& metric, Order order);
+
+/// Those of all the trials, sorted.
 std::vector<std::string> metric_names(const std::vector<TrialEntry>& entries);
 
-/// Null unless it has a score.
+/// The trial's best checkpoint. Null if none has a number for the metric.
 const ListedCheckpoint* best_of(const TrialEntry& entry, const Ranking& ranking);
-/// A tie goes to the trial that is listed first.
+/// The best of all trials. A tie goes to the trial that is listed first.
 const ListedCheckpoint* best_of(const std::vector<TrialEntry>& entries, const Ranking& ranking);
 
 /// The params that all trials have alike, and the names of the others.
 std::pair<Metrics, std::set<std::string>> split_params(const std::vector<TrialEntry>& entries);
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

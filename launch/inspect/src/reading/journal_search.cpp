@@ -1,10 +1,10 @@
-#include "journal_search.hpp"
+#include "reading/journal_search.hpp"
 
 #include <algorithm>
 
 #include "trial/journal_bisect.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 
 RecentReports read_recent_reports(const detail::Path& trial_dir) {
   constexpr std::int64_t kLookBack = std::int64_t{1} << 20;
@@ -16,7 +16,7 @@ RecentReports read_recent_reports(const detail::Path& trial_dir) {
     if (const auto line = detail::parse_journal_line(text)) {
       if (!recent.last) recent.last = line;
       for (const auto& [key, value] : line->metrics) {
-        recent.readings.try_emplace(key, Reading{value, line->iteration});
+        recent.values.try_emplace(key, LatestValue{value, line->iteration});
       }
     }
     if (recent.last) bytes_seen += std::ssize(text);
@@ -25,8 +25,8 @@ RecentReports read_recent_reports(const detail::Path& trial_dir) {
   return recent;
 }
 
-Training measure_training(const detail::Path& trial_dir, std::int64_t last_iteration) {
-  Training training;
+TrainingTime measure_training(const detail::Path& trial_dir, std::int64_t last_iteration) {
+  TrainingTime training;
   const auto file = detail::open_journal(trial_dir);
   if (!file) return training;
   auto first = detail::first_line_in(*file, 0, file->size());
@@ -46,4 +46,4 @@ Training measure_training(const detail::Path& trial_dir, std::int64_t last_itera
   return training;
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

@@ -9,9 +9,9 @@
 
 #include "checkpoint/retention.hpp"
 #include "checkpoint/storage/stored_checkpoint.hpp"
-#include "target.hpp"
+#include "reading/target.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 
 struct ListedCheckpoint {
   Path folder{};
@@ -21,7 +21,7 @@ struct ListedCheckpoint {
 
 struct UnreadableCheckpoint {
   Path folder{};
-  std::string fault{};
+  std::string error{};
 };
 
 /// A trial's checkpoints, oldest first, as their descriptions give them. Their data is not read.
@@ -34,14 +34,17 @@ struct CheckpointList {
   [[nodiscard]] const ListedCheckpoint* best(const std::string& metric, Order order) const;
 };
 
-/// One that is pruned meanwhile is left out.
+/// A checkpoint that a running job prunes meanwhile is left out.
 CheckpointList list_checkpoints(const Path& trial_dir);
 
+/// Nothing if the folder is not a checkpoint, or cannot be read.
+std::optional<detail::Summary> summary_if_readable(const Path& folder);
+
 /// Whether a checkpoint that failed to be read has been pruned or set aside, and so is not damaged.
-/// Both take its name away before they touch its files.
-bool is_gone(const Path& checkpoint);
+/// Both rename its folder before they touch its files.
+bool was_removed(const Path& checkpoint);
 
 /// Throws Damage if its folder is named after another iteration than its own.
-void check_name(const detail::StoredCheckpoint& checkpoint);
+void check_folder_name(const detail::StoredCheckpoint& checkpoint);
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

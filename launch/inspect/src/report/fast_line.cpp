@@ -1,4 +1,4 @@
-#include "report/plain_line.hpp"
+#include "report/fast_line.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -6,10 +6,10 @@
 
 #include "core/text.hpp"
 
-namespace baton::launch {
+namespace baton::inspect {
 namespace {
 
-// Each of these returns whether `rest` starts with what it takes, and if so removes that.
+// Each of these consumes one token from the start of `rest`, and returns whether it was there.
 
 bool take_word(std::string_view& rest, std::string_view word) {
   if (!rest.starts_with(word)) return false;
@@ -20,7 +20,7 @@ bool take_word(std::string_view& rest, std::string_view word) {
 template <typename T>
 bool take_number(std::string_view& rest, T& number) {
   const auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), number);
-  // It also knows "inf" and "nan", which JSON does not.
+  // from_chars also accepts "inf" and "nan", which JSON does not.
   if (error != std::errc{} || end[-1] < '0' || end[-1] > '9') return false;
   rest.remove_prefix(static_cast<std::size_t>(end - rest.data()));
   return true;
@@ -59,7 +59,7 @@ bool take_metric(std::string_view& rest, LineNumbers& line) {
 
 }  // namespace
 
-bool read_plain_line(std::string_view text, LineNumbers& line) {
+bool read_line_fast(std::string_view text, LineNumbers& line) {
   line.numbers.clear();
   double time = 0;
   unsigned attempt = 0;
@@ -75,4 +75,4 @@ bool read_plain_line(std::string_view text, LineNumbers& line) {
   return false;
 }
 
-}  // namespace baton::launch
+}  // namespace baton::inspect

@@ -1,0 +1,106 @@
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "commands/experiment_status.hpp"
+#include "core/process.hpp"
+#include "inspect/commands.hpp"
+#include "reading/ranked_trials.hpp"
+#include "reading/trial_summary.hpp"
+
+namespace baton::inspect {
+namespace {
+
+std::string progress_text(const TrialSummary& summary) {
+  std::string text = fmt::format("iteration {}", summary.iteration);
+  if (summary.last_report_time) {
+    text += fmt::format(", {} ago", duration_text(detail::unix_time() - *summary.last_report_time));
+  }
+  if (const TrainingTime& training = summary.training; training.seconds > 0 && training.steps > 0) {
+    const double rate = static_cast<double>(training.steps) / training.seconds;
+    text += rate >= 1 ? fmt::format(", {:.1f} a second", rate)
+                      : fmt::format(", one in {}", duration_text(1 / rate));
+  }
+  return text;
+}
+
+void add_checkpoints(std::vector<Row>& rows, const TrialSummary& summary, const Path& trial_dir) {
+  const auto shown = [&](const ListedCheckpoint& checkpoint) {
+    return (trial_dir / "checkpoints" / checkpoint.folder.filename()).string();
+  };
+  const CheckpointList& list = summary.checkpoints;
+  rows.push_back({heading("latest checkpoint"),
+                  {list.readable.empty() ? "none" : shown(list.readable.back())}});
+  const CheckpointConfig ranking = summary.view.record.ranking();
+  if (const auto* best = list.best(ranking.metric, ranking.order)) {
+    std::string text = shown(*best);
+    if (best->metrics.contains(ranking.metric)) {
+      text += fmt::format(" ({}: {})", ranking_text(ranking.metric, ranking.order),
+                          rounded_text(best->metrics.at(ranking.metric)));
+    }
+    rows.push_back({heading("best checkpoint"), {text}});
+  }
+  for (const UnreadableCheckpoint& checkpoint : list.unreadable) {
+    rows.push_back({heading("unreadable"), {checkpoint.error, detail::Style::bad}});
+  }
+}
+
+void print_summary(const TrialSummary& summary, const Path& trial_dir) {
+  std::vector<Row> rows{{heading("trial"), {trial_dir.string()}},
+                        {heading("status"), status_cell(summary.status())}};
+  if (const std::string error = summary.error(); !error.empty()) {
+    rows.push_back({heading("error"), {error}});
+  }
+  if (const auto owner =
+          detail::Owner::decode(summary.view.owner ? summary.view.owner->text : "")) {
+    rows.push_back({heading("held by"), {owner->describe()}});
+  }
+  rows.push_back({heading("progress"), {progress_text(summary)}});
+  rows.push_back({heading("goodput"),
+                  {fmt::format("{:.1f}% ({} of kept training in {})", 100 * summary.goodput(),
+                               duration_text(summary.training.seconds),
+                               duration_text(summary.wall_seconds))}});
+  if (const Metrics& params = summary.view.record.params; !params.empty()) {
+    rows.push_back({heading("params"), {pairs_text(params)}});
+  }
+  add_checkpoints(rows, summary, trial_dir);
+  print_table(rows);
+}
+
+void print_metrics(const TrialSummary& summary) {
+  if (summary.metrics.empty()) return;
+  std::vector<Row> rows{{}, {heading("metric"), number_heading("iteration"), heading("value")}};
+  for (const auto& [key, latest] : summary.metrics) {
+    rows.push_back(
+        {{key}, number_cell(std::to_string(latest.iteration)), {rounded_text(latest.value)}});
+  }
+  print_table(rows);
+}
+
+void print_attempts(const TrialSummary& summary) {
+  if (summary.view.record.attempts.empty()) return;
+  print_line();
+  print_table(attempt_rows(summary.view.record.attempts));
+}
+
+}  // namespace
+
+int show_status(const StatusOptions& options) {
+  if (const Target target = find_target(options.path); target.kind == Target::Kind::experiment) {
+    show_experiment(target, options);
+    return 0;
+  }
+  const Path trial_dir = find_trial(options.path);
+  refuse_ranking_options(trial_dir, options.sort, options.order);
+  const TrialSummary summary = summarize_trial(trial_dir);
+  if (options.json) {
+    print_json(json_of(summary));
+  } else {
+    print_summary(summary, trial_dir);
+    print_metrics(summary);
+    print_attempts(summary);
+  }
+  return 0;
+}
+
+}  // namespace baton::inspect

@@ -1,0 +1,171 @@
+#include "reading/trial_summary.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <ranges>
+
+#include "core/files.hpp"
+#include "core/process.hpp"
+#include "core/text.hpp"
+
+namespace baton::inspect {
+namespace {
+
+using detail::AttemptRecord;
+using detail::Json;
+
+/// The last iteration that survives a resume. Later ones may still be in the journal.
+std::int64_t last_kept_iteration(const TrialSummary& summary, bool has_reported) {
+  const AttemptRecord& last = summary.view.record.attempts.back();
+  if (last.status == Status::finished || (last.status == Status::running && has_reported)) {
+    return std::numeric_limits<std::int64_t>::max();
+  }
+  return summary.checkpoints.readable.empty() ? 0 : summary.checkpoints.readable.back().iteration;
+}
+
+/// Adds metrics that the journal's last MiB lacks. Evaluations usually come with a checkpoint.
+void add_checkpoint_metrics(TrialSummary& summary) {
+  for (const ListedCheckpoint& checkpoint : summary.checkpoints.readable | std::views::reverse) {
+    for (const auto& [key, value] : checkpoint.metrics) {
+      summary.metrics.try_emplace(key, LatestValue{value, checkpoint.iteration});
+    }
+  }
+}
+
+Json json_of(const AttemptRecord& attempt) {
+  return {{"number", attempt.number},
+          {"status", status_of(attempt)},
+          {"reason", attempt.reason},
+          {"started", attempt.started},
+          {"ended", attempt.status == Status::running ? Json{} : Json(attempt.ended)},
+          {"start_iteration", attempt.start_iteration},
+          {"end_iteration", attempt.end_iteration},
+          {"world_size", attempt.world_size},
+          {"hosts", attempt.hosts},
+          {"job", attempt.job}};
+}
+
+Json path_or_null(const ListedCheckpoint* checkpoint) {
+  return checkpoint != nullptr ? Json(checkpoint->folder.string()) : Json{};
+}
+
+}  // namespace
+
+std::string_view status_of(const AttemptRecord& attempt) {
+  const bool is_dead = attempt.status == Status::failed && attempt.reason.empty();
+  return is_dead ? "dead" : to_string(attempt.status);
+}
+
+Cell status_cell(std::string_view status) {
+  detail::Style style = detail::Style::bad;
+  if (status == "running" || status == "finished") style = detail::Style::good;
+  if (status == "preempted") style = detail::Style::warning;
+  return {std::string{status}, style};
+}
+
+double end_time(const AttemptRecord& attempt) {
+  return attempt.status == Status::running ? detail::unix_time() : attempt.ended;
+}
+
+std::vector<Row> attempt_rows(std::span<const AttemptRecord> attempts) {
+  std::vector<Row> rows{{number_heading("attempt"), heading("started"), number_heading("lasted"),
+                         number_heading("ranks"), number_heading("from"), number_heading("to"),
+                         heading("status"), heading("reason")}};
+  for (const AttemptRecord& attempt : attempts) {
+    const std::string_view status = status_of(attempt);
+    rows.push_back({number_cell(std::to_string(attempt.number)),
+                    {detail::utc_time(attempt.started)},
+                    number_cell(duration_text(end_time(attempt) - attempt.started)),
+                    number_cell(std::to_string(attempt.world_size)),
+                    number_cell(std::to_string(attempt.start_iteration)),
+                    number_cell(std::to_string(attempt.end_iteration)),
+                    status_cell(status),
+                    {status == "dead" ? "it left no word" : attempt.reason}});
+  }
+  return rows;
+}
+
+std::string_view TrialSummary::status() const {
+  // A job holds the trial a while before it records its attempt.
+  return view.owner ? to_string(Status::running) : status_of(view.record.attempts.back());
+}
+
+std::string TrialSummary::error() const {
+  if (view.owner) return "";
+  const AttemptRecord& last = view.record.attempts.back();
+  if (last.status != Status::failed && last.status != Status::refused) return "";
+  return last.reason.empty() ? fmt::format("attempt {} died with no word", last.number)
+                             : last.reason;
+}
+
+double TrialSummary::goodput() const {
+  return wall_seconds > 0 ? training.seconds / wall_seconds : 0;
+}
+
+TrialSummary summarize_trial(const Path& trial_dir) {
+  if (!detail::path_exists(trial_dir / detail::kRunFile)) {
+    if (auto owner = detail::find_live_owner(trial_dir)) {
+      return {.view = {.folder = absolute(trial_dir), .owner = std::move(owner)}};
+    }
+  }
+  TrialSummary summary{.view = detail::view_trial(trial_dir)};
+  const Path& folder = summary.view.folder;
+  summary.checkpoints = list_checkpoints(folder);
+  RecentReports recent = read_recent_reports(folder);
+  summary.metrics = std::move(recent.values);
+  add_checkpoint_metrics(summary);
+
+  AttemptRecord& last = summary.view.record.attempts.back();
+  const bool has_reported = recent.last && recent.last->attempt >= last.number;
+  const bool is_running = last.status == Status::running;
+  if (is_running && has_reported) last.end_iteration = recent.last->iteration;
+  summary.iteration = recent.last ? recent.last->iteration : last.start_iteration;
+  if (recent.last) summary.last_report_time = recent.last->time;
+
+  summary.training = measure_training(folder, last_kept_iteration(summary, has_reported));
+  // The journal reaches further back than a run.json that was rebuilt.
+  const double started = summary.view.record.attempts.front().started;
+  const double begin = std::min(started, summary.training.first_report.value_or(started));
+  const double end = end_time(last);
+  summary.wall_seconds = std::max(end - begin, summary.training.seconds);  // Hosts' clocks differ.
+  return summary;
+}
+
+Json json_of(const TrialSummary& summary) {
+  const detail::RunRecord& record = summary.view.record;
+  Metrics metrics;
+  Json iterations = Json::object();
+  for (const auto& [key, latest] : summary.metrics) {
+    metrics.set(key, latest.value);
+    iterations[key] = latest.iteration;
+  }
+  Json attempts = Json::array();
+  for (const AttemptRecord& attempt : record.attempts) attempts.push_back(json_of(attempt));
+  const CheckpointConfig ranking = record.ranking();
+  const auto& readable = summary.checkpoints.readable;
+  return {
+      {"status", summary.status()},
+      {"error", summary.error()},
+      {"trial", summary.view.folder.filename().string()},
+      {"path", summary.view.folder.string()},
+      {"id", record.id},
+      {"iteration", summary.iteration},
+      {"params", detail::metrics_to_json(record.params)},
+      {"metrics", detail::metrics_to_json(metrics)},
+      {"metric_iterations", iterations},
+      {"latest_checkpoint", path_or_null(readable.empty() ? nullptr : &readable.back())},
+      {"best_checkpoint", path_or_null(summary.checkpoints.best(ranking.metric, ranking.order))},
+      {"attempts", attempts},
+      {"goodput", summary.goodput()},
+      {"wall_seconds", summary.wall_seconds}};
+}
+
+void print_json(const Json& json) {
+  // Escape all but ASCII: JSON itself would let C1 control characters reach the terminal.
+  fmt::print("{}\n", json.dump(2, ' ', true, Json::error_handler_t::replace));
+}
+
+}  // namespace baton::inspect

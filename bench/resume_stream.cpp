@@ -11,7 +11,7 @@
 #include <functional>
 
 #include "checkpoint/snapshot/snapshot.hpp"
-#include "checkpoint/storage/staging.hpp"
+#include "checkpoint/storage/folder.hpp"
 #include "checkpoint/storage/store.hpp"
 #include "core/files.hpp"
 #include "data/position.hpp"
@@ -59,8 +59,8 @@ void write_checkpoint(const Case& each) {
 
   detail::make_directories(store.folder());
   detail::StateFileWriter writer;
-  detail::complete_staging(store.staging_path(1, 1), writer, contents, std::atomic<bool>{false});
-  store.publish(store.staging_path(1, 1), 1);
+  detail::FolderSink sink{store.folder().parent_path()};
+  sink.commit({1, 1}, std::vector{detail::put_file(sink, {1, 1}, writer, contents)});
 }
 
 /// It reports nothing, so the next resume starts from the same checkpoint.

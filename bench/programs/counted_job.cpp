@@ -45,11 +45,11 @@ int own_rank() {
 
 /// Signs of life go by the clock, and are left out.
 void count_message(const void* bytes, int size, int to, int tag) {
-  if (tag == detail::Links::kMessageTag) {
+  if (tag == detail::kMessageTag) {
     using Kind = detail::Header::Kind;
     detail::Header header;
     std::memcpy(&header, bytes, sizeof header);
-    if (header.kind == Kind::beat || header.kind == Kind::excuse) return;
+    if (header.kind == Kind::beat || header.kind == Kind::suspension) return;
   }
   if (own_rank() != 0 && to != 0) return;
   ++counters[to == 0 ? kReceived : kSent];

@@ -11,11 +11,11 @@
 #include "checkpoint/snapshot/page_buffer.hpp"
 #include "checkpoint/snapshot/warm_up.hpp"
 #include "checkpoint/state/state.hpp"
+#include "checkpoint/storage/range_reader.hpp"
 #include "core/heartbeat.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "state/entry_errors.hpp"
-#include "storage/range_reader.hpp"
 
 namespace baton::detail {
 namespace {

@@ -38,8 +38,8 @@ void Coordinator::note_save(Seconds stall) {
   policy_.note_save(now(), stall);
 }
 
-void Coordinator::commit(const Path& staging, std::int64_t iteration) {
-  trial_.commit(staging, iteration);
+void Coordinator::commit(std::int64_t iteration, const std::function<void()>& publish) {
+  trial_.commit(iteration, publish);
   const bool is_first = last_write_.exchange(now() - write_began_.load()) == Seconds{};
   // A restart gains nothing from a simulated save.
   if (is_first && !trial_.is_simulated()) {

@@ -30,9 +30,9 @@ class Coordinator final : public Controller {
   void add_picture(std::string key, Picture picture) override {
     trial_.media().add(std::move(key), std::move(picture));
   }
-  void commit(const Path& staging, std::int64_t iteration) override;
+  void commit(std::int64_t iteration, const std::function<void()>& publish) override;
   void prune() override { trial_.prune(); }
-  void discard_failed_save() override { trial_.clear_leftovers(); }
+  void abort_save(const std::function<void()>& discard) override { trial_.abort_save(discard); }
 
   [[nodiscard]] std::string stop_reason() const { return std::string{policy_.reason()}; }
 

@@ -6,13 +6,15 @@
 #include <array>
 #include <cerrno>
 
+#include "checkpoint/storage/folder.hpp"
 #include "coordinator/supervisor_link.hpp"
 #include "core/files.hpp"
+#include "core/process.hpp"
 #include "core/text.hpp"
 #include "result_wire.hpp"
 #include "session/active_session.hpp"
 #include "session/channel/messages.hpp"
-#include "session/save/wire.hpp"
+#include "session/checkpoint_wire.hpp"
 
 namespace baton::detail {
 namespace {
@@ -28,12 +30,14 @@ struct CommonSettings {
   double stop_timeout = 0;
   LogLevel log_level{};
   bool is_simulated = false;
-  bool has_file_per_node = false;
-  bool file_per_node = false;
+  std::optional<bool> file_per_node{};
 
   void serialize(auto& archive, unsigned /*version*/) {
+    bool is_set = file_per_node.has_value();  // Boost 1.74 does not know std::optional.
+    bool value = file_per_node.value_or(false);
     fields(archive, experiment, trial, trial_dir, seed, hang_timeout, step_timeout, stop_timeout,
-           log_level, is_simulated, has_file_per_node, file_per_node);
+           log_level, is_simulated, is_set, value);
+    if (is_set) file_per_node = value;
   }
 };
 
@@ -47,6 +51,11 @@ Timeouts start_up_timeouts(const RunConfig& config) {
 Status status_of(const Ending& ending) {
   constexpr std::array kStatuses{Status::failed, Status::refused, Status::preempted};
   return kStatuses.at(static_cast<std::size_t>(ending.kind));
+}
+
+std::unique_ptr<Sink> make_sink(const RunContext& run) {
+  if (run.is_simulated) return make_dry_sink();
+  return std::make_unique<FolderSink>(run.trial_dir);
 }
 
 using Sizes = std::map<std::string, std::int64_t>;
@@ -95,39 +104,33 @@ auto refusing_bad_paths(const Step& step) {
 
 }  // namespace
 
-Job::Job(const RunConfig& config) : config_(config), channel_(start_up_timeouts(config)) {
-  channel_.set_hooks({.announce = [this](const Ending& ending) { announce(ending); }});
-}
+Job::Job(const RunConfig& config)
+    : config_(config),
+      attempt_(environment(kSupervisorVariable).has_value()),
+      channel_(attempt_, start_up_timeouts(config)) {}
 
 Result Job::run(const std::function<void()>& train) {
   if (channel_.is_root()) tell_supervisor({RunEvent::Kind::entered});
-  std::optional<Ending> ending = set_up();
-  if (!ending) {
-    Session session{channel_, context_, *shards_, coordinator_.get(),
-                    [this](const Ending& end) { announce(end); }};
-    ending = session.run(train);
+  try {
+    agree_on_settings();
+    open_datasets();
+    open_trial();
+    find_start();
+    begin_attempt();
+  } catch (...) {
+    channel_.share_failure(set_up_failure(), true);
+    attempt_.finish_unwinding();
   }
-  channel_.watchdog().set_recorder({});
+  if (attempt_.state() == Attempt::State::starting) {
+    const std::unique_ptr<Sink> sink = make_sink(context_);
+    Session{channel_, context_, *shards_, *sink, coordinator_.get()}.run(train);
+  }
+  attempt_.set_recorder({});
   with_heartbeat([this] { readable_.reset(); });
   // Every rank is done with its files before any can leave, which would end the others.
-  return share_result(channel_, [&] { return conclude(ending); });
-}
-
-std::optional<Ending> Job::set_up() {
-  try {
-    try {
-      agree_on_settings();
-      open_datasets();
-      open_trial();
-      find_start();
-      begin_attempt();
-    } catch (...) {
-      channel_.fail(set_up_failure(), true);
-    }
-  } catch (const Error&) {
-    return channel_.reopen();
-  }
-  return std::nullopt;
+  Result result = share_result(channel_, [this] { return conclude(); });
+  attempt_.end(result.exit_code());
+  return result;
 }
 
 Ending Job::set_up_failure() const {
@@ -145,24 +148,18 @@ void Job::agree_on_settings() {
   const CommonSettings common = from_root(channel_, kStartCall, [this] {
     settings_ = resolve_settings(config_);
     const RunConfig& config = settings_.config;
-    return CommonSettings{config.experiment,
-                          config.trial,
-                          settings_.trial_dir(),
-                          config.seed,
-                          config.hang_timeout.count(),
-                          config.step_timeout.count(),
-                          config.stop_timeout.count(),
-                          settings_.log_level,
-                          config.checkpoints.simulate,
-                          config.checkpoints.file_per_node.has_value(),
-                          config.checkpoints.file_per_node.value_or(false)};
+    return CommonSettings{config.experiment,           config.trial,
+                          settings_.trial_dir(),       config.seed,
+                          config.hang_timeout.count(), config.step_timeout.count(),
+                          config.stop_timeout.count(), settings_.log_level,
+                          config.checkpoints.simulate, config.checkpoints.file_per_node};
   });
   context_ = {.experiment = common.experiment,
               .trial = common.trial,
               .trial_dir = common.trial_dir,
               .params = settings_.config.params,
-              .is_simulated = common.is_simulated};
-  if (common.has_file_per_node) context_.file_per_node = common.file_per_node;
+              .is_simulated = common.is_simulated,
+              .file_per_node = common.file_per_node};
   seed_ = common.seed;
   set_log_level(common.log_level);
   channel_.set_timeouts(
@@ -172,7 +169,7 @@ void Job::agree_on_settings() {
 void Job::open_datasets() {
   with_heartbeat(
       [this] { shards_ = std::make_unique<Shards>(config_.datasets, seed_, channel_.place()); });
-  ask(channel_, kStartCall, shards_->sizes(), [this](const std::vector<Sizes>& all) {
+  ask_root(channel_, kStartCall, shards_->sizes(), [this](const std::vector<Sizes>& all) {
     return check_same_datasets(channel_.roster(), all);
   });
 }
@@ -180,9 +177,9 @@ void Job::open_datasets() {
 void Job::open_trial() {
   const auto open = [this] {
     TrialOptions options = settings_.trial_options();
-    options.on_stop_request = [] {
+    options.on_stop_request = [this] {
       tell_supervisor({RunEvent::Kind::stop_command});
-      note_stop_command();
+      attempt_.request_stop();
     };
     trial_ = std::make_unique<Trial>(std::move(options));
     return trial_->proof_of_access().string();
@@ -228,22 +225,14 @@ void Job::begin_attempt() {
       from_root(channel_, kStartCall, refusing_bad_paths([this] { return begin_on_root(); }));
   if (!context_.sees_storage || context_.is_simulated) return;
   if (!channel_.is_root()) set_log_file(log_file_for(context_.trial_dir, channel_.place().rank));
-  channel_.watchdog().set_recorder(
+  attempt_.set_recorder(
       [folder = context_.trial_dir, attempt = context_.attempt](const Ending& ending) {
         return record_abort_reason(folder, attempt, status_of(ending), ending.message);
       });
 }
 
-void Job::announce(const Ending& ending) {
-  // The words are left now, in case a rank that does not unwind has the job aborted.
-  if (!coordinator_ || context_.is_simulated ||
-      record_abort_reason(context_.trial_dir, context_.attempt, status_of(ending),
-                          ending.message)) {
-    log_message(LogLevel::error, ending.message);
-  }
-}
-
-Result Job::conclude(const std::optional<Ending>& ending) {
+Result Job::conclude() {
+  const std::optional<Ending> ending = attempt_.ending();
   const Status status = ending ? status_of(*ending) : Status::finished;
   std::string reason = ending ? ending->message : "";
   Result result{.status = status, .error = reason, .trial_dir = context_.trial_dir};
@@ -264,7 +253,7 @@ Result Job::conclude(const std::optional<Ending>& ending) {
   trial_.reset();
   if (tracking_) {
     tracking_->finish(settings_.config.tracker_timeout, [&] {
-      const Signals signals = received_signals();
+      const Signals signals = attempt_.signals();
       return result.status != Status::finished || signals.user || signals.terminate;
     });
   }

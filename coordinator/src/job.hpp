@@ -4,7 +4,7 @@
 #include <baton/run_config.hpp>
 
 #include <functional>
-#include <optional>
+#include <memory>
 
 #include "coordinator.hpp"
 #include "coordinator/settings/settings.hpp"
@@ -17,8 +17,9 @@
 
 namespace baton::detail {
 
-/// One call of `fit` on one rank. All ranks take the same steps in the same order, and whatever can
-/// refuse the run comes before the first step that changes the trial.
+/// One call of `fit` on one rank, and the owner of all that lasts as long. All ranks take the same
+/// steps in the same order, and whatever can refuse the run comes before the first step that
+/// changes the trial.
 class Job {
  public:
   /// Collective.
@@ -31,7 +32,6 @@ class Job {
   Result run(const std::function<void()>& train);
 
  private:
-  std::optional<Ending> set_up();
   void agree_on_settings();
   void open_datasets();
   void open_trial();
@@ -39,11 +39,11 @@ class Job {
   void begin_attempt();
   int begin_on_root();
   [[nodiscard]] Ending set_up_failure() const;
-  void announce(const Ending& ending);
-  Result conclude(const std::optional<Ending>& ending);
+  Result conclude();
 
   const RunConfig& config_;
   Coordinator::Clock::time_point began_ = Coordinator::Clock::now();
+  Attempt attempt_;
   Channel channel_;
   RunContext context_;
   std::uint64_t seed_ = 0;

@@ -2,7 +2,7 @@
 
 #include "checkpoint/storage/stored_checkpoint.hpp"
 #include "session/channel/messages.hpp"
-#include "session/save/wire.hpp"
+#include "session/checkpoint_wire.hpp"
 
 namespace baton::detail {
 namespace {

@@ -7,17 +7,17 @@
 namespace baton::detail {
 namespace {
 
-thread_local Heartbeat* thread_pulse = nullptr;
+thread_local Heartbeat* thread_heartbeat = nullptr;
 
 }  // namespace
 
-void set_heartbeat(Heartbeat* pulse) { thread_pulse = pulse; }
+void set_heartbeat(Heartbeat* heartbeat) { thread_heartbeat = heartbeat; }
 
 void wait_with_heartbeat(std::future<void> outcome) {
   const auto start = std::chrono::steady_clock::now();
   std::chrono::minutes next_warning{10};
   while (outcome.wait_for(std::chrono::milliseconds{20}) == std::future_status::timeout) {
-    if (thread_pulse != nullptr) thread_pulse->beat();
+    if (thread_heartbeat != nullptr) thread_heartbeat->beat();
     if (std::chrono::steady_clock::now() - start > next_warning) {
       log(LogLevel::warning, "still waiting for the storage after {} min", next_warning.count());
       next_warning *= 2;
@@ -28,18 +28,18 @@ void wait_with_heartbeat(std::future<void> outcome) {
 
 void with_heartbeat(const std::function<void()>& work) {
   wait_with_heartbeat(
-      std::async(thread_pulse != nullptr ? std::launch::async : std::launch::deferred, work));
+      std::async(thread_heartbeat != nullptr ? std::launch::async : std::launch::deferred, work));
 }
 
 void without_heartbeat(const std::function<void()>& work) {
-  if (thread_pulse != nullptr) thread_pulse->excuse();
+  if (thread_heartbeat != nullptr) thread_heartbeat->suspend();
   try {
     work();
   } catch (...) {
-    if (thread_pulse != nullptr) thread_pulse->beat();
+    if (thread_heartbeat != nullptr) thread_heartbeat->beat();
     throw;
   }
-  if (thread_pulse != nullptr) thread_pulse->beat();
+  if (thread_heartbeat != nullptr) thread_heartbeat->beat();
 }
 
 }  // namespace baton::detail

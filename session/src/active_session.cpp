@@ -7,25 +7,19 @@
 #include "core/json.hpp"
 #include "core/reduction.hpp"
 #include "core/text.hpp"
+#include "flags.hpp"
+#include "save/saver.hpp"
 #include "session/channel/messages.hpp"
-#include "session/save/wire.hpp"
+#include "session/checkpoint_wire.hpp"
 
 namespace baton::detail {
 namespace {
 
-// From any rank.
-constexpr Flags kUserSignal = 1U << 0U;
-constexpr Flags kTerminateSignal = 1U << 1U;
-constexpr Flags kSaveFailed = 1U << 2U;
-constexpr Flags kTookCheckpoint = 1U << 3U;
-constexpr Flags kHasFiles = 1U << 4U;
-// From rank 0.
-constexpr Flags kWantsCheckpoint = 1U << 5U;
-constexpr Flags kStopIsPending = 1U << 6U;
-constexpr Flags kStopIsOverdue = 1U << 7U;
-
-constexpr Flags flag_if(bool holds, Flags flag) { return holds ? flag : 0; }
-constexpr bool has(Flags flags, Flags flag) { return (flags & flag) != 0; }
+/// Thrown on every rank at once, so the program may catch it and go on.
+class SaveFailure : public Error {
+ public:
+  using Error::Error;
+};
 
 /// Reduces the metrics on their way up, and brings rank 0's result back down.
 template <typename Record>
@@ -75,78 +69,74 @@ class PositionsMessage final : public Message {
 
 }  // namespace
 
-Session::Session(Channel& channel, const RunContext& run, const Shards& shards,
-                 Controller* controller, const std::function<void(const Ending&)>& announce)
+Session::Session(Channel& channel, const RunContext& run, const Shards& shards, Sink& sink,
+                 Controller* controller)
     : channel_(channel),
+      attempt_(channel.attempt()),
       run_(run),
       shards_(shards),
       controller_(controller),
-      announce_(announce),
       iteration_(run.checkpoint ? run.checkpoint->iteration() : 0),
-      saver_(channel, run, controller) {
+      saver_(std::make_unique<Saver>(channel, run, sink, controller)) {
   const auto own_flags = [this] {
-    const Signals signals = received_signals();
+    saver_->poll();
+    const Signals signals = attempt_.signals();
     return flag_if(signals.user, kUserSignal) | flag_if(signals.terminate, kTerminateSignal) |
-           flag_if(saver_.has_failed_here(), kSaveFailed) |
+           flag_if(saver_->has_failed_here(), kSaveFailed) |
            flag_if(took_checkpoint_, kTookCheckpoint);
   };
   const auto decide = [this](Flags flags) {
     if (has_asked_to_save_.exchange(false)) controller_->note_chance_to_save();
-    const Decision verdict =
-        controller_->decide({has(flags, kUserSignal), has(flags, kTerminateSignal)});
-    return flag_if(verdict.wants_checkpoint, kWantsCheckpoint) |
-           flag_if(verdict.stop_is_pending, kStopIsPending) |
-           flag_if(verdict.stop_is_overdue, kStopIsOverdue);
+    const Decision decision =
+        controller_->decide({has_flag(flags, kUserSignal), has_flag(flags, kTerminateSignal)});
+    return flag_if(decision.wants_checkpoint, kWantsCheckpoint) |
+           flag_if(decision.stop_is_pending, kStopIsPending) |
+           flag_if(decision.stop_is_overdue, kStopIsOverdue);
   };
-  channel_.set_hooks({own_flags, decide, announce_});
+  channel_.set_hooks({own_flags, decide});
 }
 
-Session::~Session() { channel_.set_hooks({.announce = announce_}); }
+Session::~Session() { channel_.set_hooks({}); }
 
-std::optional<Ending> Session::run(const std::function<void()>& train) {
-  channel_.watchdog().set_iteration(iteration_ + 1);
+void Session::run(const std::function<void()>& train) {
+  attempt_.set_iteration(iteration_ + 1);
   try {
-    try {
-      channel_.meet(
-          {Call::Kind::start});  // A signal from the start-up is pending from the first step.
-      set_active_session(this);
-      leave();
-      train();
-      set_active_session(nullptr);
-      enter();
-      channel_.meet({Call::Kind::returned});
-    } catch (...) {
-      set_active_session(nullptr);
-      channel_.fail(own_failure(), false);
-    }
-  } catch (const Stop&) {
-    return close();
-  } catch (const Error&) {
-    return close();
+    channel_.exchange(kStartCall);  // A signal from the start-up is pending from the first step.
+    attempt_.start_running();
+    set_active_session(this);
+    leave();
+    train();
+    set_active_session(nullptr);
+    enter();
+    channel_.exchange({Call::Kind::returned});
+  } catch (...) {
+    set_active_session(nullptr);
+    channel_.share_failure(own_failure(), false);
   }
-  return close();
+  finish_last_save();
 }
 
-std::optional<Ending> Session::close() {
-  std::optional<Ending> ending = channel_.reopen();
-  try {
-    saver_.settle(Call::Kind::finish);
-  } catch (const SaveFailure&) {
-    channel_.reopen();
+void Session::finish_last_save() {
+  attempt_.finish_unwinding();
+  channel_.watchdog().enter(Watchdog::Phase::baton);
+  const std::string& failure = saver_->wait(Call::Kind::finish);
+  saver_->drain();
+  if (failure.empty()) return;
+  attempt_.begin_ending({Ending::Kind::failed, failure});
+  attempt_.finish_unwinding();
+}
+
+void Session::wait_for_save(Call::Kind call) {
+  if (saver_->is_in_flight() && !saver_->wait(call).empty()) {
+    throw SaveFailure(saver_->last_failure());
   }
-  saver_.drain();
-  if (!saver_.last_failure().empty() && (!ending || ending->kind == Ending::Kind::stopped)) {
-    ending = {Ending::Kind::failed, saver_.last_failure()};
-    if (channel_.is_root()) announce_(*ending);
-  }
-  return ending;
 }
 
 Ending Session::own_failure() const {
   Ending ending = ending_for_current_exception();
-  if (ending.message != saver_.last_failure() || ending.message.empty()) {  // That names its rank.
+  if (ending.message != saver_->last_failure() || ending.message.empty()) {  // That names its rank.
     ending.message = fmt::format("{}{}: {}", channel_.roster().name(channel_.place().rank),
-                                 channel_.watchdog().when(), ending.message);
+                                 attempt_.when(), ending.message);
   }
   return ending;
 }
@@ -157,48 +147,45 @@ std::optional<Checkpoint> Session::take_checkpoint() {
 }
 
 void Session::enter() {
-  if (const auto& pending_ending = channel_.pending_ending()) pending_ending->raise();
+  attempt_.throw_if_unwinding();
   if (is_in_call_) throw Refusal("a collective call was made from a callback inside another");
   is_in_call_ = true;
+  saver_->note_call();
   channel_.watchdog().enter(Watchdog::Phase::baton);
 }
 
 void Session::leave() {
   is_in_call_ = false;
   // Only now, so that an error in a report's save names that report's iteration.
-  channel_.watchdog().set_iteration(iteration_ + 1);
-  wants_checkpoint_ = has(channel_.last_flags(), kWantsCheckpoint);
+  attempt_.set_iteration(iteration_ + 1);
+  wants_checkpoint_ = has_flag(channel_.last_flags(), kWantsCheckpoint);
   channel_.watchdog().enter(Watchdog::Phase::program);
 }
 
 void Session::leave_by_exception() {
   try {
-    try {
-      throw;
-    } catch (const SaveFailure&) {
-      stop_if_overdue();
-      throw;
-    } catch (...) {
-      channel_.fail(own_failure(), false);
-    }
-  } catch (...) {
-    leave();
-    if (const auto& pending_ending = channel_.pending_ending())
-      channel_.watchdog().expect_unwinding(*pending_ending);
     throw;
+  } catch (const SaveFailure&) {
+    stop_if_overdue();
+  } catch (...) {
+    channel_.share_failure(own_failure(), false);
   }
+  leave();
+  if (attempt_.is_unwinding()) channel_.watchdog().enter(Watchdog::Phase::unwinding);
+  attempt_.throw_if_unwinding();
+  throw;
 }
 
 void Session::stop_if_overdue() {
-  if (has(channel_.last_flags(), kStopIsOverdue)) {
-    channel_.end({Ending::Kind::stopped, "no checkpoint came within the stop_timeout"});
+  if (has_flag(channel_.last_flags(), kStopIsOverdue) && !attempt_.is_unwinding()) {
+    attempt_.begin_ending({Ending::Kind::stopped, "no checkpoint came within the stop_timeout"});
   }
 }
 
 Summary Session::summary_for(const Metrics& metrics, bool has_files) {
   Positions positions = shards_.positions();
   PositionsMessage message{positions, channel_.place().rank};
-  channel_.meet(kSaveCall, message);
+  channel_.exchange(kSaveCall, message);
   return {iteration_,  channel_.place().world_size, run_.attempt, run_.trial_id, has_files, metrics,
           run_.params, std::move(positions)};
 }
@@ -207,8 +194,8 @@ Metrics Session::report(const Metrics& metrics, const State* state,
                         const std::optional<Checkpoint>& files, CopyFence* fence) {
   const auto record = [&](Metrics& reduced, Flags flags) {
     reduced = resolve(std::move(reduced));
-    const bool saves = state != nullptr || has(flags, kHasFiles);
-    if (saves && run_.checkpoint && !has(flags, kTookCheckpoint)) {
+    const bool saves = state != nullptr || has_flag(flags, kHasFiles);
+    if (saves && run_.checkpoint && !has_flag(flags, kTookCheckpoint)) {
       throw Refusal(fmt::format(
           "this attempt resumes from {}, but reports a checkpoint without ever having called "
           "session::get_checkpoint(), so fresh weights would displace trained ones. Restore the "
@@ -223,23 +210,23 @@ Metrics Session::report(const Metrics& metrics, const State* state,
   collective([&](Channel& channel) {
     ReportMessage message{metrics, channel.place().rank, record};
     const Flags flags =
-        channel.meet({state != nullptr ? Call::Kind::report_state : Call::Kind::report}, message,
-                     flag_if(files.has_value(), kHasFiles));
+        channel.exchange({state != nullptr ? Call::Kind::report_state : Call::Kind::report},
+                         message, flag_if(files.has_value(), kHasFiles));
     reduced = message.take();
     ++iteration_;
 
-    const bool saves = state != nullptr || has(flags, kHasFiles);
-    if (saves || has(flags, kSaveFailed)) saver_.settle(Call::Kind::save);
+    const bool saves = state != nullptr || has_flag(flags, kHasFiles);
+    if (saves || has_flag(flags, kSaveFailed)) wait_for_save(Call::Kind::save);
     if (!saves) return;
     if (state != nullptr) {
-      auto copy = saver_.save(summary_for(reduced, false), *state, fence != nullptr);
+      auto copy = saver_->save(summary_for(reduced, false), *state, fence != nullptr);
       if (fence != nullptr) fence->copy_ = std::move(copy);
     } else {
-      saver_.save(summary_for(reduced, true), files);
+      saver_->save(summary_for(reduced, true), files);
     }
-    if (has(channel.last_flags(), kStopIsPending)) {
-      saver_.settle(Call::Kind::save);
-      channel.end({Ending::Kind::stopped, {}});
+    if (has_flag(channel.last_flags(), kStopIsPending)) {
+      wait_for_save(Call::Kind::save);
+      attempt_.begin_ending({Ending::Kind::stopped, {}});
     }
   });
   return reduced;
@@ -248,14 +235,14 @@ Metrics Session::report(const Metrics& metrics, const State* state,
 Metrics Session::reduce(const Metrics& metrics) {
   const auto keep = [](Metrics& /*reduced*/, Flags /*flags*/) {};
   ReportMessage message{metrics, channel_.place().rank, keep};
-  collective([&](Channel& channel) { channel.meet({Call::Kind::reduce}, message); });
+  collective([&](Channel& channel) { channel.exchange({Call::Kind::reduce}, message); });
   return message.take();
 }
 
 void Session::wait_for_checkpoint() {
   collective([this](Channel& channel) {
-    channel.meet({Call::Kind::wait_for_checkpoint});
-    saver_.settle(Call::Kind::wait_for_checkpoint);
+    channel.exchange({Call::Kind::wait_for_checkpoint});
+    wait_for_save(Call::Kind::wait_for_checkpoint);
   });
 }
 

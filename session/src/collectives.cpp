@@ -69,10 +69,10 @@ void reduce_as(Channel& channel, const Call& call, std::span<std::byte> values, 
                Op op) {
   if (values.size() <= kRidesOnMeeting) {
     ReduceCargo message{values, type, op};
-    channel.meet(call, message);
+    channel.exchange(call, message);
     return;
   }
-  channel.meet(call);
+  channel.exchange(call);
   channel.run_blocking([&](Transport& transport) { transport.all_reduce(values, type, op); });
 }
 
@@ -111,18 +111,18 @@ void broadcast(Channel& channel, std::span<std::byte> values, int root) {
   const Call call{.kind = Call::Kind::broadcast, .root = root, .size = std::ssize(values)};
   if (values.size() <= kRidesOnMeeting) {
     BroadcastCargo message{values, place.rank == root};
-    channel.meet(call, message);
+    channel.exchange(call, message);
     return;
   }
-  channel.meet(call);
+  channel.exchange(call);
   channel.run_blocking([&](Transport& transport) { transport.broadcast(values, root); });
 }
 
 void all_gather(Channel& channel, std::span<const std::byte> values, std::size_t element_size,
                 const std::function<std::byte*(std::size_t)>& allocate) {
   const Call call{.kind = Call::Kind::all_gather, .size = static_cast<std::int64_t>(element_size)};
-  const auto sizes = ask(channel, call, std::int64_t{std::ssize(values)},
-                         [](const std::vector<std::int64_t>& all) { return all; });
+  const auto sizes = ask_root(channel, call, std::int64_t{std::ssize(values)},
+                              [](const std::vector<std::int64_t>& all) { return all; });
   std::byte* const all =
       allocate(static_cast<std::size_t>(std::reduce(sizes.begin(), sizes.end())));
   channel.run_blocking([&](Transport& transport) { transport.all_gather(values, all, sizes); });

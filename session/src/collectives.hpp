@@ -1,6 +1,6 @@
 #pragma once
 
-// The program's collectives. A few values ride on the meeting itself; more follow it through MPI's
+// The program's collectives. A few values ride on the round itself; more follow it through MPI's
 // own algorithms.
 
 #include <baton/session.hpp>

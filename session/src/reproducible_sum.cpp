@@ -190,7 +190,7 @@ void ReproducibleSum<T>::all_reduce(std::span<T> total) {
       const detail::Call call{.kind = detail::Call::Kind::reproducible_sum,
                               .type = detail::element_type_of<T>,
                               .size = std::ssize(std::as_bytes(total))};
-      const std::vector<TermRun> runs = ask(channel, call, own_runs(), in_order);
+      const std::vector<TermRun> runs = ask_root(channel, call, own_runs(), in_order);
       if (channel.place().world_size == 1) {
         finish_alone(runs);
         return;

@@ -13,7 +13,7 @@
 #include "core/files.hpp"
 #include "save/relay.hpp"
 #include "session/channel/messages.hpp"
-#include "session/save/wire.hpp"
+#include "session/checkpoint_wire.hpp"
 
 namespace baton::detail {
 namespace {
@@ -28,7 +28,7 @@ struct Proposal {
 
 Proposal propose(const Path& folder) {
   try {
-    const Summary summary = Head{folder / kStateFile}.summary();
+    const Summary summary = StoredCheckpoint{folder}.summary();
     const auto named = iteration_named(folder.filename().string());
     if (named && named != summary.iteration) {
       throw Damage(folder,
@@ -61,7 +61,7 @@ std::string verify_together(Channel& channel, const StoredCheckpoint& checkpoint
   } catch (const Damage& found) {
     damage = found.what();
   }
-  return ask(channel, kStartCall, damage, first_text);
+  return ask_root(channel, kStartCall, damage, first_text);
 }
 
 void remove_quietly(const Path& folder) {
@@ -131,16 +131,16 @@ ReadableCheckpoint::ReadableCheckpoint(Channel& channel, const Resumption& resum
   if (!resumption.checkpoint) return;
   const StoredCheckpoint& original = *resumption.checkpoint;
   checkpoint_ = CheckpointAccess::wrap(resumption.checkpoint);
-  const std::vector<int> blind = ranks_where(channel, kStartCall, !resumption.is_visible);
-  if (blind.empty()) return;
+  const std::vector<int> without_access = ranks_where(channel, kStartCall, !resumption.is_visible);
+  if (without_access.empty()) return;
 
-  // The first blind rank of each node receives for the others.
+  // The first such rank of each node receives for the others.
   std::map<int, int> receiver_by_node;
   std::vector<int> receivers;
   const auto node_of = [&](int rank) {
     return channel.roster().node_of[static_cast<std::size_t>(rank)];
   };
-  for (const int rank : blind) {
+  for (const int rank : without_access) {
     if (receiver_by_node.try_emplace(node_of(rank), rank).second) receivers.push_back(rank);
   }
   const int rank = channel.place().rank;
@@ -168,8 +168,8 @@ ReadableCheckpoint::ReadableCheckpoint(Channel& channel, const Resumption& resum
   });
   if (copy_) with_heartbeat([&] { StoredCheckpoint{folder}.verify(); });
 
-  const auto folders =
-      ask(channel, kStartCall, folder, [](const std::vector<std::string>& all) { return all; });
+  const auto folders = ask_root(channel, kStartCall, folder,
+                                [](const std::vector<std::string>& all) { return all; });
   if (resumption.is_visible) return;
   const auto copy = std::make_shared<StoredCheckpoint>(
       folders[static_cast<std::size_t>(receiver_by_node.at(node_of(rank)))], original.summary());

@@ -250,7 +250,7 @@ void wait_for_checkpoint() {
 
 void barrier() {
   if (Session* now = session_for_collective("barrier", "returns at once")) {
-    now->collective([](Channel& channel) { channel.meet({detail::Call::Kind::barrier}); });
+    now->collective([](Channel& channel) { channel.exchange({detail::Call::Kind::barrier}); });
   }
 }
 

@@ -13,7 +13,6 @@ constexpr std::array kStopSignals{SIGUSR1, SIGTERM, SIGINT};
 
 std::atomic<bool> got_user{false};
 std::atomic<bool> got_terminate{false};
-std::atomic<bool> got_stop_command{false};
 
 void note_signal(int number) { (number == SIGUSR1 ? got_user : got_terminate).store(true); }
 
@@ -43,11 +42,7 @@ void leave_signals_to_parent() {
     ::sigaction(number, &action, nullptr);
 }
 
-Signals received_signals() {
-  return {got_user.load(), got_terminate.load() || got_stop_command.load()};
-}
-
-void note_stop_command() { got_stop_command = true; }
+Signals received_signals() { return {got_user.load(), got_terminate.load()}; }
 
 void forget_signals() {
   got_user = false;
@@ -59,7 +54,6 @@ SignalCatcher::SignalCatcher(bool supervisor) {
     if (is_catching) leave_signals_to_parent();
   });
   is_catching = true;
-  got_stop_command = false;
   const struct sigaction action = action_for(note_signal);
   for (const int number : kStopSignals) ::sigaction(number, &action, &previous_[number]);
   if (supervisor) ::sigaction(SIGUSR2, &action, &previous_[SIGUSR2]);

@@ -154,7 +154,7 @@ TEST_F(Store, PruningFollowsNoLinkToWhatWasMovedElsewhere) {
 TEST_F(Store, ClearsUnfinishedSavesAndPruningsAndNothingElse) {
   fs::rename(save_files(), store_.folder() / ".pruning_checkpoint_000001");
   writer_.save(State{});
-  spit(store_.staging_path(3, 1) / "state.h5", "half");
+  spit(store_.folder() / ".saving_000003_1/state.h5", "half");
   spit(store_.folder() / "notes.txt", "mine");
   store_.clear_leftovers();
   EXPECT_THAT(names(), ElementsAre("checkpoint_000002", "notes.txt"));

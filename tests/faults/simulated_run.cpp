@@ -9,7 +9,7 @@
 #include <cstdlib>
 #include <numeric>
 
-#include "checkpoint/storage/staging.hpp"
+#include "checkpoint/storage/folder.hpp"
 #include "coordinator/settings/settings.hpp"
 #include "core/files.hpp"
 #include "trial/trial.hpp"
@@ -186,7 +186,8 @@ class Runner {
   }
 
   bool save_rank_files(detail::Trial& trial, std::int64_t iteration) {
-    const Path staging = detail::CheckpointStore{kTrial}.staging_path(iteration, trial.attempt());
+    detail::FolderSink sink{kTrial};
+    const detail::SaveId id{iteration, trial.attempt()};
     const Values values = values_at(iteration);
     detail::FileContents whole{
         std::string{detail::kStateFile},
@@ -201,14 +202,13 @@ class Runner {
         const auto slice = std::span{values}.subspan(static_cast<std::size_t>(piece.first), kSlice);
         const detail::FileContents part{
             detail::rank_file_name(rank), whole.summary, {{piece, std::as_bytes(slice)}}};
-        detail::stage_rank_file(staging, rank,
-                                [&](detail::File& file) { writer.write(file, part); });
+        whole.receipts.push_back(detail::put_file(sink, id, writer, part));
         whole.elsewhere.push_back(piece);
       }
-      detail::complete_staging(staging, writer, whole, std::atomic<bool>{false});
-      trial.commit(staging, iteration);
+      whole.receipts.push_back(detail::put_file(sink, id, writer, whole));
+      trial.commit(iteration, [&] { sink.commit(id, whole.receipts); });
     } catch (const Error&) {
-      trial.clear_leftovers();
+      trial.abort_save([&] { sink.abort(id); });
       note_failure(iteration);
       return false;
     }

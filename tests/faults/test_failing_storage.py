@@ -27,10 +27,12 @@ def saving(iteration):
     return f"*/.saving_{iteration:06}_*"
 
 
-@pytest.mark.parametrize("rank", [0, 2])
+WRITE_FAULTS = [("write", errno.ENOSPC), ("sync", errno.EIO), ("close", errno.EDQUOT)]
+
+
 @pytest.mark.parametrize(
-    ("call", "error"),
-    [("write", errno.ENOSPC), ("sync", errno.EIO), ("close", errno.EDQUOT), ("rename", errno.EIO)],
+    ("call", "error", "rank"),
+    [*[(*each, rank) for each in WRITE_FAULTS for rank in (0, 2)], ("rename", errno.EIO, 0)],
 )
 def test_an_error_on_one_rank_fails_all_with_one_message_and_prunes_nothing(
     trainee, unbroken, call, error, rank
@@ -76,11 +78,11 @@ def test_a_run_whose_last_save_failed_has_failed_even_if_it_catches(trainee, opt
     assert "could not save checkpoint_000010" in read_run(trainee.trial_dir)["error"]
 
 
-def test_a_save_stands_if_a_ranks_rename_failed_only_in_word(trainee, unbroken):
-    outcome = trainee.run(fault("late_rename", saving(10), errno.EIO, 1))
+def test_only_rank_0_renames_anything_in_a_save(trainee, unbroken):
+    outcome = trainee.run(fault("rename", saving(10), errno.EIO, 1))
 
     assert outcome.code == 0
-    assert "fault: late_rename" in outcome.stderr
+    assert "fault: rename" not in outcome.stderr
     assert trainee.names() == unbroken(20).names()
 
 

@@ -3,7 +3,6 @@
 #include <baton/checkpoint.hpp>
 #include <baton/state.hpp>
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -11,7 +10,7 @@
 #include <vector>
 
 #include "checkpoint/snapshot/snapshot.hpp"
-#include "checkpoint/storage/staging.hpp"
+#include "checkpoint/storage/folder.hpp"
 #include "checkpoint/storage/store.hpp"
 #include "core/files.hpp"
 #include "core/place.hpp"
@@ -22,7 +21,7 @@ namespace baton::testing {
 /// MPI. Like a session, it reuses its buffers and layouts from save to save.
 class CheckpointWriter {
  public:
-  explicit CheckpointWriter(const detail::Path& trial_dir) : store_(trial_dir) {
+  explicit CheckpointWriter(const detail::Path& trial_dir) : store_(trial_dir), sink_(trial_dir) {
     detail::make_directories(store_.folder());
   }
 
@@ -46,7 +45,7 @@ class CheckpointWriter {
       }
     }
     detail::check_slices(contents);
-    for (int rank = 0; rank < world_size; ++rank) write_rank_file(rank, contents.summary);
+    for (int rank = 0; rank < world_size; ++rank) write_rank_file(rank, contents);
     return commit(contents);
   }
 
@@ -54,8 +53,10 @@ class CheckpointWriter {
   Checkpoint save_directory(const detail::Path& folder, const Metrics& metrics = {}) {
     detail::FileContents contents = begin(1, metrics);
     contents.summary.has_files = true;
-    detail::file_system().make_directory(staging());
-    detail::file_system().rename(folder, staging() / detail::kFilesFolder);
+    const detail::Path gathered = sink_.folder_for_files(id()).value();
+    sink_.begin(id());
+    detail::file_system().rename(folder, gathered);
+    detail::add_gathered_files(gathered, contents);
     return commit(contents);
   }
 
@@ -65,7 +66,7 @@ class CheckpointWriter {
     detail::StateFileWriter writer;
   };
 
-  [[nodiscard]] detail::Path staging() const { return store_.staging_path(iteration_, 1); }
+  [[nodiscard]] detail::SaveId id() const { return {iteration_, 1}; }
 
   detail::FileContents begin(int world_size, const Metrics& metrics) {
     return {.name = std::string{detail::kStateFile},
@@ -76,22 +77,22 @@ class CheckpointWriter {
                         .metrics = metrics}};
   }
 
-  void write_rank_file(int rank, const detail::Summary& summary) {
+  void write_rank_file(int rank, detail::FileContents& whole) {
     Rank& own = ranks_[rank];
-    const detail::FileContents contents{detail::rank_file_name(rank), summary,
+    const detail::FileContents contents{detail::rank_file_name(rank), whole.summary,
                                         own.snapshot.for_rank_file()};
     if (contents.payloads.empty()) return;
-    detail::stage_rank_file(staging(), rank,
-                            [&](detail::File& file) { own.writer.write(file, contents); });
+    whole.receipts.push_back(detail::put_file(sink_, id(), own.writer, contents));
   }
 
-  Checkpoint commit(const detail::FileContents& contents) {
-    detail::complete_staging(staging(), writer_, contents, std::atomic<bool>{false});
-    store_.publish(staging(), iteration_);
+  Checkpoint commit(detail::FileContents& contents) {
+    contents.receipts.push_back(detail::put_file(sink_, id(), writer_, contents));
+    sink_.commit(id(), contents.receipts);
     return Checkpoint::open(store_.folder() / detail::checkpoint_name(iteration_));
   }
 
   detail::CheckpointStore store_;
+  detail::FolderSink sink_;
   std::map<int, Rank> ranks_;
   detail::StateFileWriter writer_;
   std::int64_t iteration_ = 0;

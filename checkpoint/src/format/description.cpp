@@ -13,11 +13,11 @@
 #include <tuple>
 
 #include "checkpoint/state/state.hpp"
-#include "checkpoint/storage/verified_file.hpp"
 #include "core/checksum.hpp"
 #include "core/files.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
+#include "storage/verified_file.hpp"
 
 namespace baton::detail {
 namespace {
@@ -200,8 +200,8 @@ std::string encode_head(const Summary& summary, const Index& index) {
   return first_line(kCheckpointVersion, size, checksum(bytes_of(rest))) + rest;
 }
 
-Head::Head(Path file) : file_(std::move(file)) {
-  const auto handle = open_stored_file(file_);
+Head::Head(const Source& source) : file_(source.location() / kStateFile) {
+  const auto handle = source.open(kStateFile);
   const std::string line = read_stored_text(*handle, file_, 0, kFirstLineSize);
   const auto field = [&](std::size_t i) {
     return hex_at(line, kMagic.size() + (i * (kHexDigits + 1)));

@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
-#include <optional>
 #include <utility>
 
 #include "checkpoint/format/state_file.hpp"
-#include "checkpoint/storage/verified_file.hpp"
+#include "checkpoint/storage/range_reader.hpp"
 #include "core/checksum.hpp"
 #include "core/files.hpp"
 #include "core/json.hpp"
@@ -117,13 +116,8 @@ class ExportWriter {
       std::copy_n(segment.bytes.begin() + skipped, into.size(), into.begin());
       return;
     }
-    // One file is open at a time, however many ranks wrote.
-    if (!reader_ || reader_file_ != segment.piece->file) {
-      reader_file_ = segment.piece->file;
-      reader_.emplace(source_.folder(),
-                      source_.index().files[static_cast<std::size_t>(reader_file_)]);
-    }
-    reader_->read(segment.piece->offset + skipped, into);
+    reader_.read(
+        {segment.piece->file, segment.piece->offset + skipped, std::ssize(into), into.data()});
   }
 
   const StoredCheckpoint& source_;
@@ -132,8 +126,7 @@ class ExportWriter {
   Layout layout_;
   Index index_;
   std::vector<Segment> segments_;
-  std::optional<VerifiedFile> reader_;
-  std::int64_t reader_file_ = 0;
+  RangeReader reader_{source_};
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "checkpoint/snapshot/page_buffer.hpp"
+#include "core/checksum.hpp"
 #include "core/files.hpp"
 #include "core/json.hpp"
 
@@ -80,6 +81,27 @@ Plan plan_for(const FileContents& contents) {
   return plan;
 }
 
+/// Adds the other files to an index, with the places that their receipts give for their pieces.
+void add_other_files(const FileContents& contents, Index& index) {
+  struct Cursor {
+    std::int64_t file = 0;
+    const Receipt* receipt = nullptr;
+    std::size_t next = 0;
+  };
+  std::unordered_map<std::string, Cursor> by_name;
+  for (const Receipt& receipt : contents.receipts) {
+    by_name[receipt.file.name] = {std::ssize(index.files), &receipt};
+    index.files.push_back(receipt.file);
+  }
+  for (const Piece& piece : contents.elsewhere) {
+    Cursor& cursor = by_name.at(contents.file_of(piece));
+    Piece& placed = index.pieces.emplace_back(piece);
+    placed.file = cursor.file;
+    placed.offset = cursor.receipt->offsets.at(cursor.next++);
+  }
+  index.folders = contents.folders;
+}
+
 }  // namespace
 
 std::string FileContents::file_of(const Piece& piece) const {
@@ -111,7 +133,7 @@ void StateFileWriter::use_layout_for(const std::vector<DatasetSpec>& datasets) {
   datasets_ = datasets;
 }
 
-void StateFileWriter::write(File& file, const FileContents& contents, Index others) {
+Receipt StateFileWriter::write(File& file, const FileContents& contents) {
   const Plan plan = plan_for(contents);
   use_layout_for(plan.datasets);
 
@@ -121,7 +143,7 @@ void StateFileWriter::write(File& file, const FileContents& contents, Index othe
   Index index;
   index.files.push_back({.name = contents.name, .body_size = layout_.size});
   index.files[0].blocks.resize(static_cast<std::size_t>(blocks_in(layout_.size)));
-  index.pieces.reserve(contents.payloads.size() + others.pieces.size());
+  index.pieces.reserve(contents.payloads.size() + contents.elsewhere.size());
   for (std::size_t i = 0; i < contents.payloads.size(); ++i) {
     Piece& piece = index.pieces.emplace_back(contents.payloads[i].piece);
     piece.offset =
@@ -129,7 +151,9 @@ void StateFileWriter::write(File& file, const FileContents& contents, Index othe
     parts.push_back({piece.offset, contents.payloads[i].bytes});
   }
   if (contents.name != kStateFile) join_adjacent(index.pieces);
-  append_index(index, std::move(others));
+  Receipt receipt;
+  for (const Piece& piece : index.pieces) receipt.offsets.push_back(piece.offset);
+  add_other_files(contents, index);
   if (!std::ranges::is_sorted(index.pieces, comes_before)) {
     std::ranges::sort(index.pieces, comes_before);
   }
@@ -150,6 +174,11 @@ void StateFileWriter::write(File& file, const FileContents& contents, Index othe
                           static_cast<std::size_t>(std::min(kWindowSize, head_size))));
   }
   file.resize(head_size + layout_.size);
+
+  receipt.file = std::move(index.files[0]);
+  receipt.file.head_size = head_size;
+  receipt.file.head_checksum = checksum(head);
+  return receipt;
 }
 
 void join_adjacent(std::vector<Piece>& pieces) {
@@ -167,15 +196,6 @@ void join_adjacent(std::vector<Piece>& pieces) {
     }
   }
   pieces = std::move(joined);
-}
-
-void append_index(Index& index, Index more) {
-  for (Piece& piece : more.pieces) {
-    piece.file += std::ssize(index.files);
-    index.pieces.push_back(std::move(piece));
-  }
-  std::ranges::move(more.files, std::back_inserter(index.files));
-  std::ranges::move(more.folders, std::back_inserter(index.folders));
 }
 
 }  // namespace baton::detail

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "checkpoint/format/description.hpp"
+#include "checkpoint/storage/folder.hpp"
 #include "core/files.hpp"
 #include "core/log.hpp"
 
@@ -14,14 +15,13 @@ namespace baton::detail {
 namespace {
 
 constexpr std::string_view kPrefix = "checkpoint_";
-constexpr std::string_view kSaving = ".saving_";
 constexpr std::string_view kPruning = ".pruning_";
 
 /// Removes what the index lists, and state.h5 last, so that it can be taken up again after a crash.
 void remove_listed_files(const Path& checkpoint) {
   Index index;
   try {
-    index = Head{checkpoint / kStateFile}.index_of_files();
+    index = Head{FolderSource{checkpoint}}.index_of_files();
   } catch (const Refusal&) {
     return;  // Without an index nothing is known to be Baton's.
   }
@@ -86,15 +86,6 @@ std::vector<std::string> CheckpointStore::list_damaged() const {
   return names;
 }
 
-Path CheckpointStore::staging_path(std::int64_t iteration, int attempt) const {
-  return folder_ / fmt::format("{}{:06}_{}", kSaving, iteration, attempt);
-}
-
-void CheckpointStore::publish(const Path& staging, std::int64_t iteration) const {
-  file_system().rename(staging, folder_ / checkpoint_name(iteration));
-  file_system().sync_directory(folder_);
-}
-
 void CheckpointStore::prune(const Path& checkpoint) const {
   if (file_system().status(checkpoint).is_symlink) {
     file_system().remove(checkpoint);  // The user has moved it elsewhere, where it stays.
@@ -130,7 +121,7 @@ void CheckpointStore::finish_pruning(const Path& doomed) const {
 
 void CheckpointStore::clear_leftovers() const {
   for (const std::string& name : list_if_present(folder_)) {
-    if (name.starts_with(kSaving)) remove_tree(folder_ / name);
+    if (name.starts_with(kStagingPrefix)) remove_tree(folder_ / name);
     if (name.starts_with(kPruning)) finish_pruning(folder_ / name);
   }
 }

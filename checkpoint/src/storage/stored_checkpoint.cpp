@@ -3,25 +3,29 @@
 #include <algorithm>
 #include <utility>
 
-#include "checkpoint/storage/verified_file.hpp"
+#include "checkpoint/storage/folder.hpp"
 #include "storage/parallel_read.hpp"
+#include "storage/verified_file.hpp"
 
 namespace baton::detail {
 
+StoredCheckpoint::StoredCheckpoint(std::unique_ptr<const Source> source)
+    : source_(std::move(source)), summary_(Head{*source_}.summary()) {}
+
 StoredCheckpoint::StoredCheckpoint(Path folder)
-    : folder_(std::move(folder)), summary_(Head{folder_ / kStateFile}.summary()) {}
+    : StoredCheckpoint(std::make_unique<FolderSource>(std::move(folder))) {}
 
 StoredCheckpoint::StoredCheckpoint(Path folder, Summary summary)
-    : folder_(std::move(folder)), summary_(std::move(summary)) {}
+    : source_(std::make_unique<FolderSource>(std::move(folder))), summary_(std::move(summary)) {}
 
 const Index& StoredCheckpoint::index() const {
   const std::scoped_lock lock{mutex_};
   if (!index_) {
-    const Head head{folder_ / kStateFile};
+    const Head head{*source_};
     const Summary now = head.summary();
     if (now.iteration != summary_.iteration || now.attempt != summary_.attempt ||
         now.trial_id != summary_.trial_id) {
-      throw Damage(folder_, "has been replaced by another checkpoint since it was opened");
+      throw Damage(folder(), "has been replaced by another checkpoint since it was opened");
     }
     index_ = head.index();
   }
@@ -40,8 +44,8 @@ void StoredCheckpoint::verify(int share, int shares) const {
     verify_blocks((std::int64_t{share} * parts) + part, std::int64_t{shares} * parts);
   });
   for (const std::string& inner : index().folders) {
-    if (share == 0 && file_system().status(folder_ / inner).type != FileType::directory) {
-      throw Damage(folder_ / inner, "is missing");
+    if (share == 0 && !source_->has_folder(inner)) {
+      throw Damage(folder() / inner, "is missing");
     }
   }
   if (shares == 1) mark_verified();
@@ -61,7 +65,7 @@ void StoredCheckpoint::verify_blocks(std::int64_t share, std::int64_t shares) co
     end -= 1 + std::ssize(record.blocks);
     if (first >= last) continue;
 
-    VerifiedFile file{folder_, record};
+    VerifiedFile file{*source_, record};
     if (first == 0) file.verify_head();
     for (auto unit = std::max<std::int64_t>(first, 1); unit < last; ++unit) {
       file.verify((unit - 1) * kBlockSize, 1);

@@ -1,4 +1,4 @@
-#include "checkpoint/storage/verified_file.hpp"
+#include "storage/verified_file.hpp"
 
 #include <fmt/core.h>
 
@@ -35,22 +35,15 @@ void read_exactly(File& file, const Path& path, std::int64_t offset, std::span<s
 
 }  // namespace
 
-std::unique_ptr<File> open_stored_file(const Path& path) {
-  const FileType type = file_system().status(path).type;
-  if (type == FileType::missing) throw Damage(path, "is missing");
-  if (type != FileType::regular) throw Damage(path, "is not a file");
-  return file_system().open(path, OpenMode::read);
-}
-
 std::string read_stored_text(File& file, const Path& path, std::int64_t offset, std::int64_t size) {
   std::string text(static_cast<std::size_t>(size), '\0');
   read_exactly(file, path, offset, std::as_writable_bytes(std::span{text}));
   return text;
 }
 
-VerifiedFile::VerifiedFile(const Path& folder, const FileRecord& record)
-    : path_(folder / record.name), record_(record), file_(open_stored_file(path_)) {
-  const std::int64_t written = record.head_size + record.body_size;
+VerifiedFile::VerifiedFile(const Source& source, const FileRecord& record)
+    : path_(source.location() / record.name), record_(record), file_(source.open(record.name)) {
+  const std::int64_t written = record.size();
   if (const std::int64_t size = file_->size(); size != written) {
     throw Damage(path_, fmt::format("{}: it has {} bytes, but was written with {}",
                                     size < written ? "is cut short" : "has grown", size, written));

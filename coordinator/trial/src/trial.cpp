@@ -227,12 +227,6 @@ void Trial::record(std::int64_t iteration, const Metrics& metrics, bool has_chec
   attempt_.end_iteration = iteration;
 }
 
-void Trial::commit(const Path& staging, std::int64_t iteration) {
-  commit(iteration, [&] {
-    if (!is_simulated()) store_.publish(staging, iteration);
-  });
-}
-
 void Trial::clear_leftovers() {
   abort_save([] {});
 }

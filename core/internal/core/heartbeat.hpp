@@ -7,7 +7,8 @@
 // telling the other ranks that it is alive. On any other thread these are plain waits and calls.
 namespace baton::detail {
 
-/// Signs of life for the other ranks.
+/// Signs of life for the other ranks. The session's Channel owns it, and only the thread that runs
+/// `train` calls it.
 class Heartbeat {
  public:
   virtual ~Heartbeat() = default;
@@ -15,11 +16,11 @@ class Heartbeat {
   /// Cheap enough to call often.
   virtual void beat() = 0;
   /// Announces a silence that lasts until the next `beat`.
-  virtual void excuse() = 0;
+  virtual void suspend() = 0;
 };
 
-/// Sets the calling thread's pulse. Null for none.
-void set_heartbeat(Heartbeat* pulse);
+/// Sets the calling thread's heartbeat. Null for none.
+void set_heartbeat(Heartbeat* heartbeat);
 
 /// Waits for the outcome, and throws it if it is an exception.
 void wait_with_heartbeat(std::future<void> outcome);

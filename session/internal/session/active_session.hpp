@@ -5,29 +5,33 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 
+#include "checkpoint/storage/sink.hpp"
 #include "data/shards.hpp"
 #include "session/channel/channel.hpp"
 #include "session/controller.hpp"
 #include "session/run_context.hpp"
-#include "session/save/saver.hpp"
 
 namespace baton::detail {
 
-/// One attempt on one rank: what stands behind the functions of baton::session.
+class Saver;
+
+/// What stands behind the functions of baton::session while `train` runs. The Job owns it, and all
+/// that it refers to.
 class Session {
  public:
-  /// `controller` is null except on rank 0. `announce` tells the user of a failure, on rank 0.
-  Session(Channel& channel, const RunContext& run, const Shards& shards, Controller* controller,
-          const std::function<void(const Ending&)>& announce);
+  /// `controller` is null except on rank 0.
+  Session(Channel& channel, const RunContext& run, const Shards& shards, Sink& sink,
+          Controller* controller);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
 
-  /// Collective. Runs `train` and waits for its last save. Returns nothing if it finished, and the
-  /// same on every rank.
-  std::optional<Ending> run(const std::function<void()>& train);
+  /// Collective. Runs `train` and waits for its last save. A stop or a failure is not thrown: it
+  /// is left in the Attempt, the same on every rank.
+  void run(const std::function<void()>& train);
 
   // From any thread.
   [[nodiscard]] const Channel& channel() const { return channel_; }
@@ -57,6 +61,7 @@ class Session {
     try {
       body(channel_);
       stop_if_overdue();
+      attempt_.throw_if_unwinding();
     } catch (...) {
       leave_by_exception();
     }
@@ -70,19 +75,20 @@ class Session {
   void stop_if_overdue();
   [[nodiscard]] Ending own_failure() const;
   [[nodiscard]] Summary summary_for(const Metrics& metrics, bool has_files);
-  std::optional<Ending> close();
+  void wait_for_save(Call::Kind call);
+  void finish_last_save();
 
   Channel& channel_;
+  Attempt& attempt_;
   const RunContext& run_;
   const Shards& shards_;
   Controller* controller_;
-  std::function<void(const Ending&)> announce_;
   std::int64_t iteration_;
   bool is_in_call_ = false;
   std::atomic<bool> took_checkpoint_ = false;
   std::atomic<bool> wants_checkpoint_ = false;
   std::atomic<bool> has_asked_to_save_ = false;
-  Saver saver_;
+  std::unique_ptr<Saver> saver_;
 };
 
 /// Makes `session` the one that baton::session's functions reach, with this thread as the one that

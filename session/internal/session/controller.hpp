@@ -4,9 +4,9 @@
 #include <baton/metrics.hpp>
 
 #include <cstdint>
+#include <functional>
 #include <string>
 
-#include "core/file_system.hpp"
 #include "core/images/picture.hpp"
 #include "session/signals.hpp"
 
@@ -20,6 +20,7 @@ struct Decision {
 };
 
 /// Rank 0's logic, as the session sees it. The session carries reports to it and does what it says.
+/// The Job owns it.
 class Controller {
  public:
   virtual ~Controller() = default;
@@ -42,12 +43,13 @@ class Controller {
 
   // On the writer thread.
 
-  /// Makes a complete, synced folder the checkpoint of `iteration`. An exception fails the save.
-  virtual void commit(const Path& staging, std::int64_t iteration) = 0;
+  /// Makes all that was reported up to `iteration` durable, and then calls `publish`, which commits
+  /// its checkpoint. An exception fails the save.
+  virtual void commit(std::int64_t iteration, const std::function<void()>& publish) = 0;
   /// Follows each commit that succeeded.
   virtual void prune() = 0;
-  /// Follows each save that failed, once no rank is writing.
-  virtual void discard_failed_save() = 0;
+  /// Follows each save that failed. Calls `discard` if the trial is still this job's to change.
+  virtual void abort_save(const std::function<void()>& discard) = 0;
 };
 
 }  // namespace baton::detail

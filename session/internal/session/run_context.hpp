@@ -10,7 +10,8 @@
 
 namespace baton::detail {
 
-/// What a rank knows about the attempt that it is a part of.
+/// What a rank knows about the attempt that it is a part of. The Job fills it in, and it does not
+/// change once `train` runs, so any thread may read it.
 struct RunContext {
   std::string experiment{};
   std::string trial{};
@@ -23,7 +24,7 @@ struct RunContext {
   bool all_see_storage = false;
   /// To resume from, verified, and where this rank can read it.
   std::optional<Checkpoint> checkpoint{};
-  bool is_simulated = false;            ///< Nothing may be written to the storage.
+  bool is_simulated = false;            ///< Pictures are not kept.
   std::optional<bool> file_per_node{};  ///< As in rank 0's CheckpointConfig.
 };
 

@@ -12,10 +12,8 @@ struct Signals {
   bool terminate = false;  ///< SIGTERM or SIGINT: stop soon, with a checkpoint or without.
 };
 
+/// From any thread. The flags are the process's, as its handlers are; the Attempt reads them.
 Signals received_signals();
-
-/// `baton stop` counts as SIGTERM, for the running `fit` only.
-void note_stop_command();
 
 /// Signals that came too late to stop one `fit` stop the next, unless this is called between them.
 void forget_signals();

@@ -1,9 +1,6 @@
 #include "session/channel/call.hpp"
 
-#include <baton/error.hpp>
-
 #include <fmt/core.h>
-#include <sysexits.h>
 
 #include <array>
 
@@ -48,33 +45,6 @@ std::string describe(const Call& call) {
       return fmt::format("called all_gather (elements of {} bytes)", call.size);
     default:
       return fmt::format("called {}", name_of(call.kind));
-  }
-}
-
-int Ending::exit_code() const {
-  constexpr std::array kCodes{1, 2, EX_TEMPFAIL};
-  return kCodes.at(static_cast<std::size_t>(kind));
-}
-
-void Ending::raise() const {
-  if (kind == Kind::stopped) throw Stop{};
-  if (kind == Kind::refused) throw Refusal(message);
-  throw Error(message);
-}
-
-Ending ending_for_current_exception() {
-  try {
-    throw;
-  } catch (const Refusal& refusal) {
-    return {Ending::Kind::refused, refusal.what()};
-  } catch (const std::exception& error) {
-    return {Ending::Kind::failed, error.what()};
-  } catch (const std::string& text) {
-    return {Ending::Kind::failed, text};
-  } catch (const char* text) {
-    return {Ending::Kind::failed, text};
-  } catch (...) {
-    return {Ending::Kind::failed, "an exception that is no std::exception"};
   }
 }
 

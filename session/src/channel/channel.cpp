@@ -2,18 +2,16 @@
 
 #include <fmt/core.h>
 
-#include <cstdlib>
 #include <ranges>
 #include <utility>
 
 #include "channel/links.hpp"
 #include "session/channel/messages.hpp"
-#include "session/channel/process_exit.hpp"
 
 namespace baton::detail {
 
 /// An ending on its way to rank 0.
-struct Channel::Trouble {
+struct Channel::Failure {
   Ending ending{};
   /// A rank's own error says more than a mismatch of calls, which it may well have caused.
   bool is_mismatch = false;
@@ -26,35 +24,29 @@ struct Channel::Trouble {
 namespace {
 
 std::unique_ptr<Transport> connect() {
-  Transport::start_mpi();
+  Attempt::start_mpi();
   return std::make_unique<Transport>();
 }
 
 }  // namespace
 
-Channel::Channel(const Timeouts& timeouts)
-    : watchdog_(timeouts),
+Channel::Channel(Attempt& attempt, const Timeouts& timeouts)
+    : attempt_(attempt),
+      watchdog_(attempt, timeouts),
       transport_(connect()),
       place_(transport_->place()),
-      links_(std::make_unique<Links>(*transport_, watchdog_, roster_)) {
+      links_(std::make_unique<Links>(attempt, *transport_, watchdog_, roster_)) {
   watchdog_.enter(Watchdog::Phase::baton);
   set_current_place(place_);
   set_heartbeat(links_.get());
   set_timeouts(timeouts);
-  roster_ = ask(*this, {Call::Kind::start}, Member::self(transport_->node_leader()), Roster::of);
+  roster_ =
+      ask_root(*this, {Call::Kind::start}, RankInfo::self(transport_->node_leader()), Roster::of);
   watchdog_.set_roster(roster_);
-  set_early_exit_handler([this](int code) {
-    const int exit_code = code == 0 ? 1 : code;  // The run has not finished.
-    watchdog_.last_words(
-        {Ending::Kind::failed, fmt::format("{} called exit({}) inside fit{}",
-                                           roster_.name(place_.rank), code, watchdog_.when())},
-        exit_code);
-    std::_Exit(exit_code);
-  });
+  attempt_.set_rank_name(roster_.name(place_.rank));
 }
 
 Channel::~Channel() {
-  set_early_exit_handler({});
   set_heartbeat(nullptr);
   set_current_place({});
 }
@@ -64,36 +56,26 @@ void Channel::set_timeouts(const Timeouts& timeouts) {
   links_->set_hang_timeout(timeouts.hang);
 }
 
-Flags Channel::meet(const Call& call, Message& message, Flags flags) {
-  if (pending_ending_) pending_ending_->raise();
+Flags Channel::exchange(const Call& call, Message& message, Flags flags) {
+  attempt_.throw_if_unwinding();
   links_->begin(call.kind, std::nullopt);
-  return hold_meeting(call, message, flags, std::nullopt);
+  run_round(call, message, flags, std::nullopt);
+  attempt_.throw_if_unwinding();
+  return last_flags_;
 }
 
-Flags Channel::meet(const Call& call) {
+Flags Channel::exchange(const Call& call, Flags flags) {
   Message nothing;
-  return meet(call, nothing);
+  return exchange(call, nothing, flags);
 }
 
-void Channel::fail(const Ending& ending, bool peers_in_collective) {
-  if (!pending_ending_) {
-    watchdog_.enter(Watchdog::Phase::baton);
-    links_->begin(peers_in_collective ? Call::Kind::start : Call::Kind::returned,
-                  peers_in_collective ? std::nullopt : std::optional{ending});
-    Message nothing;
-    hold_meeting({}, nothing, 0, Trouble{ending});
-  }
-  pending_ending_.value_or(ending).raise();
-}
-
-void Channel::end(const Ending& ending) {
-  pending_ending_ = ending;
-  ending.raise();
-}
-
-std::optional<Ending> Channel::reopen() {
+void Channel::share_failure(const Ending& ending, bool peers_in_collective) {
+  if (attempt_.is_unwinding()) return;
   watchdog_.enter(Watchdog::Phase::baton);
-  return std::exchange(pending_ending_, std::nullopt);
+  links_->begin(peers_in_collective ? Call::Kind::start : Call::Kind::returned,
+                peers_in_collective ? std::nullopt : std::optional{ending});
+  Message nothing;
+  run_round({}, nothing, 0, Failure{ending});
 }
 
 void Channel::run_blocking(const std::function<void(Transport&)>& calls) {
@@ -103,75 +85,74 @@ void Channel::run_blocking(const std::function<void(Transport&)>& calls) {
 }
 
 Flags Channel::gather_children(const Call& call, Message& message,
-                               std::optional<Trouble>& trouble) {
+                               std::optional<Failure>& failure) {
   Flags flags = 0;
   for (const int child : links_->tree().children) {
     Header header;
     const std::string_view body = links_->receive(child, header);
     flags |= header.flags;
     if (header.kind == Header::Kind::ending) {
-      auto theirs = unpack<Trouble>(body);
-      if (!trouble || (trouble->is_mismatch && !theirs.is_mismatch)) trouble = std::move(theirs);
-    } else if (trouble) {
+      auto theirs = unpack<Failure>(body);
+      if (!failure || (failure->is_mismatch && !theirs.is_mismatch)) failure = std::move(theirs);
+    } else if (failure) {
       continue;
     } else if (header.call != call) {
-      trouble = {{Ending::Kind::failed,
+      failure = {{Ending::Kind::failed,
                   fmt::format("{} {}, but {} {}{}. All ranks must make the same collective calls.",
                               roster_.name(child), describe(header.call), roster_.name(place_.rank),
-                              describe(call), watchdog_.when())},
+                              describe(call), attempt_.when())},
                  true};
     } else {
       try {
         message.absorb(body, child);
       } catch (...) {
-        trouble = {ending_for_current_exception()};
+        failure = {ending_for_current_exception()};
       }
     }
   }
   return flags;
 }
 
-Flags Channel::hold_meeting(const Call& call, Message& message, Flags flags,
-                            std::optional<Trouble> trouble) {
+void Channel::run_round(const Call& call, Message& message, Flags flags,
+                        std::optional<Failure> failure) {
   const Tree& tree = links_->tree();
   watchdog_.set_call(call.kind);
-  flags |= gather_children(call, message, trouble);
+  flags |= gather_children(call, message, failure);
   if (hooks_.own_flags) flags |= hooks_.own_flags();
 
   try {
-    if (!trouble && is_root()) {
+    if (!failure && is_root()) {
       message.conclude(flags);
       if (hooks_.decide) flags |= hooks_.decide(flags);
       if (!tree.children.empty()) message.write_down(links_->draft());
-    } else if (!trouble) {
+    } else if (!failure) {
       message.write_up(links_->draft());
     }
   } catch (...) {
-    trouble = {ending_for_current_exception()};
+    failure = {ending_for_current_exception()};
   }
   Header header{.call = call, .flags = flags};
-  if (trouble) {
+  if (failure) {
     header.kind = Header::Kind::ending;
-    pack(*trouble, links_->draft());
+    pack(*failure, links_->draft());
   }
 
-  std::string_view verdict;
+  std::string_view decision;
   if (!is_root()) {
     links_->send(tree.parent, header);
-    verdict = links_->receive(tree.parent, header);
-    if (!tree.children.empty()) links_->draft().append(verdict);
+    decision = links_->receive(tree.parent, header);
+    if (!tree.children.empty()) links_->draft().append(decision);
   }
   // The largest subtree first.
   for (const int child : tree.children | std::views::reverse) links_->send(child, header);
 
   if (header.kind == Header::Kind::ending) {
-    const Ending ending = trouble && is_root() ? trouble->ending : unpack<Trouble>(verdict).ending;
-    if (is_root() && hooks_.announce) hooks_.announce(ending);
-    end(ending);
+    attempt_.begin_ending(failure && is_root() ? failure->ending
+                                               : unpack<Failure>(decision).ending);
+    return;
   }
-  if (!is_root()) message.read_down(verdict);
+  if (!is_root()) message.read_down(decision);
   last_flags_ = header.flags;
-  return last_flags_;
 }
 
 }  // namespace baton::detail

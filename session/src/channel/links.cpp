@@ -21,7 +21,7 @@ constexpr std::size_t kFirstPart = 3968;
 constexpr Seconds kAgreementTime = 1500ms;
 
 constexpr Header kBeat{.kind = Header::Kind::beat};
-constexpr Header kExcuse{.kind = Header::Kind::excuse};
+constexpr Header kSuspension{.kind = Header::Kind::suspension};
 
 /// Whether the writer thread, which may share this core, is what the ranks are waiting for.
 bool awaits_writers(Call::Kind call) {
@@ -35,8 +35,9 @@ std::span<std::byte> part_of(std::string& text, std::size_t offset, std::size_t 
 
 }  // namespace
 
-Links::Links(Transport& transport, Watchdog& watchdog, const Roster& roster)
-    : transport_(transport),
+Links::Links(Attempt& attempt, Transport& transport, Watchdog& watchdog, const Roster& roster)
+    : attempt_(attempt),
+      transport_(transport),
       watchdog_(watchdog),
       roster_(roster),
       tree_(Tree::around(transport.place())),
@@ -57,28 +58,28 @@ std::string& Links::draft() {
 void Links::send(int to, Header header) {
   header.body_size = std::ssize(outbox_) - std::int64_t{sizeof header};
   std::memcpy(outbox_.data(), &header, sizeof header);
-  awaits_verdict_ = to == tree_.parent;
-  if (!awaits_verdict_) answered_down_to_ = to;
+  awaits_decision_ = to == tree_.parent;
+  if (!awaits_decision_) answered_down_to_ = to;
   await(transport_.start_send(to, kMessageTag, part_of(outbox_, 0, kFirstPart)), to);
   for (auto sent = kFirstPart; sent < outbox_.size(); sent += Transport::kLongestMessage) {
     // The receiver may be long in coming, and its signs of life are read only by `receive`. So the
-    // send goes on by itself, and the verdict, which the outbox is not touched before, ends it.
+    // send goes on by itself, and the decision, which the outbox is not touched before, ends it.
     const auto part = part_of(outbox_, sent, Transport::kLongestMessage);
-    if (awaits_verdict_) {
+    if (awaits_decision_) {
       transport_.send_and_forget(to, kBodyTag, part);
     } else {
       await(transport_.start_send(to, kBodyTag, part), to);
     }
   }
-  if (!awaits_verdict_ && to == tree_.children.front()) answered_down_to_.reset();
+  if (!awaits_decision_ && to == tree_.children.front()) answered_down_to_.reset();
 }
 
 std::string_view Links::receive(int from, Header& header) {
   do {
     await(transport_.start_receive(from, kMessageTag, part_of(inbox_, 0, kFirstPart)), from);
     std::memcpy(&header, inbox_.data(), sizeof header);
-    peer_is_excused_ = header.kind == Header::Kind::excuse;
-  } while (header.kind == Header::Kind::beat || peer_is_excused_);
+    peer_is_suspended_ = header.kind == Header::Kind::suspension;
+  } while (header.kind == Header::Kind::beat || peer_is_suspended_);
 
   const std::size_t size = sizeof header + static_cast<std::size_t>(header.body_size);
   inbox_.resize(std::max(size, kFirstPart));
@@ -87,7 +88,7 @@ std::string_view Links::receive(int from, Header& header) {
         transport_.start_receive(from, kBodyTag, part_of(inbox_, got, Transport::kLongestMessage)),
         from);
   }
-  if (from == tree_.parent) awaits_verdict_ = false;
+  if (from == tree_.parent) awaits_decision_ = false;
   return std::string_view{inbox_}.substr(sizeof header, size - sizeof header);
 }
 
@@ -122,35 +123,32 @@ void Links::check_on(int peer, Seconds waited) {
   if (tree_.parent < 0) answer_alarms();
   if (urgent_ && urgent_for_ > kAgreementTime) give_up(*urgent_);
 
-  if (const auto stop = watchdog_.overdue_stop(peer, waited)) {
-    watchdog_.last_words(*stop, stop->exit_code());
-    transport_.abort(stop->exit_code());
-  }
+  if (const auto stop = watchdog_.overdue_stop(peer, waited)) attempt_.abort_job(*stop);
 
-  const Seconds limit = peer_is_excused_ ? Timeouts{hang_timeout_}.callback() : hang_timeout_;
+  const Seconds limit = peer_is_suspended_ ? Timeouts{hang_timeout_}.callback() : hang_timeout_;
   if (hang_timeout_ > 0s && waited > limit) {
     // If a blocking call holds the peer, the rank that it waits for is the one to name.
     give_up({Ending::Kind::failed,
              fmt::format("{} did not reach {}{} within the hang_timeout of {:g} s",
                          roster_.name(roster_.find_stopped_rank().value_or(peer)), name_of(call_),
-                         watchdog_.when(), hang_timeout_.count())});
+                         attempt_.when(), hang_timeout_.count())});
   }
 }
 
 void Links::beat() {
-  const auto before_excuse = std::exchange(phase_before_excuse_, std::nullopt);
-  if (before_excuse) watchdog_.enter(*before_excuse);
+  const auto before_suspension = std::exchange(phase_before_suspension_, std::nullopt);
+  if (before_suspension) watchdog_.enter(*before_suspension);
   if (watchdog_.phase() != Watchdog::Phase::unwinding) watchdog_.note_progress();
   // Often enough for an overdue stop too, which waits only seconds for a silent rank.
   const Seconds period = hang_timeout_ > 0s ? std::min<Seconds>(hang_timeout_ / 4, 1s) : 1s;
-  if (before_excuse || Clock::now() - last_beat_ > period) tell_neighbours(kBeat);
+  if (before_suspension || Clock::now() - last_beat_ > period) tell_neighbours(kBeat);
 }
 
-void Links::excuse() {
+void Links::suspend() {
   if (watchdog_.phase() == Watchdog::Phase::unwinding) return;
-  if (!phase_before_excuse_) phase_before_excuse_ = watchdog_.phase();
+  if (!phase_before_suspension_) phase_before_suspension_ = watchdog_.phase();
   watchdog_.enter(Watchdog::Phase::callback);
-  tell_neighbours(kExcuse);
+  tell_neighbours(kSuspension);
 }
 
 void Links::tell_neighbours(const Header& header) {
@@ -159,7 +157,7 @@ void Links::tell_neighbours(const Header& header) {
   // One that was would reach the next `fit`, whose communicator may get this one's context.
   const ByteView bytes = std::as_bytes(std::span{&header, 1});
   const bool may_be_past_the_end = call_ == Call::Kind::finish && answered_down_to_;
-  if (tree_.parent >= 0 && !awaits_verdict_ && !may_be_past_the_end) {
+  if (tree_.parent >= 0 && !awaits_decision_ && !may_be_past_the_end) {
     transport_.send_and_forget(tree_.parent, kMessageTag, bytes);
   }
   for (const int child : tree_.children) {
@@ -193,13 +191,12 @@ void Links::give_up(const Ending& ending) {
     while (Clock::now() < deadline) {
       if (transport_.poll(kHeardTag, unused) >= 0) {
         std::this_thread::sleep_for(2s);
-        transport_.abort(1);
+        attempt_.abort_job({});  // Rank 0 has given the reason.
       }
       std::this_thread::sleep_for(1ms);
     }
   }
-  watchdog_.last_words(failure, 1);
-  transport_.abort(1);
+  attempt_.abort_job(failure);
 }
 
 }  // namespace baton::detail

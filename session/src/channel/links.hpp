@@ -15,7 +15,7 @@
 namespace baton::detail {
 
 struct alignas(16) Header {
-  enum class Kind : std::uint8_t { message, ending, beat, excuse };
+  enum class Kind : std::uint8_t { message, ending, beat, suspension };
 
   Call call{};
   std::int64_t body_size = 0;
@@ -28,18 +28,12 @@ struct alignas(16) Header {
 /// that has really gone silent is ever blamed, however far away it is.
 class Links final : public Heartbeat {
  public:
-  static constexpr int kMessageTag = 0;
-  static constexpr int kBodyTag = 1;
-  static constexpr int kBulkTag = 2;
-  static constexpr int kAlarmTag = 3;
-  static constexpr int kHeardTag = 4;
-
-  Links(Transport& transport, Watchdog& watchdog, const Roster& roster);
+  Links(Attempt& attempt, Transport& transport, Watchdog& watchdog, const Roster& roster);
 
   [[nodiscard]] const Tree& tree() const { return tree_; }
   void set_hang_timeout(Seconds timeout) { hang_timeout_ = timeout; }
 
-  /// Starts a meeting. With `urgent`, the job is aborted for that reason unless the meeting ends
+  /// Starts a round. With `urgent`, the job is aborted for that reason unless the round ends
   /// within a moment.
   void begin(Call::Kind call, std::optional<Ending> urgent);
 
@@ -51,7 +45,7 @@ class Links final : public Heartbeat {
   std::string_view receive(int from, Header& header);
 
   void beat() override;
-  void excuse() override;
+  void suspend() override;
 
  private:
   void await(MPI_Request request, int peer);
@@ -62,6 +56,7 @@ class Links final : public Heartbeat {
   void answer_alarms();
   [[noreturn]] void give_up(const Ending& ending);
 
+  Attempt& attempt_;
   Transport& transport_;
   Watchdog& watchdog_;
   const Roster& roster_;
@@ -74,12 +69,12 @@ class Links final : public Heartbeat {
   Call::Kind call_{};
   std::optional<Ending> urgent_;
   Seconds urgent_for_{};
-  bool awaits_verdict_ = false;
-  std::optional<int> answered_down_to_;  ///< While the verdict goes to the children.
-  bool peer_is_excused_ = false;
+  bool awaits_decision_ = false;
+  std::optional<int> answered_down_to_;  ///< While the decision goes to the children.
+  bool peer_is_suspended_ = false;
 
   std::chrono::steady_clock::time_point last_beat_;
-  std::optional<Watchdog::Phase> phase_before_excuse_;
+  std::optional<Watchdog::Phase> phase_before_suspension_;
 };
 
 }  // namespace baton::detail

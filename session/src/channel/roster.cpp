@@ -10,6 +10,7 @@
 #include <set>
 #include <sstream>
 
+#include "channel/transport.hpp"
 #include "core/process.hpp"
 
 namespace baton::detail {
@@ -49,14 +50,20 @@ std::vector<std::string> visible_gpus() {
 
 }  // namespace
 
-Member Member::self(int node_leader) {
-  return {node_leader, host_name(), machine_id(), ::getpid(), allowed_cpus(), visible_gpus()};
+RankInfo RankInfo::self(int node_leader) {
+  return {node_leader,
+          host_name(),
+          machine_id(),
+          ::getpid(),
+          allowed_cpus(),
+          visible_gpus(),
+          Transport::is_thread_safe()};
 }
 
-Roster Roster::of(const std::vector<Member>& members) {
+Roster Roster::of(const std::vector<RankInfo>& members) {
   Roster roster;
   auto& nodes = roster.resources.nodes;
-  for (int rank = 0; const Member& member : members) {
+  for (int rank = 0; const RankInfo& member : members) {
     if (member.node_leader == rank) {
       roster.node_of.push_back(static_cast<int>(nodes.size()));
       roster.machines.push_back(member.machine);
@@ -65,13 +72,14 @@ Roster Roster::of(const std::vector<Member>& members) {
       roster.node_of.push_back(roster.node_of.at(static_cast<std::size_t>(member.node_leader)));
     }
     nodes[static_cast<std::size_t>(roster.node_of.back())].ranks.push_back(rank++);
+    roster.is_mpi_thread_safe = roster.is_mpi_thread_safe && member.is_mpi_thread_safe;
     roster.pids.push_back(member.pid);
   }
   for (TrialResources::Node& node : nodes) {
     std::set<int> cpus;
     std::set<std::string> gpus;
     for (const int rank : node.ranks) {
-      const Member& member = members[static_cast<std::size_t>(rank)];
+      const RankInfo& member = members[static_cast<std::size_t>(rank)];
       cpus.insert(member.cpus.begin(), member.cpus.end());
       gpus.insert(member.gpus.begin(), member.gpus.end());
     }

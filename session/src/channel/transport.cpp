@@ -10,7 +10,6 @@
 
 #include "core/element.hpp"
 #include "core/process.hpp"
-#include "session/channel/process_exit.hpp"
 
 namespace baton::detail {
 namespace {
@@ -71,27 +70,33 @@ std::vector<int> offsets_of(const std::vector<int>& counts) {
   return offsets;
 }
 
+/// If a message has come, makes room for it and returns its sender. Otherwise -1.
+int probe(MPI_Comm communicator, int from, int tag, std::string& room) {
+  int found = 0;
+  MPI_Status status{};
+  MPI_Iprobe(from, tag, communicator, &found, &status);
+  if (found == 0) return -1;
+  int size = 0;
+  MPI_Get_count(&status, MPI_BYTE, &size);
+  room.resize(static_cast<std::size_t>(size));
+  return status.MPI_SOURCE;
+}
+
 bool has_launcher() {
   return std::ranges::any_of(
       std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK", "SLURM_STEP_ID"},
       [](const char* name) { return environment(name).has_value(); });
 }
 
-void finalize_mpi() {
-  int finalized = 0;
-  MPI_Finalized(&finalized);
-  if (finalized == 0) MPI_Finalize();
-}
-
 }  // namespace
 
-void Transport::start_mpi() {
+bool Transport::start_mpi() {
   int initialized = 0;
   int finalized = 0;
   MPI_Initialized(&initialized);
   MPI_Finalized(&finalized);
   if (finalized != 0) throw Refusal("baton::fit needs MPI, which the program has finalized");
-  if (initialized != 0) return;
+  if (initialized != 0) return false;
 
   // On its own, Open MPI would start a daemon, for which it wants ssh, and probe for networks.
   std::vector<const char*> borrowed;
@@ -102,10 +107,24 @@ void Transport::start_mpi() {
     borrowed.push_back(name);
   }
   int provided = 0;
-  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided);
   for (const char* name : borrowed) ::unsetenv(name);
-  finalize_at_exit(finalize_mpi);
+  return true;
 }
+
+void Transport::finalize_mpi() {
+  int finalized = 0;
+  MPI_Finalized(&finalized);
+  if (finalized == 0) MPI_Finalize();
+}
+
+bool Transport::is_thread_safe() {
+  int level = 0;
+  MPI_Query_thread(&level);
+  return level == MPI_THREAD_MULTIPLE;
+}
+
+void Transport::abort(int exit_code) { MPI_Abort(MPI_COMM_WORLD, exit_code); }
 
 Transport::Transport() {
   MPI_Comm_dup(MPI_COMM_WORLD, &own_);
@@ -138,6 +157,17 @@ MPI_Request Transport::start_receive(int from, int tag, std::span<std::byte> int
   return request;
 }
 
+MPI_Request Transport::start_handover(int to, int tag, ByteView bytes) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Issend(bytes.data(), count_of(bytes.size()), MPI_BYTE, to, tag, own_, &request);
+  return request;
+}
+
+std::optional<MPI_Request> Transport::try_receive(int from, int tag, std::string& into) {
+  if (probe(own_, from, tag, into) < 0) return std::nullopt;
+  return start_receive(from, tag, std::as_writable_bytes(std::span{into}));
+}
+
 bool Transport::is_done(MPI_Request& request) {
   int done = 0;
   MPI_Test(&request, &done, MPI_STATUS_IGNORE);
@@ -153,15 +183,10 @@ void Transport::send_and_forget(int to, int tag, ByteView bytes) {
 }
 
 int Transport::poll(int tag, std::string& message) {
-  int found = 0;
-  MPI_Status status{};
-  MPI_Iprobe(MPI_ANY_SOURCE, tag, own_, &found, &status);
-  if (found == 0) return -1;
-  int size = 0;
-  MPI_Get_count(&status, MPI_BYTE, &size);
-  message.resize(static_cast<std::size_t>(size));
-  MPI_Recv(message.data(), size, MPI_BYTE, status.MPI_SOURCE, tag, own_, MPI_STATUS_IGNORE);
-  return status.MPI_SOURCE;
+  const int from = probe(own_, MPI_ANY_SOURCE, tag, message);
+  if (from < 0) return from;
+  MPI_Recv(message.data(), count_of(message.size()), MPI_BYTE, from, tag, own_, MPI_STATUS_IGNORE);
+  return from;
 }
 
 void Transport::transfer(int from, int to, int tag, std::span<std::byte> bytes) {
@@ -216,11 +241,6 @@ void Transport::reduce_into(std::span<std::byte> values, ByteView other, Element
   if (values.empty()) return;
   MPI_Reduce_local(other.data(), values.data(), elements_in(values, type), mpi_type(type),
                    mpi_op(op, type));
-}
-
-void Transport::abort(int exit_code) {
-  MPI_Abort(own_, exit_code);
-  std::_Exit(exit_code);
 }
 
 }  // namespace baton::detail

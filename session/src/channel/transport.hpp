@@ -5,7 +5,9 @@
 #include <baton/session.hpp>
 
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "core/file_system.hpp"
@@ -13,13 +15,20 @@
 
 namespace baton::detail {
 
+/// Of point-to-point messages.
+enum Tag : std::uint8_t { kMessageTag, kBodyTag, kBulkTag, kAlarmTag, kHeardTag, kReceiptTag };
+
 /// Baton's communicator, and each MPI call that it makes on it. MPI's errors end the job. Lengths
-/// are not limited to what an int can count. For the thread that calls `fit` only.
+/// are not limited to what an int can count. For the thread that calls `fit`, unless noted.
 class Transport {
  public:
-  /// Starts MPI if the program has not, and then finalizes it at exit. Throws Refusal if the
-  /// program has finalized it.
-  static void start_mpi();
+  /// Returns false if the program has started it. Throws Refusal if the program has finalized it.
+  static bool start_mpi();
+  static void finalize_mpi();
+  /// Whether MPI lets other threads call `start_handover`, `try_receive` and `is_done`.
+  static bool is_thread_safe();
+  /// MPI_Abort. Only the Attempt calls it.
+  static void abort(int exit_code);
 
   /// Collective over MPI_COMM_WORLD.
   Transport();
@@ -36,6 +45,10 @@ class Transport {
   static constexpr std::size_t kLongestMessage = std::size_t{1} << 30;
   MPI_Request start_send(int to, int tag, ByteView bytes);
   MPI_Request start_receive(int from, int tag, std::span<std::byte> into);
+  /// Done only once the receiver has it, so that it needs no later help from this rank.
+  MPI_Request start_handover(int to, int tag, ByteView bytes);
+  /// Starts to receive a message of any size, if one has come.
+  std::optional<MPI_Request> try_receive(int from, int tag, std::string& into);
   static bool is_done(MPI_Request& request);
   /// `bytes` must stay as they are until the message is known to have arrived.
   void send_and_forget(int to, int tag, ByteView bytes);
@@ -53,8 +66,6 @@ class Transport {
 
   /// `values` = `other` op `values`, on this rank alone.
   static void reduce_into(std::span<std::byte> values, ByteView other, ElementType type, Op op);
-
-  [[noreturn]] void abort(int exit_code);
 
  private:
   MPI_Comm own_ = MPI_COMM_NULL;

@@ -4,16 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
-#include <cstdlib>
-#include <future>
-#include <thread>
 #include <utility>
 
-#include "core/log.hpp"
 #include "core/place.hpp"
 #include "core/process.hpp"
-#include "session/signals.hpp"
 
 namespace baton::detail {
 namespace {
@@ -32,13 +26,11 @@ Seconds Stopwatch::lap() {
   return std::min<Seconds>(now - std::exchange(last_, now), 500ms);
 }
 
-Watchdog::Watchdog(const Timeouts& timeouts)
-    : timeouts_(timeouts), launcher_(::getppid()), ticker_(50ms, [this] { tick(); }) {}
-
-std::string Watchdog::when() const {
-  const std::int64_t iteration = iteration_.load(std::memory_order_relaxed);
-  return iteration == 0 ? "" : fmt::format(" (iteration {})", iteration);
-}
+Watchdog::Watchdog(Attempt& attempt, const Timeouts& timeouts)
+    : attempt_(attempt),
+      timeouts_(timeouts),
+      launcher_(::getppid()),
+      ticker_(50ms, [this] { tick(); }) {}
 
 void Watchdog::set_timeouts(const Timeouts& timeouts) {
   const std::scoped_lock lock{mutex_};
@@ -50,52 +42,13 @@ void Watchdog::set_roster(const Roster& roster) {
   roster_ = roster;
 }
 
-void Watchdog::set_recorder(Recorder recorder) {
-  const std::scoped_lock lock{mutex_};
-  recorder_ = std::move(recorder);
-}
-
-void Watchdog::expect_unwinding(const Ending& ending) {
-  const std::scoped_lock lock{mutex_};
-  pending_ending_ = ending;
-  enter(Phase::unwinding);
-}
-
-void Watchdog::last_words(const Ending& ending, int exit_code) {
-  if (exit_code_.exchange(exit_code) != 0) return;
-  std::unique_lock lock{mutex_};
-  std::packaged_task<bool()> record{
-      [ending, recorder = recorder_] { return !recorder || recorder(ending); }};
-  lock.unlock();
-
-  // The storage may be what is stuck, so it gets a moment and no more.
-  std::future<bool> is_first = record.get_future();
-  std::thread{std::move(record)}.detach();
-  if (is_first.wait_for(1s) != std::future_status::ready || is_first.get()) {
-    log_message(ending.kind == Ending::Kind::stopped ? LogLevel::warning : LogLevel::error,
-                ending.message);
-  }
-  if (::ftrylockfile(stdout) == 0) {
-    static_cast<void>(std::fflush(stdout));
-    ::funlockfile(stdout);
-  }
-}
-
 void Watchdog::tick() {
   const Seconds lap = stopwatch_.lap();
-  if (const int code = exit_code_; code != 0) {
-    since_last_words_ += lap;
-    if (since_last_words_ > 2s) std::_Exit(code);  // MPI_Abort itself can hang.
-    return;
-  }
   const std::uint64_t progress = progress_.load(std::memory_order_relaxed);
   idle_ = std::exchange(seen_progress_, progress) == progress ? idle_ + lap : 0s;
-  if (received_signals().terminate) since_terminate_ = since_terminate_.load() + lap;
+  if (attempt_.signals().terminate) since_terminate_ = since_terminate_.load() + lap;
 
-  if (const auto ending = diagnose()) {
-    last_words(*ending, ending->exit_code());
-    std::_Exit(ending->exit_code());
-  }
+  if (const auto ending = diagnose()) attempt_.abort_process(*ending, ending->exit_code());
 }
 
 std::optional<Ending> Watchdog::diagnose() const {
@@ -103,8 +56,8 @@ std::optional<Ending> Watchdog::diagnose() const {
   const Place place = current_place();
   // Ranks outlive a killed mpirun, and would keep the trial from the job that replaces them.
   if (::getppid() != launcher_ && (place.world_size > 1 || environment("OMPI_COMM_WORLD_SIZE"))) {
-    return Ending{Ending::Kind::failed,
-                  fmt::format("the launcher of {} has died{}", roster_.name(place.rank), when())};
+    return Ending{Ending::Kind::failed, fmt::format("the launcher of {} has died{}",
+                                                    roster_.name(place.rank), attempt_.when())};
   }
   if (idle_ == 0s) return std::nullopt;
 
@@ -118,13 +71,14 @@ std::optional<Ending> Watchdog::diagnose() const {
       return diagnose_stop(place.rank, idle_);
     return Ending{Ending::Kind::failed,
                   fmt::format("{} has been in a callback of its State for {:.0f} s{}", self,
-                              idle_.count(), when())};
+                              idle_.count(), attempt_.when())};
   }
   if (phase() == Phase::unwinding) {
-    const bool is_stop = pending_ending_.kind == Ending::Kind::stopped;
+    const Ending::Kind kind = attempt_.ending().value_or(Ending{}).kind;
+    const bool is_stop = kind == Ending::Kind::stopped;
     if (idle_ < (is_stop ? timeouts_.stop + kStopGrace : kFailureGrace)) return std::nullopt;
-    return Ending{pending_ending_.kind, fmt::format("{} did not leave train after the run had {}",
-                                                    self, is_stop ? "stopped" : "failed")};
+    return Ending{kind, fmt::format("{} did not leave train after the run had {}", self,
+                                    is_stop ? "stopped" : "failed")};
   }
   if (phase() != Phase::program) return std::nullopt;
 
@@ -134,7 +88,7 @@ std::optional<Ending> Watchdog::diagnose() const {
                   fmt::format("{} made no collective call within the step_timeout of {:g} s after "
                               "{}{}",
                               stopped ? roster_.name(*stopped) : self, timeouts_.step.count(),
-                              name_of(call_), when())};
+                              name_of(call_), attempt_.when())};
   }
   return diagnose_stop(place.rank, idle_);
 }
@@ -153,7 +107,7 @@ std::optional<Ending> Watchdog::diagnose_stop(int rank, Seconds silent) const {
       fmt::format(
           "stopped without a checkpoint: {} reached none within the stop_timeout of {:g} s{}",
           roster_.name(roster_.find_stopped_rank().value_or(rank)), timeouts_.stop.count(),
-          when())};
+          attempt_.when())};
 }
 
 std::optional<Ending> Watchdog::diagnose_mpi_call(const std::string& self) const {
@@ -164,7 +118,7 @@ std::optional<Ending> Watchdog::diagnose_mpi_call(const std::string& self) const
   return Ending{Ending::Kind::failed,
                 fmt::format("{} did not finish {}{} within the hang_timeout of {:g} s",
                             stopped ? roster_.name(*stopped) : "a rank that " + self + " waits for",
-                            name_of(call_), when(), timeouts_.hang.count())};
+                            name_of(call_), attempt_.when(), timeouts_.hang.count())};
 }
 
 }  // namespace baton::detail

@@ -12,7 +12,7 @@
 #include "core/text.hpp"
 #include "save/relay.hpp"
 #include "session/channel/messages.hpp"
-#include "session/save/wire.hpp"
+#include "session/checkpoint_wire.hpp"
 
 namespace baton::detail {
 namespace {
@@ -48,12 +48,12 @@ void list_items(const Path& root, const Path& inner, bool is_movable, std::vecto
 
 bool is_checkpoint(const Path& folder) {
   // One of a run's own counts even while its description cannot be read.
-  if (folder.parent_path().filename() == "checkpoints" &&
+  if (folder.parent_path().filename() == kCheckpointsFolder &&
       iteration_named(folder.filename().string()) && path_exists(folder / kStateFile)) {
     return true;
   }
   try {
-    return Head{folder / kStateFile}.summary().iteration > 0;
+    return StoredCheckpoint{folder}.summary().iteration > 0;
   } catch (const Error&) {
     return false;
   }
@@ -69,7 +69,7 @@ std::vector<Item> list_source(const Checkpoint& source, const Path& trial_dir) {
     const Path inner = std::filesystem::weakly_canonical(folder);
     return std::ranges::mismatch(real, inner).in1 == real.end();
   };
-  if (holds(trial_dir) || holds(CheckpointStore{trial_dir}.folder())) {
+  if (holds(trial_dir) || holds(trial_dir / kCheckpointsFolder)) {
     refuse(source.path(), "the run itself is inside it. Put the files in a folder of their own.");
   }
   // The files of a checkpoint that is reported again are copied, and stay where they are.
@@ -123,13 +123,14 @@ class Merge {
         items_(std::move(items)) {}
 
   std::string run() {
-    suppliers_ =
-        ask(channel_, kSaveCall, items_, [this](const auto& all) { return make_folders(all); });
+    suppliers_ = ask_root(channel_, kSaveCall, items_,
+                          [this](const auto& all) { return make_folders(all); });
     const auto remote = ranks_where(channel_, kSaveCall, !run_.sees_storage && !items_.empty());
     for (const bool supplies : {true, false}) {
       if (run_.sees_storage) attempt([&] { with_heartbeat([&] { place_directly(supplies); }); });
       for (const int rank : remote) attempt([&] { place_by_relay(rank, supplies); });
-      if (std::string failure = ask(channel_, kSaveCall, failure_, first_text); !failure.empty()) {
+      if (std::string failure = ask_root(channel_, kSaveCall, failure_, first_text);
+          !failure.empty()) {
         return failure;
       }
     }
@@ -247,24 +248,23 @@ class Merge {
 
 }  // namespace
 
-std::string move_directories(Channel& channel, const RunContext& run, const Path& staging,
+std::string move_directories(Channel& channel, const RunContext& run, const Path& target,
                              const std::optional<Checkpoint>& own) {
   std::vector<Item> items;
   if (own) with_heartbeat([&] { items = list_source(*own, run.trial_dir); });
-  return Merge{channel, run, staging / kFilesFolder, own ? own->path() : Path{}, std::move(items)}
-      .run();
+  return Merge{channel, run, target, own ? own->path() : Path{}, std::move(items)}.run();
 }
 
-std::string rescue_files(const Path& staging, const Path& trial_dir) {
-  const Path refuge = trial_dir / "unsaved_files";
+std::string keep_unsaved_files(const Path& target, const Path& trial_dir) {
+  const Path kept = trial_dir / "unsaved_files";
   try {
-    if (!path_exists(staging / kFilesFolder)) return {};
-    remove_tree(refuge);
-    file_system().rename(staging / kFilesFolder, refuge);
+    if (!path_exists(target)) return {};
+    remove_tree(kept);
+    file_system().rename(target, kept);
   } catch (const IoError&) {
     return {};
   }
-  return fmt::format(" The files that were reported are in {}.", refuge.string());
+  return fmt::format(" The files that were reported are in {}.", kept.string());
 }
 
 }  // namespace baton::detail

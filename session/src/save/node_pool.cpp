@@ -1,4 +1,4 @@
-#include "session/save/node_pool.hpp"
+#include "save/node_pool.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -6,7 +6,7 @@
 #include "core/files.hpp"
 #include "core/log.hpp"
 #include "session/channel/messages.hpp"
-#include "session/save/wire.hpp"
+#include "session/checkpoint_wire.hpp"
 
 namespace baton::detail {
 
@@ -28,8 +28,8 @@ bool NodePool::begin(bool overlaps) {
 }
 
 void NodePool::connect() {
-  const auto all =
-      ask(channel_, kSaveCall, address_, [](const std::vector<Address>& each) { return each; });
+  const auto all = ask_root(channel_, kSaveCall, address_,
+                            [](const std::vector<Address>& each) { return each; });
   const auto failed = ranks_where(channel_, kSaveCall, is_leader_ && !open_peers(all));
   is_connected_ = !std::ranges::binary_search(failed, ranks_.front());
   if (channel_.is_root() && !failed.empty()) {
@@ -70,7 +70,7 @@ std::vector<Payload> NodePool::pool() {
   if (is_connected_ && !is_leader_) {
     publish(hands_over_ ? std::exchange(payloads, {}) : std::vector<Payload>{});
   }
-  channel_.meet(kSaveCall);
+  channel_.exchange(kSaveCall);
 
   using List = std::pair<std::vector<Piece>, std::vector<std::int64_t>>;
   for (Peer& peer : peers_) {

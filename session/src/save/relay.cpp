@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <exception>
 
-#include "channel/links.hpp"
+#include "channel/transport.hpp"
 #include "checkpoint/format/body_writer.hpp"
 #include "core/files.hpp"
 #include "session/channel/messages.hpp"
@@ -22,30 +22,31 @@ struct Step {
   void serialize(auto& archive, unsigned /*version*/) { fields(archive, kind, name, offset, size); }
 };
 
-/// Each step is a meeting of all ranks, so those that only look on stay in touch however slow the
+/// Each step is a round of all ranks, so those that only look on stay in touch however slow the
 /// storage is.
 class Relay {
  public:
   Relay(Channel& channel, const Call& call, int from, const std::vector<int>& to)
       : channel_(channel), call_(call), from_(from), to_(to) {}
 
-  std::vector<std::byte>& buffer() { return buffer_; }
+  /// Aligned, as a sink wants it.
+  std::span<std::byte> buffer(std::int64_t size) { return buffer_.take(size); }
 
   /// Returns the sender's step on every rank, with the bytes of a write in `buffer`.
   Step pass(const Step& own) {
-    Step step = ask(channel_, call_, own, [this](const std::vector<Step>& all) {
+    Step step = ask_root(channel_, call_, own, [this](const std::vector<Step>& all) {
       return all[static_cast<std::size_t>(from_)];
     });
     if (step.kind != Step::Kind::write) return step;
     const int rank = channel_.place().rank;
     if (to_.size() == 1 && rank != from_ && rank != to_[0]) return step;
 
-    buffer_.resize(static_cast<std::size_t>(step.size));
-    channel_.run_blocking([this](Transport& transport) {
+    const auto bytes = buffer(step.size);
+    channel_.run_blocking([&](Transport& transport) {
       if (to_.size() == 1) {
-        transport.transfer(from_, to_[0], Links::kBulkTag, buffer_);
+        transport.transfer(from_, to_[0], kBulkTag, bytes);
       } else {
-        transport.broadcast(buffer_, from_);
+        transport.broadcast(bytes, from_);
       }
     });
     return step;
@@ -56,7 +57,7 @@ class Relay {
   Call call_;
   int from_;
   const std::vector<int>& to_;
-  std::vector<std::byte> buffer_;
+  PageBuffer buffer_;
 };
 
 class RelayedFile final : public File {
@@ -66,10 +67,11 @@ class RelayedFile final : public File {
   }
 
   void write(std::int64_t offset, std::span<const ByteView> pieces) override {
-    std::vector<std::byte>& buffer = relay_.buffer();
-    buffer.clear();
-    for (const ByteView piece : pieces) buffer.insert(buffer.end(), piece.begin(), piece.end());
-    relay_.pass({.kind = Step::Kind::write, .offset = offset, .size = std::ssize(buffer)});
+    std::int64_t size = 0;
+    for (const ByteView piece : pieces) size += std::ssize(piece);
+    auto end = relay_.buffer(size).begin();
+    for (const ByteView piece : pieces) end = std::ranges::copy(piece, end).out;
+    relay_.pass({.kind = Step::Kind::write, .offset = offset, .size = size});
   }
   void resize(std::int64_t size) override {
     relay_.pass({.kind = Step::Kind::resize, .size = size});
@@ -86,10 +88,10 @@ class RelayedFile final : public File {
   Relay& relay_;
 };
 
-void carry_out(const Step& step, ByteView bytes, std::unique_ptr<File>& file,
+void carry_out(const Step& step, Relay& route, std::unique_ptr<File>& file,
                const CreateFile& create) {
   if (step.kind == Step::Kind::create) file = create(step.name);
-  if (step.kind == Step::Kind::write) write_at(*file, step.offset, bytes);
+  if (step.kind == Step::Kind::write) write_at(*file, step.offset, route.buffer(step.size));
   if (step.kind == Step::Kind::resize) file->resize(step.size);
   if (step.kind == Step::Kind::sync) file->sync();
   if (step.kind == Step::Kind::close) file->close();
@@ -111,7 +113,7 @@ void relay(Channel& channel, const Call& call, int from, const std::vector<int>&
   for (Step step = route.pass({}); step.kind != Step::Kind::done; step = route.pass({})) {
     if (!receives || failure) continue;
     try {
-      with_heartbeat([&] { carry_out(step, route.buffer(), file, receive); });
+      with_heartbeat([&] { carry_out(step, route, file, receive); });
     } catch (const Error&) {
       failure = std::current_exception();
     }

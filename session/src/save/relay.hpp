@@ -22,7 +22,7 @@ using CreateFile = std::function<std::unique_ptr<File>(const std::string& name)>
 void relay(Channel& channel, const Call& call, int from, const std::vector<int>& to,
            const std::function<void(const CreateFile&)>& send, const CreateFile& receive);
 
-/// Writes a copy of `source` and closes it. It waits for the source's storage patiently.
+/// Writes a copy of `source` and closes it. It waits for the source's storage, with a heartbeat.
 void send_copy(const Path& source, File& copy, bool sync);
 
 }  // namespace baton::detail

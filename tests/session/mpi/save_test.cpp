@@ -6,6 +6,7 @@
 #include <future>
 #include <numeric>
 #include <random>
+#include <thread>
 
 #include "support/forwarding_file_system.hpp"
 #include "support/mpi.hpp"
@@ -112,16 +113,54 @@ TEST_F(Saves, HoldTheValuesFromTheTimeOfTheCallOnASlowDisk) {
     const detail::ScopedFileSystem scope{disk};
     finish([&] {
       Model model{size, 7};
+      session::report({});
       session::report({}, model.state());
       const Model next{size, 99};
       model = next;  // A copy, so that it is the same memory that changes.
       session::report({});
-      EXPECT_FALSE(fs::exists(trial_dir() / "checkpoints/checkpoint_000001"));
+      EXPECT_FALSE(fs::exists(trial_dir() / "checkpoints/checkpoint_000002"));
       session::barrier();
       disk.open_gate();
     });
     finish([&] { expect_restores(size, 7); });
   }
+}
+
+// This program starts MPI without threads, so receipts travel in its calls. The tests that start
+// whole programs cover the other case.
+TEST_F(Saves, AreCommittedInTheProgramsLaterCalls) {
+  finish([&] {
+    session::report({});
+    session::report({}, Model{kLarge, 1}.state());
+    for (std::array waits{true}; waits[0]; session::broadcast(waits)) {
+      waits[0] = !fs::exists(trial_dir() / "checkpoints/checkpoint_000002");
+    }
+  });
+  finish([] { expect_restores(kLarge, 1); });
+}
+
+TEST_F(Saves, NeedNoLaterCallFromAProgramThatMakesNoOthers) {
+  finish([&] {
+    session::report({}, Model{kLarge, 1}.state());
+    while (!fs::exists(trial_dir() / "checkpoints/checkpoint_000001")) std::this_thread::yield();
+  });
+  finish([] { expect_restores(kLarge, 1); });
+}
+
+/// Like a client of a network file system that has cached a folder while it was empty.
+class StaleListings final : public ForwardingFileSystem {
+ public:
+  std::vector<std::string> list(const fs::path& path) override {
+    if (path.native().find(".saving_") != std::string::npos) return {};
+    return ForwardingFileSystem::list(path);
+  }
+};
+
+TEST_F(Saves, DoNotDependOnSeeingOtherRanksFilesInAListing) {
+  StaleListings disk;
+  const detail::ScopedFileSystem scope{disk};
+  finish([] { session::report({}, Model{kLarge, 7}.state()); });
+  finish([] { expect_restores(kLarge, 7); });
 }
 
 std::int64_t resident_bytes() {

@@ -12,8 +12,8 @@
 #include <string_view>
 #include <vector>
 
+#include "checkpoint/storage/source.hpp"
 #include "core/element.hpp"
-#include "core/file_system.hpp"
 
 namespace baton::detail {
 
@@ -72,7 +72,9 @@ struct FileRecord {
   std::int64_t head_size = 0;
   std::uint64_t head_checksum = 0;
   std::int64_t body_size = 0;
-  std::vector<std::uint64_t> blocks{};
+  std::vector<std::uint64_t> blocks{};  ///< Their checksums.
+
+  [[nodiscard]] std::int64_t size() const { return head_size + body_size; }
 };
 
 inline std::int64_t blocks_in(std::int64_t size) { return (size + kBlockSize - 1) / kBlockSize; }
@@ -87,11 +89,12 @@ struct Index {
 /// depend on the checksums in `index`.
 std::string encode_head(const Summary& summary, const Index& index);
 
-/// The verified head of a file. The index is parsed only when asked for, since it can be long.
+/// The verified head of a checkpoint's state.h5. The index is parsed only when asked for, since it
+/// can be long.
 class Head {
  public:
   /// Throws Damage, Refusal for a newer format, or IoError if the file is there but unreadable.
-  explicit Head(Path file);
+  explicit Head(const Source& source);
 
   [[nodiscard]] Summary summary() const;
   [[nodiscard]] Index index() const;

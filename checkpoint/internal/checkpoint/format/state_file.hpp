@@ -16,6 +16,13 @@ struct Payload {
   ByteView bytes{};
 };
 
+/// What the writer of a file tells rank 0 once the file is durable. It is all that the index needs,
+/// so rank 0 never has to look for a file or read one.
+struct Receipt {
+  FileRecord file{};                    ///< Its name, size and checksums.
+  std::vector<std::int64_t> offsets{};  ///< Of its pieces in the body, after `join_adjacent`.
+};
+
 /// What goes into state.h5 or a rank's file.
 struct FileContents {
   std::string name{};
@@ -26,6 +33,9 @@ struct FileContents {
   std::vector<Piece> elsewhere{};
   /// By the rank that supplied such a piece, the rank whose file has it, where that is another.
   std::map<int, int> written_by{};
+  /// For state.h5: the checkpoint's other files, and the folders that they are in.
+  std::vector<Receipt> receipts{};
+  std::vector<std::string> folders{};
 
   [[nodiscard]] std::string file_of(const Piece& piece) const;
 };
@@ -40,9 +50,8 @@ class StateFileWriter {
   /// Does the part of `write` that may call HDF5, for when that must happen on another thread.
   void prepare(const FileContents& contents);
 
-  /// Writes a new, empty file, and leaves it to be synced. `others` describes the checkpoint's
-  /// other files, as an index of their own, and becomes a part of this file's.
-  void write(File& file, const FileContents& contents, Index others = {});
+  /// Writes a new, empty file, and leaves it to be synced. After a failure it can write another.
+  Receipt write(File& file, const FileContents& contents);
 
  private:
   void use_layout_for(const std::vector<DatasetSpec>& datasets);
@@ -54,8 +63,5 @@ class StateFileWriter {
 
 /// Makes one piece of each run of pieces that go on where the last ended, under its first's rank.
 void join_adjacent(std::vector<Piece>& pieces);
-
-/// Adds the files, folders and pieces of `more` to `index`, leaving the pieces out of order.
-void append_index(Index& index, Index more);
 
 }  // namespace baton::detail

@@ -12,16 +12,21 @@
 
 namespace baton::detail {
 
+inline constexpr std::string_view kCheckpointsFolder = "checkpoints";
+/// Begins the name of a save that has not been committed.
+inline constexpr std::string_view kStagingPrefix = ".saving_";
+
 /// "checkpoint_000012".
 std::string checkpoint_name(std::int64_t iteration);
 /// Nothing unless `name` is just what `checkpoint_name` gives.
 std::optional<std::int64_t> iteration_named(std::string_view name);
 
-/// A trial's checkpoints/ folder. Every change to it is one atomic rename, so a folder with a
-/// checkpoint's name is always whole. Calls throw IoError on failure.
+/// The committed checkpoints in a trial's folder. Anyone may list them, from any thread; only the
+/// holder of the lease changes them. Every change is one atomic rename, so a folder with a
+/// checkpoint's name is whole after any failure. Calls throw IoError.
 class CheckpointStore {
  public:
-  explicit CheckpointStore(const Path& trial_dir) : folder_(trial_dir / "checkpoints") {}
+  explicit CheckpointStore(const Path& trial_dir) : folder_(trial_dir / kCheckpointsFolder) {}
 
   [[nodiscard]] const Path& folder() const { return folder_; }
   /// By iteration.
@@ -29,12 +34,6 @@ class CheckpointStore {
   [[nodiscard]] std::set<std::int64_t> iterations() const;
   /// The names of those that were set aside as damaged.
   [[nodiscard]] std::vector<std::string> list_damaged() const;
-
-  /// Where a checkpoint is written before it gets its name. Ranks that linger from an earlier
-  /// attempt cannot write into this one's.
-  [[nodiscard]] Path staging_path(std::int64_t iteration, int attempt) const;
-  /// Gives a synced folder its name, durably. After a failure it may have either name.
-  void publish(const Path& staging, std::int64_t iteration) const;
 
   /// Deletes a checkpoint. Files in it that Baton did not write stay, in `leftover_<name>`.
   void prune(const Path& checkpoint) const;

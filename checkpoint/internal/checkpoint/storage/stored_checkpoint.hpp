@@ -13,15 +13,18 @@
 
 namespace baton::detail {
 
-/// A checkpoint's folder and what it says about itself. Thread-safe. It holds no file open.
+/// A committed checkpoint: its source, and what it says about itself. Public Checkpoints share it.
+/// Thread-safe. It holds no file open, and a call that has failed may be made again.
 class StoredCheckpoint {
  public:
   /// Reads and verifies the description. Throws as Head does.
+  explicit StoredCheckpoint(std::unique_ptr<const Source> source);
   explicit StoredCheckpoint(Path folder);
   /// From a summary that is already known, perhaps on a host that cannot see the folder.
   StoredCheckpoint(Path folder, Summary summary);
 
-  [[nodiscard]] const Path& folder() const { return folder_; }
+  [[nodiscard]] const Source& source() const { return *source_; }
+  [[nodiscard]] const Path& folder() const { return source_->location(); }
   [[nodiscard]] const Summary& summary() const { return summary_; }
   /// Read at the first call.
   [[nodiscard]] const Index& index() const;
@@ -39,7 +42,7 @@ class StoredCheckpoint {
  private:
   void verify_blocks(std::int64_t share, std::int64_t shares) const;
 
-  Path folder_;
+  std::unique_ptr<const Source> source_;
   Summary summary_;
   mutable std::mutex mutex_;
   mutable std::optional<Index> index_;

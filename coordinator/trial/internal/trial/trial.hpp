@@ -75,7 +75,6 @@ class Trial {
   /// Deletes what no keep rule wants, and renews the export. A failure only warns.
   void prune();
 
-  void commit(const Path& staging, std::int64_t iteration);
   void clear_leftovers();
 
   /// Records how the attempt ended. `reason` is its error, or what stopped it. A failure to do so

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "checkpoint/storage/verified_file.hpp"
+#include "checkpoint/storage/range_reader.hpp"
 #include "core/files.hpp"
 #include "core/text.hpp"
 
@@ -129,18 +129,14 @@ std::int64_t write_safetensors(const detail::StoredCheckpoint& checkpoint, const
   const std::int64_t data_start = kHeaderSizeBytes + header_size;
 
   std::vector<std::byte> buffer(detail::kBlockSize);
-  std::optional<detail::VerifiedFile> source;
-  for (std::int64_t open = -1; const TensorCopy& copy : plan.copies) {
-    if (std::exchange(open, copy.file) != copy.file) {
-      source.emplace(checkpoint.folder(),
-                     checkpoint.index().files.at(static_cast<std::size_t>(copy.file)));
-    }
+  detail::RangeReader reader{checkpoint};
+  for (const TensorCopy& copy : plan.copies) {
     for (std::int64_t done = 0; done < copy.size;) {
       const std::int64_t rest_of_block =
           detail::kBlockSize - ((copy.from + done) % detail::kBlockSize);
       const std::int64_t size = std::min(rest_of_block, copy.size - done);
       const auto part = std::span{buffer}.first(static_cast<std::size_t>(size));
-      source->read(copy.from + done, part);
+      reader.read({copy.file, copy.from + done, size, part.data()});
       detail::write_at(file, data_start + copy.to + done, part);
       done += size;
     }

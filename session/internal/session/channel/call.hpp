@@ -3,12 +3,11 @@
 #include <baton/session.hpp>
 
 #include <cstdint>
-#include <exception>
 #include <string>
 
 namespace baton::detail {
 
-/// What a rank is doing when it meets the others. All must be doing the same.
+/// What a rank is doing when it joins a round. All must be doing the same.
 struct Call {
   enum class Kind : std::uint8_t {
     start,
@@ -42,23 +41,5 @@ inline constexpr Call kSaveCall{Call::Kind::save};
 std::string_view name_of(Call::Kind kind);
 /// As in "rank 2 called all_reduce (sum of 10 float32)".
 std::string describe(const Call& call);
-
-/// Why a run ends other than by finishing.
-struct Ending {
-  enum class Kind : std::uint8_t { failed, refused, stopped };
-
-  Kind kind = Kind::failed;
-  std::string message{};
-
-  [[nodiscard]] int exit_code() const;
-  /// Throws Error, Refusal or Stop.
-  [[noreturn]] void raise() const;
-};
-
-/// Unwinds `train` for a stop. It is no std::exception, so that ordinary handlers let it pass.
-struct Stop {};
-
-/// The ending that the exception in flight stands for. Call it only inside a handler.
-Ending ending_for_current_exception();
 
 }  // namespace baton::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-// Meetings that carry typed messages. All are collective, and throw as Channel::meet does.
+// Rounds that carry typed messages. All are collective, and throw as Channel::exchange does.
 
 #include <cstdint>
 #include <cstring>
@@ -57,16 +57,16 @@ class QuestionMessage final : public Message {
 
 /// Rank 0 runs `decide` on all ranks' questions, in rank order, and every rank gets its answer.
 template <typename Question, typename Decide>
-auto ask(Channel& channel, const Call& call, const Question& question, const Decide& decide) {
+auto ask_root(Channel& channel, const Call& call, const Question& question, const Decide& decide) {
   QuestionMessage<Question, Decide> message{question, decide};
-  channel.meet(call, message);
+  channel.exchange(call, message);
   return message.take_answer();
 }
 
 /// Every rank gets what `make` returns on rank 0. It may wait for storage, on another thread.
 template <typename Make>
 auto from_root(Channel& channel, const Call& call, const Make& make) {
-  return ask(channel, call, false, [&](const std::vector<bool>&) {
+  return ask_root(channel, call, false, [&](const std::vector<bool>&) {
     std::invoke_result_t<const Make&> made{};
     with_heartbeat([&] { made = make(); });
     return made;
@@ -75,7 +75,7 @@ auto from_root(Channel& channel, const Call& call, const Make& make) {
 
 /// Every rank gets the ranks on which `holds` is true, in order.
 inline std::vector<int> ranks_where(Channel& channel, const Call& call, bool holds) {
-  return ask(channel, call, holds, [](const std::vector<bool>& all) {
+  return ask_root(channel, call, holds, [](const std::vector<bool>& all) {
     std::vector<int> ranks;
     for (std::size_t rank = 0; rank < all.size(); ++rank) {
       if (all[rank]) ranks.push_back(static_cast<int>(rank));

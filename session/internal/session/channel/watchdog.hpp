@@ -6,12 +6,12 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
-#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
 
 #include "core/ticker.hpp"
+#include "session/attempt.hpp"
 #include "session/channel/call.hpp"
 #include "session/channel/roster.hpp"
 
@@ -39,9 +39,9 @@ class Stopwatch {
   std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
 };
 
-/// Ends the process when the training thread is stuck where it cannot notice that itself. It makes
-/// no MPI call: launchers end the other ranks when one exits. The training thread pays for it with
-/// two stores a call.
+/// Aborts the attempt when the training thread is stuck where it cannot notice that itself. The
+/// Channel owns it. It has a thread of its own, which makes no MPI call; the training thread calls
+/// these methods, and pays two stores for each collective call.
 class Watchdog {
  public:
   enum class Phase : std::uint8_t {
@@ -52,10 +52,7 @@ class Watchdog {
     unwinding,  ///< In `train`, after a stop or a failure was thrown.
   };
 
-  /// Records why the job ends, for all ranks at most once. Returns whether to print it.
-  using Recorder = std::function<bool(const Ending&)>;
-
-  explicit Watchdog(const Timeouts& timeouts);
+  Watchdog(Attempt& attempt, const Timeouts& timeouts);
 
   void enter(Phase phase) {
     phase_.store(phase, std::memory_order_relaxed);
@@ -67,25 +64,12 @@ class Watchdog {
   [[nodiscard]] Phase phase() const { return phase_.load(std::memory_order_relaxed); }
 
   void set_call(Call::Kind call) { call_.store(call, std::memory_order_relaxed); }
-  /// The iteration that the next report will have. 0 before `train`.
-  void set_iteration(std::int64_t iteration) {
-    iteration_.store(iteration, std::memory_order_relaxed);
-  }
-  /// " (iteration 15)", or nothing before `train`.
-  [[nodiscard]] std::string when() const;
 
   void set_timeouts(const Timeouts& timeouts);
   void set_roster(const Roster& roster);
-  void set_recorder(Recorder recorder);
-  /// Starts the time that `train` has to unwind.
-  void expect_unwinding(const Ending& ending);
 
   /// The ending for a rank that has been `silent` so long, if a stop is overdue by now.
   [[nodiscard]] std::optional<Ending> overdue_stop(int rank, Seconds silent) const;
-
-  /// Records and prints why the job is about to be aborted. From then on, the process exits with
-  /// `exit_code` within seconds whatever the caller does. Safe from any thread.
-  void last_words(const Ending& ending, int exit_code);
 
  private:
   void tick();
@@ -93,24 +77,20 @@ class Watchdog {
   [[nodiscard]] std::optional<Ending> diagnose_stop(int rank, Seconds silent) const;
   [[nodiscard]] std::optional<Ending> diagnose_mpi_call(const std::string& self) const;
 
+  Attempt& attempt_;
   std::atomic<Phase> phase_ = Phase::mpi;
   std::atomic<std::uint64_t> progress_ = 0;
   std::atomic<Call::Kind> call_ = Call::Kind::start;
-  std::atomic<std::int64_t> iteration_ = 0;
   std::atomic<Seconds> since_terminate_{};
-  std::atomic<int> exit_code_ = 0;
 
   mutable std::mutex mutex_;
   Timeouts timeouts_;
   Roster roster_;
-  Recorder recorder_;
-  Ending pending_ending_;
 
   // For the watchdog's own thread.
   Stopwatch stopwatch_;
   std::uint64_t seen_progress_ = 0;
   Seconds idle_{};
-  Seconds since_last_words_{};
   int launcher_;
   Ticker ticker_;
 };

@@ -3,7 +3,7 @@
 #include <boost/serialization/map.hpp>
 #include <boost/serialization/utility.hpp>
 
-#include "checkpoint/format/description.hpp"
+#include "checkpoint/format/state_file.hpp"
 #include "session/wire.hpp"
 
 namespace baton::detail {
@@ -11,6 +11,12 @@ namespace baton::detail {
 void serialize(auto& archive, Piece& piece, unsigned /*version*/) {
   fields(archive, piece.name, piece.sharing, piece.type, piece.variant, piece.shape, piece.rank,
          piece.first, piece.count);
+}
+
+void serialize(auto& archive, Receipt& receipt, unsigned /*version*/) {
+  FileRecord& file = receipt.file;
+  fields(archive, file.name, file.head_size, file.head_checksum, file.body_size, file.blocks,
+         receipt.offsets);
 }
 
 void serialize(auto& archive, Summary& summary, unsigned /*version*/) {

@@ -27,7 +27,7 @@ class NodePool {
   bool begin(bool overlaps);
 
   /// Collective, after each snapshot. Returns what goes into this rank's file, in the order of an
-  /// index. A leader reads the others' snapshots until the save is settled.
+  /// index. A leader reads the others' snapshots until the save is done.
   std::vector<Payload> pool();
 
  private:

@@ -1,4 +1,4 @@
-#include "checkpoint/storage/writer_thread.hpp"
+#include "save/writer_thread.hpp"
 
 #include <pthread.h>
 #include <sched.h>

@@ -11,9 +11,7 @@
 
 namespace baton::detail {
 
-// A file that is missing, short, or that the disk keeps failing to return is Damage. Other
-// failures, such as a denied permission, say nothing about the checkpoint and stay IoError.
-std::unique_ptr<File> open_stored_file(const Path& path);
+/// Throws Damage if the file is short, or if the disk keeps failing to return it.
 std::string read_stored_text(File& file, const Path& path, std::int64_t offset, std::int64_t size);
 
 /// Reads one file of a checkpoint, and checks every block that it touches. It never calls HDF5,
@@ -21,7 +19,7 @@ std::string read_stored_text(File& file, const Path& path, std::int64_t offset, 
 class VerifiedFile {
  public:
   /// Checks the file's size. `record` must outlive this.
-  VerifiedFile(const Path& folder, const FileRecord& record);
+  VerifiedFile(const Source& source, const FileRecord& record);
 
   void verify_head();
   /// Checks the blocks under a range of the body.

@@ -3,10 +3,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <span>
 
 #include "checkpoint/storage/stored_checkpoint.hpp"
-#include "checkpoint/storage/verified_file.hpp"
 
 namespace baton::detail {
 
@@ -18,21 +18,27 @@ struct ByteRange {
   std::byte* into = nullptr;  ///< Null to verify them and keep nothing.
 };
 
-/// Keeps only a few files open, since a sharded checkpoint may have thousands.
+class VerifiedFile;
+
+/// Reads a checkpoint, which must outlive it, and checks every block that it touches. It keeps only
+/// a few files open, since there may be thousands. For one thread at a time. A read throws Damage,
+/// and its destination may then hold anything.
 class RangeReader {
  public:
-  explicit RangeReader(const StoredCheckpoint& checkpoint) : checkpoint_(checkpoint) {}
+  explicit RangeReader(const StoredCheckpoint& checkpoint);
+  ~RangeReader();
 
-  /// On several threads, if there is enough to read. Throws Damage.
+  void read(const ByteRange& range);
+  /// On several threads, if there is enough to read.
   void read(std::span<const ByteRange> ranges);
 
  private:
   /// The bytes from `begin` up to `end` of the ranges, laid end to end.
-  void read_range(std::span<const ByteRange> ranges, std::int64_t begin, std::int64_t end);
+  void read_share(std::span<const ByteRange> ranges, std::int64_t begin, std::int64_t end);
   VerifiedFile& file(std::int64_t number);
 
   const StoredCheckpoint& checkpoint_;
-  std::map<std::int64_t, VerifiedFile> open_;
+  std::map<std::int64_t, std::unique_ptr<VerifiedFile>> open_;
 };
 
 }  // namespace baton::detail

@@ -1,0 +1,41 @@
+#pragma once
+
+// Checkpoints as folders of a file system.
+
+#include <utility>
+
+#include "checkpoint/storage/sink.hpp"
+#include "checkpoint/storage/source.hpp"
+
+namespace baton::detail {
+
+/// Fills a hidden folder in a trial's checkpoints/, and commits by renaming it.
+class FolderSink final : public Sink {
+ public:
+  explicit FolderSink(const Path& trial_dir);
+
+  void begin(SaveId save) override;
+  std::unique_ptr<File> put(SaveId save, const std::string& name) override;
+  void commit(SaveId save, std::span<const Receipt> receipts) override;
+  void abort(SaveId save) override;
+  [[nodiscard]] std::optional<Path> folder_for_files(SaveId save) const override;
+
+ private:
+  [[nodiscard]] Path staging_path(SaveId save) const;
+
+  Path checkpoints_;
+};
+
+class FolderSource final : public Source {
+ public:
+  explicit FolderSource(Path folder) : folder_(std::move(folder)) {}
+
+  [[nodiscard]] const Path& location() const override { return folder_; }
+  [[nodiscard]] std::unique_ptr<File> open(std::string_view name) const override;
+  [[nodiscard]] bool has_folder(const std::string& name) const override;
+
+ private:
+  Path folder_;
+};
+
+}  // namespace baton::detail

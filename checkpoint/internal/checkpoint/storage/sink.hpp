@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "checkpoint/format/state_file.hpp"
+
+namespace baton::detail {
+
+/// Names a save on all ranks. Ranks that linger from an earlier attempt cannot write into it.
+struct SaveId {
+  std::int64_t iteration = 0;
+  int attempt = 0;
+};
+
+/// Where saves go. Each rank's Job owns one. The writer thread calls it, or the training thread
+/// while no save is in flight. Each call throws Error on failure, and no failure or crash harms a
+/// checkpoint that was committed.
+class Sink {
+ public:
+  virtual ~Sink() = default;
+
+  /// Comes before a rank's puts. Any number of ranks may call it, any number of times.
+  virtual void begin(SaveId save) = 0;
+  /// A new file, to be written in aligned pages. It is durable once synced and closed.
+  virtual std::unique_ptr<File> put(SaveId save, const std::string& name) = 0;
+  /// On rank 0, with the receipts for all files. The checkpoint appears whole and durably, or not
+  /// at all. After a failure it may have done either.
+  virtual void commit(SaveId save, std::span<const Receipt> receipts) = 0;
+  /// On rank 0, once no rank is writing. Removes what the save has put.
+  virtual void abort(SaveId save) = 0;
+
+  /// Where the ranks gather a checkpoint of the program's own files, in place of putting them.
+  /// Nothing if this sink does not take them.
+  [[nodiscard]] virtual std::optional<Path> folder_for_files(SaveId save) const = 0;
+};
+
+/// Keeps nothing, for a simulation.
+std::unique_ptr<Sink> make_dry_sink();
+
+/// Writes one of Baton's own files into a sink, durably.
+Receipt put_file(Sink& sink, SaveId save, StateFileWriter& writer, const FileContents& contents);
+
+/// Syncs what was gathered in `folder_for_files`, and adds its receipts and folders to `contents`.
+void add_gathered_files(const Path& folder, FileContents& contents);
+
+}  // namespace baton::detail

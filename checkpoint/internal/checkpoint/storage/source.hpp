@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "core/file_system.hpp"
+
+namespace baton::detail {
+
+/// Where one checkpoint's bytes come from. It need not be trusted: StoredCheckpoint, which owns it,
+/// and RangeReader check all that it gives. Thread-safe, and it changes nothing.
+///
+/// A file that is missing is Damage. A failure that says nothing about the checkpoint, such as a
+/// denied permission, is another Error.
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  /// What users and messages call the checkpoint.
+  [[nodiscard]] virtual const Path& location() const = 0;
+  /// For reading.
+  [[nodiscard]] virtual std::unique_ptr<File> open(std::string_view name) const = 0;
+  /// Of the program's own files, whose folders may be empty.
+  [[nodiscard]] virtual bool has_folder(const std::string& name) const = 0;
+};
+
+}  // namespace baton::detail

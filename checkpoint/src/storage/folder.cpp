@@ -1,0 +1,58 @@
+#include "checkpoint/storage/folder.hpp"
+
+#include <fmt/core.h>
+
+#include "checkpoint/storage/store.hpp"
+#include "core/files.hpp"
+
+namespace baton::detail {
+
+FolderSink::FolderSink(const Path& trial_dir) : checkpoints_(trial_dir / kCheckpointsFolder) {}
+
+Path FolderSink::staging_path(SaveId save) const {
+  return checkpoints_ / fmt::format("{}{:06}_{}", kStagingPrefix, save.iteration, save.attempt);
+}
+
+void FolderSink::begin(SaveId save) { file_system().make_directory(staging_path(save)); }
+
+std::unique_ptr<File> FolderSink::put(SaveId save, const std::string& name) {
+  return file_system().open(staging_path(save) / name, OpenMode::create_direct);
+}
+
+void FolderSink::commit(SaveId save, std::span<const Receipt> receipts) {
+  const Path staging = staging_path(save);
+  // A purge may have taken a file since its receipt. This is the first time that this client asks
+  // for another's file by name, so a network file system has no cached answer.
+  for (const Receipt& receipt : receipts) {
+    const FileStatus status = file_system().status(staging / receipt.file.name);
+    if (status.type != FileType::regular || status.size != receipt.file.size()) {
+      throw Error(fmt::format("{} was removed or changed after it was written",
+                              (staging / receipt.file.name).string()));
+    }
+  }
+  file_system().sync_directory(staging);
+  file_system().rename(staging, checkpoints_ / checkpoint_name(save.iteration));
+  file_system().sync_directory(checkpoints_);
+}
+
+void FolderSink::abort(SaveId save) {
+  if (path_exists(staging_path(save))) remove_tree(staging_path(save));
+}
+
+std::optional<Path> FolderSink::folder_for_files(SaveId save) const {
+  return staging_path(save) / kFilesFolder;
+}
+
+std::unique_ptr<File> FolderSource::open(std::string_view name) const {
+  const Path path = folder_ / name;
+  const FileType type = file_system().status(path).type;
+  if (type == FileType::missing) throw Damage(path, "is missing");
+  if (type != FileType::regular) throw Damage(path, "is not a file");
+  return file_system().open(path, OpenMode::read);
+}
+
+bool FolderSource::has_folder(const std::string& name) const {
+  return file_system().status(folder_ / name).type == FileType::directory;
+}
+
+}  // namespace baton::detail

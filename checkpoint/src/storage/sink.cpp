@@ -1,0 +1,65 @@
+#include "checkpoint/storage/sink.hpp"
+
+#include "core/checksum.hpp"
+#include "core/files.hpp"
+
+namespace baton::detail {
+namespace {
+
+class DrySink final : public Sink {
+ public:
+  void begin(SaveId /*save*/) override {}
+  std::unique_ptr<File> put(SaveId /*save*/, const std::string& /*name*/) override {
+    return std::make_unique<NullFile>();
+  }
+  void commit(SaveId /*save*/, std::span<const Receipt> /*receipts*/) override {}
+  void abort(SaveId /*save*/) override {}
+  [[nodiscard]] std::optional<Path> folder_for_files(SaveId /*save*/) const override { return {}; }
+
+ private:
+  class NullFile final : public File {
+    std::int64_t read(std::int64_t /*offset*/, std::span<std::byte> /*into*/) override { return 0; }
+    void write(std::int64_t /*offset*/, std::span<const ByteView> /*pieces*/) override {}
+    std::int64_t size() override { return 0; }
+    void resize(std::int64_t /*size*/) override {}
+    void sync() override {}
+    void close() override {}
+  };
+};
+
+void add_folder(const Path& folder, const Path& name, FileContents& contents) {
+  contents.folders.push_back(name);
+  for (const std::string& entry : file_system().list(folder)) {
+    if (file_system().status(folder / entry).type == FileType::directory) {
+      add_folder(folder / entry, name / entry, contents);
+      continue;
+    }
+    FileRecord record{.name = name / entry};
+    read_in_pieces(folder / entry, kBlockSize, [&](ByteView block) {
+      record.blocks.push_back(checksum(block));
+      record.body_size += std::ssize(block);
+    });
+    file_system().open(folder / entry, OpenMode::read)->sync();
+    contents.receipts.push_back({std::move(record)});
+  }
+  file_system().sync_directory(folder);
+}
+
+}  // namespace
+
+std::unique_ptr<Sink> make_dry_sink() { return std::make_unique<DrySink>(); }
+
+Receipt put_file(Sink& sink, SaveId save, StateFileWriter& writer, const FileContents& contents) {
+  sink.begin(save);
+  const auto file = sink.put(save, contents.name);
+  Receipt receipt = writer.write(*file, contents);
+  file->sync();
+  file->close();
+  return receipt;
+}
+
+void add_gathered_files(const Path& folder, FileContents& contents) {
+  add_folder(folder, kFilesFolder, contents);
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "channel/transport.hpp"
+#include "channel/tree.hpp"
+#include "checkpoint/format/state_file.hpp"
+
+namespace baton::detail {
+
+/// What has come of some ranks' puts.
+struct Receipts {
+  std::vector<Receipt> files{};
+  std::string failure{};  ///< The lowest rank's. Empty if all have succeeded.
+
+  void serialize(auto& archive, unsigned /*version*/) { archive & files & failure; }
+};
+
+/// Carries one save's receipts up the tree of ranks, apart from the rounds, so that rank 0 commits
+/// while training goes on. Thread-safe.
+class ReceiptGather {
+ public:
+  /// With `is_alone`, no other rank takes part.
+  ReceiptGather(Transport& transport, bool is_alone);
+
+  /// Once, when this rank's puts are over.
+  void add_own(Receipts own);
+
+  /// Moves messages on, without blocking. Returns whether this rank is done: its parent has the
+  /// receipts of its subtree, or it is rank 0 and has all.
+  bool advance();
+
+  /// Waits until then, and returns them on rank 0. If MPI is not thread-safe it makes no MPI call,
+  /// and relies on the training thread's `advance`. Throws Error after `cancel`.
+  Receipts wait();
+  void cancel();
+
+ private:
+  Transport& transport_;
+  Tree tree_;
+  bool is_thread_safe_ = Transport::is_thread_safe();
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::optional<Receipts> receipts_;
+  std::size_t children_heard_ = 0;
+  std::string message_;
+  std::optional<MPI_Request> request_;  ///< For `message_`, from a child or to the parent.
+  bool is_done_ = false;
+  bool is_cancelled_ = false;
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <future>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "checkpoint/snapshot/pending_copy.hpp"
+#include "checkpoint/storage/sink.hpp"
+#include "save/receipts.hpp"
+
+namespace baton::detail {
+
+/// One save on one rank, from the report until it is committed or aborted. The Saver owns it. The
+/// training thread fills it in, and then leaves it to the writer thread until `done`.
+struct Save {
+  SaveId id{};
+  std::chrono::steady_clock::time_point began = std::chrono::steady_clock::now();
+
+  /// What this rank puts. No file if it has no payloads, which lie in the node's snapshots.
+  FileContents rank_file{};
+  /// What rank 0 puts last. The other ranks' payloads for it lie in `gathered`.
+  FileContents state_file{};
+  std::vector<std::vector<std::string>> gathered{};
+  /// The part of the snapshot that a CopyFence has left to the writer thread.
+  std::shared_ptr<PendingCopy> pending_copy{};
+  /// Where the program's own files have been moved, which may be their only copy.
+  std::optional<Path> moved_files{};
+
+  /// Of this rank's puts, which start on the training thread if they are relayed.
+  Receipts own{};
+  bool has_rank_files = false;  ///< On any rank.
+  std::unique_ptr<ReceiptGather> gather{};
+
+  std::future<void> put{};   ///< This rank has its own receipts.
+  std::future<void> done{};  ///< It has passed them on, or is rank 0 and has tried to commit.
+  std::atomic<bool> has_failed_here = false;
+  std::string failure{};  ///< On rank 0, once `done`. Empty if it is committed.
+};
+
+}  // namespace baton::detail

@@ -1,11 +1,11 @@
-#include "trial/best_model.hpp"
+#include "best_model.hpp"
 
 #include <utility>
 
-#include "checkpoint/format/model_export.hpp"
 #include "checkpoint/storage/store.hpp"
 #include "core/files.hpp"
 #include "core/log.hpp"
+#include "trial/checkpoints.hpp"
 
 namespace baton::detail {
 
@@ -18,32 +18,32 @@ std::shared_ptr<const StoredCheckpoint> find_best_model(const Path& trial_dir) {
 }
 
 const std::optional<Summary>& BestModel::source() {
-  if (has_looked_) return source_;
+  if (has_read_export_) return source_;
   const Path folder = trial_dir_ / kBestModelFolder;
   try {
     if (path_exists(folder / kStateFile)) {
       const StoredCheckpoint stored{folder};
       stored.verify();
-      if (!is_simulated_) file_system().sync_directory(folder);
+      storage_.sync_export();
       source_ = stored.summary();
     }
   } catch (const Damage& damage) {
     log(LogLevel::warning, "{}. It is exported again.", damage.what());
   }
-  has_looked_ = true;
+  has_read_export_ = true;
   return source_;
 }
 
-bool BestModel::copy(const StoredCheckpoint& checkpoint) {
+bool BestModel::update(const StoredCheckpoint& checkpoint) {
   const Summary& summary = checkpoint.summary();
-  const auto& held = source();
+  const auto& current = source();
   if (damaged_.contains(summary.iteration) ||
-      (held && held->iteration == summary.iteration && held->attempt == summary.attempt &&
-       held->trial_id == summary.trial_id)) {
+      (current && current->iteration == summary.iteration && current->attempt == summary.attempt &&
+       current->trial_id == summary.trial_id)) {
     return false;
   }
   try {
-    if (!is_simulated_ && !has_model(checkpoint)) {
+    if (!storage_.write_export(checkpoint)) {
       if (std::exchange(has_warned_of_no_model_, true)) return false;
       log(LogLevel::warning,
           "checkpoints.export_best is set, but {} has no State entry under \"model/\", so it is "
@@ -51,7 +51,6 @@ bool BestModel::copy(const StoredCheckpoint& checkpoint) {
           checkpoint_name(summary.iteration));
       return false;
     }
-    if (!is_simulated_) export_model(checkpoint, trial_dir_ / kBestModelFolder);
   } catch (const Damage& damage) {
     damaged_.insert(summary.iteration);
     log(LogLevel::warning, "{}, so it is not exported. An earlier export stays.", damage.what());

@@ -63,14 +63,14 @@ void Journal::repair_end() {
 }
 
 void Journal::roll_back(std::int64_t iteration) {
-  struct Run {
+  struct Segment {  // Consecutive lines of one attempt.
     int attempt = 0;
     std::int64_t first_iteration = 0;
     std::int64_t begin = 0;
     std::int64_t end = 0;
   };
   // Unreadable lines, as a power cut can leave, go with the readable one that follows them.
-  std::vector<Run> runs;
+  std::vector<Segment> segments;
   std::int64_t last_kept = 0;
   read_lines_backwards(*file_, [&](std::int64_t offset, std::string_view text) {
     const auto line = parse_journal_line(text);
@@ -78,19 +78,20 @@ void Journal::roll_back(std::int64_t iteration) {
       last_kept = line->iteration;
       return false;
     }
-    if (runs.empty() || (line && line->attempt != runs.back().attempt)) {
-      runs.push_back({.attempt = line ? line->attempt : 0, .end = offset + std::ssize(text)});
+    if (segments.empty() || (line && line->attempt != segments.back().attempt)) {
+      segments.push_back({.attempt = line ? line->attempt : 0, .end = offset + std::ssize(text)});
     }
-    if (line) runs.back().first_iteration = line->iteration;
-    runs.back().begin = offset;
+    if (line) segments.back().first_iteration = line->iteration;
+    segments.back().begin = offset;
     return true;
   });
-  for (const Run& run : runs) {
-    copy_out(run.begin, run.end,
+  for (const Segment& segment : segments) {
+    copy_out(segment.begin, segment.end,
              trial_dir_ / "logs" /
-                 fmt::format("metrics-attempt-{}-from-{}.jsonl", run.attempt, run.first_iteration));
+                 fmt::format("metrics-attempt-{}-from-{}.jsonl", segment.attempt,
+                             segment.first_iteration));
   }
-  if (!runs.empty()) cut_at(runs.back().begin);
+  if (!segments.empty()) cut_at(segments.back().begin);
   if (last_kept < iteration) {
     log(LogLevel::warning,
         "{} goes on without iterations {} to {}, for which it has no readable line", kJournalFile,

@@ -14,10 +14,10 @@
 namespace baton::detail {
 namespace {
 
-/// Follows other owners' files from look to look.
+/// Watches other owners' files, to tell when one has stopped changing.
 class Rivals {
  public:
-  /// One that may be alive, after removing the files of those that are not.
+  /// Removes the files of dead owners, and returns one whose owner may be alive.
   std::optional<OwnerFile> find(const Path& trial_dir) {
     std::optional<OwnerFile> rival;
     const auto now = std::chrono::steady_clock::now();
@@ -107,7 +107,7 @@ void Lease::renew() {
       if (on_stop_request_) on_stop_request_();
     }
   } catch (const IoError&) {
-    renewed_ = now - kLeaseTimeout;  // From now on `check_cheaply` looks for itself.
+    renewed_ = now - kLeaseTimeout;  // From now on `check_if_stale` checks the file.
   }
 }
 
@@ -123,7 +123,7 @@ void Lease::check() {
   }
 }
 
-void Lease::check_cheaply() {
+void Lease::check_if_stale() {
   if (Clock::now() - renewed_.load() > kLeaseTimeout / 2) check();
 }
 

@@ -9,7 +9,7 @@
 
 #include "core/json.hpp"
 
-// The "media" member of a journal line. Files are named from the trial's folder.
+// The "media" member of a journal line. Paths are relative to the trial's folder.
 namespace baton::detail {
 
 inline constexpr std::string_view kMediaFolder = "media";

@@ -14,12 +14,12 @@
 namespace baton::detail {
 namespace {
 
-/// They may be what fills the disk that the next checkpoint needs.
-void remove_unnamed_media(const std::vector<Path>& files) {
+/// Removes the files of a picture that failed: they may fill the disk that a checkpoint needs.
+void remove_partial_picture(const std::vector<Path>& files) {
   try {
     for (const Path& file : files) file_system().remove(file);
   } catch (const IoError&) {
-    // No line names them, so they do no other harm.
+    // No journal line names them, so they do no other harm.
   }
 }
 
@@ -54,7 +54,7 @@ std::vector<TrackedImage> MediaStore::write_waiting(int attempt, std::string_vie
       const std::scoped_lock relock{mutex_};
       unsynced_.insert(unsynced_.end(), files.begin(), files.end());
     } catch (const IoError& error) {
-      remove_unnamed_media(files);
+      remove_partial_picture(files);
       if (++lost_ == 1) {
         log(LogLevel::warning, "{}. The run goes on without the picture {}.", error.what(),
             quote(key));
@@ -67,7 +67,7 @@ std::vector<TrackedImage> MediaStore::write_waiting(int attempt, std::string_vie
 void MediaStore::make_folder(int attempt) {
   if (has_folder_) return;
   if (folder_.empty()) {
-    // A number can come again, where the record of an attempt was lost.
+    // An attempt's number is used again if its record was lost.
     const Path wanted = trial_dir_ / kMediaFolder / fmt::format("attempt-{}", attempt);
     folder_ = kMediaFolder / unused_name(wanted).filename();
   }

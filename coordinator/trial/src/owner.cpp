@@ -22,7 +22,7 @@ namespace {
 constexpr std::string_view kPrefix = ".owner-";
 constexpr std::int64_t kRecordSize = 1024;
 
-/// Clocks may differ, so a heartbeat's time decides only when it is far from any doubt.
+/// Clocks may differ, so a heartbeat's time decides only if it is very old or very recent.
 Owner::Life life_by_heartbeat(const Owner& owner) {
   const double age = unix_time() - owner.heartbeat;
   if (age > 600) return Owner::Life::dead;
@@ -33,7 +33,7 @@ Owner::Life life_by_heartbeat(const Owner& owner) {
 
 Owner Owner::self() {
   const auto facts = inspect_process(::getpid());
-  // With no /proc there is no telling this process from a later one, so only heartbeats count.
+  // Without /proc, a later process with this pid would look the same, so only heartbeats count.
   return {host_name(), facts ? machine_id() : "",
           ::getpid(),  facts ? facts->start_time : 0,
           ::getppid(), scheduler_job_id().value_or("").substr(0, 100),
@@ -94,7 +94,7 @@ std::vector<OwnerFile> read_owner_files(const Path& trial_dir) {
       const auto file = file_system().open(trial_dir / name, OpenMode::read);
       files.push_back({trial_dir / name, read_text(*file, 0, 4 * kRecordSize)});
     } catch (const IoError& error) {
-      if (error.code() != ENOENT && error.code() != ESTALE) throw;  // Those two: it has just left.
+      if (error.code() != ENOENT && error.code() != ESTALE) throw;  // Else its owner has just left.
     }
   }
   return files;

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
+#include "checkpoint_catalog.hpp"
 #include "core/files.hpp"
 #include "core/log.hpp"
-#include "trial/checkpoint_manager.hpp"
 #include "trial/journal_reader.hpp"
 #include "trial/trial_view.hpp"
 
@@ -32,8 +32,7 @@ Result Result::open(const std::filesystem::path& trial_dir) {
     result.error = last.reason.empty() ? fmt::format("attempt {} died with no word", last.number)
                                        : last.reason;
   }
-  detail::CheckpointManager{detail::CheckpointStore{view.folder}, view.record.ranking()}.describe(
-      result);
+  detail::CheckpointCatalog{view.folder}.describe(view.record.ranking(), result);
 
   // Read last, since a live job's journal is never behind what else it has written.
   const auto line = detail::last_journal_line(view.folder).value_or(detail::JournalLine{});

@@ -47,7 +47,7 @@ AttemptRecord decode_attempt(const Json& json) {
           .job = json.at("job")};
 }
 
-Path last_words_path(const Path& trial_dir, int attempt) {
+Path abort_reason_path(const Path& trial_dir, int attempt) {
   return trial_dir / "logs" / fmt::format("attempt-{}-last-words.txt", attempt);
 }
 
@@ -142,7 +142,7 @@ std::string run_record_problem(const Path& trial_dir) {
 bool record_abort_reason(const Path& trial_dir, int attempt, Status status,
                          const std::string& message) {
   try {
-    const auto file = file_system().open(last_words_path(trial_dir, attempt), OpenMode::create);
+    const auto file = file_system().open(abort_reason_path(trial_dir, attempt), OpenMode::create);
     write_at(*file, 0, bytes_of(fmt::format("{}: {}\n", to_string(status), message)));
     file->close();
   } catch (const IoError& error) {
@@ -152,7 +152,7 @@ bool record_abort_reason(const Path& trial_dir, int attempt, Status status,
 }
 
 void clear_abort_reason(const Path& trial_dir, int attempt) {
-  file_system().remove(last_words_path(trial_dir, attempt));
+  file_system().remove(abort_reason_path(trial_dir, attempt));
 }
 
 void complete_dead_attempt(const Path& trial_dir, AttemptRecord& attempt) {
@@ -164,14 +164,14 @@ void complete_dead_attempt(const Path& trial_dir, AttemptRecord& attempt) {
     attempt.end_iteration = line->iteration;
   }
 
-  const Path path = last_words_path(trial_dir, attempt.number);
+  const Path path = abort_reason_path(trial_dir, attempt.number);
   if (!path_exists(path)) return;
-  const std::string words = read_text(*file_system().open(path, OpenMode::read), 0, 65536);
-  const std::size_t colon = words.find(": ");
-  const auto status = status_named(std::string_view{words}.substr(0, colon));
+  const std::string text = read_text(*file_system().open(path, OpenMode::read), 0, 65536);
+  const std::size_t colon = text.find(": ");
+  const auto status = status_named(std::string_view{text}.substr(0, colon));
   if (!status || colon == std::string::npos || status == Status::running) return;
   attempt.status = *status;
-  attempt.reason = words.substr(colon + 2);
+  attempt.reason = text.substr(colon + 2);
   if (attempt.reason.ends_with('\n')) attempt.reason.pop_back();
 }
 

@@ -28,8 +28,8 @@ TrialView view_trial(const Path& trial_dir) {
   view.folder = std::filesystem::absolute(trial_dir);
   if (!view.folder.has_filename()) view.folder = view.folder.parent_path();
 
-  // A job records its end before it lets go, and its start after it takes hold. So an attempt has
-  // died only if it is the running one both before and after a look that finds no owner.
+  // A job takes the lease before it records its start, and records its end before it releases the
+  // lease. So an attempt has died only if it is `running` both before and after no owner is found.
   while (true) {
     const int number = view.record.attempts.back().number;
     view.owner = find_live_owner(view.folder);

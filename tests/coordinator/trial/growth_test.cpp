@@ -7,6 +7,8 @@
 
 #include <random>
 
+#include "bare_checkpoint.hpp"
+#include "checkpoint_manager.hpp"
 #include "coordinator/settings/settings.hpp"
 #include "core/files.hpp"
 #include "support/counting_file_system.hpp"
@@ -18,19 +20,34 @@ namespace baton::detail {
 namespace {
 
 using baton::testing::CountingFileSystem;
+using baton::testing::write_bare_checkpoint;
 
-/// Ranking and pruning read only the head, so that is all that it has.
-void write_bare_checkpoint(const Path& folder, std::int64_t iteration, double score) {
-  const Summary summary{.iteration = iteration, .attempt = 1, .metrics = {{"score", score}}};
-  baton::testing::spit(folder / kStateFile, encode_head(summary, {.files = {{"state.h5"}}}));
-}
+/// Counts calls under checkpoints/ alone, since the lease's heartbeat makes others at any time.
+class CheckpointCalls final : public baton::testing::ForwardingFileSystem {
+ public:
+  std::unique_ptr<File> open(const Path& path, OpenMode mode) override {
+    return route(path).open(path, mode);
+  }
+  FileStatus status(const Path& path) override { return route(path).status(path); }
+  std::vector<std::string> list(const Path& path) override { return route(path).list(path); }
+
+  [[nodiscard]] const CountingFileSystem& counts() const { return counts_; }
+
+ private:
+  FileSystem& route(const Path& path) {
+    if (path.string().find("/checkpoints") == std::string::npos) return posix_file_system();
+    return counts_;
+  }
+
+  CountingFileSystem counts_;
+};
 
 /// A manager whose folder a test may change behind its back.
 class ManagedFolder {
  public:
   explicit ManagedFolder(CheckpointConfig config) : config_(std::move(config)) {
     config_.metric = "score";
-    manager_.emplace(store_, config_);
+    manager_.emplace(scratch_.path(), *storage_, config_);
   }
 
   void add_by_hand(std::int64_t iteration, double score) {
@@ -46,22 +63,23 @@ class ManagedFolder {
     add_by_hand(iteration, score);
     std::vector<Candidate> all;
     for (const std::int64_t each : present()) all.push_back({each, scores_.at(each)});
-    const ScopedFileSystem counting{counts_};
+    const ScopedFileSystem counting{calls_};
     manager_->note_saved(iteration);
     manager_->prune();
     return kept_by(keep_rules(config_), all);
   }
 
   [[nodiscard]] Iterations present() const { return store_.iterations(); }
-  [[nodiscard]] const CountingFileSystem& counts() const { return counts_; }
+  [[nodiscard]] const CountingFileSystem& counts() const { return calls_.counts(); }
 
  private:
+  CheckpointCalls calls_;
   baton::testing::Scratch scratch_;
   CheckpointStore store_{scratch_.path()};
   CheckpointConfig config_;
+  std::unique_ptr<TrialStorage> storage_ = open_folder_storage({.folder = scratch_.path()});
   std::optional<CheckpointManager> manager_;
   std::map<std::int64_t, double> scores_;
-  CountingFileSystem counts_;
 };
 
 struct SaveCost {

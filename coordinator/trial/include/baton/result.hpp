@@ -42,8 +42,8 @@ struct Result {
 
   [[nodiscard]] int exit_code() const;
 
-  /// Reads a trial's folder, without MPI and without changing it. A run that died with no word has
-  /// failed. Throws Refusal if the folder is no trial.
+  /// Reads a trial's folder, without MPI and without changing it. A run that died without recording
+  /// its end has failed. Throws Refusal if the folder is not a trial.
   static Result open(const std::filesystem::path& trial_dir);
 };
 

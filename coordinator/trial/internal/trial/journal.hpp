@@ -14,16 +14,18 @@
 namespace baton::detail {
 
 /// The writer of metrics.jsonl. No line is ever thrown away: what leaves the journal goes to logs/.
+/// The holder of the trial's lease owns it, and calls all but `sync` from one thread. A failure
+/// throws IoError and leaves at worst a torn last line, which the next Journal moves out.
 class Journal {
  public:
-  /// Creates it, or moves a torn end out of it. The trial's logs/ must exist.
+  /// Creates the file, or moves its torn end to logs/. The trial's logs/ must exist.
   explicit Journal(Path trial_dir);
 
   /// Moves the lines after `iteration` to a file for each attempt that wrote some. After a crash
   /// in here, doing it again gives the same files. It comes before any `append`.
   void roll_back(std::int64_t iteration);
 
-  /// A line that cannot be written waits in memory for the next call, and fails `sync`.
+  /// Does not throw IoError: the line waits in memory, and the next `append` or `sync` writes it.
   void append(std::int64_t iteration, int attempt, const Metrics& metrics,
               std::span<const TrackedImage> images = {});
 
@@ -39,7 +41,7 @@ class Journal {
   Path trial_dir_;
   std::unique_ptr<File> file_;
 
-  std::mutex mutex_;
+  std::mutex mutex_;  ///< For the three below.
   std::int64_t size_ = 0;
   std::string unwritten_;
   bool has_warned_ = false;

@@ -1,7 +1,7 @@
 #pragma once
 
-// A journal's iterations and attempts only rise, so a line is found without reading all before it.
-// These are safe while a job appends to the file or cuts it.
+// A journal's iterations and attempts only rise, so a line can be found by binary search. These
+// only read, and are safe from any thread while a job appends to the file or truncates it.
 
 #include <cstdint>
 #include <functional>
@@ -12,13 +12,14 @@
 
 namespace baton::detail {
 
+/// A line and its range of bytes in the file.
 struct PlacedLine {
   JournalLine line{};
   std::int64_t begin = 0;
   std::int64_t end = 0;
 };
 
-/// For reading. Null if the trial has none.
+/// Opens it for reading. Null if the trial has none.
 std::unique_ptr<File> open_journal(const Path& trial_dir);
 
 /// The first readable line that starts at or after `from`, and before `until`.

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads metrics.jsonl, from any thread. A bad line is no error; a failed read throws IoError.
+
 #include <baton/detail/tracked_image.hpp>
 #include <baton/metrics.hpp>
 
@@ -21,12 +23,12 @@ struct JournalLine {
   double time = 0;
   int attempt = 0;
   Metrics metrics{};
-  std::vector<TrackedImage> images{};  ///< Their files are named from the trial's folder.
+  std::vector<TrackedImage> images{};  ///< Their paths are relative to the trial's folder.
 };
 
-/// Nothing if the text is torn or is no journal line.
+/// Nothing if the text is torn or is not a journal line.
 std::optional<JournalLine> parse_journal_line(std::string_view text);
-/// Why it is no journal line. Empty if it is one.
+/// Why it is not a journal line. Empty if it is one.
 std::string journal_line_problem(std::string_view text);
 
 /// Calls `visit(offset, text)` for each line from the last to the first, until it returns false.

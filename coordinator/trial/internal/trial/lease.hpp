@@ -10,8 +10,10 @@
 
 namespace baton::detail {
 
-/// The right to write a trial. Whoever finds only its own owner file in the folder has it; taking
-/// over means removing a dead owner's file, which that owner notices if it was only frozen.
+/// The right to write a trial, held for as long as this object lives. A job has it if its owner
+/// file is the only one in the folder, and a thread rewrites that file as a heartbeat. To take
+/// over, a job removes a dead owner's file. An owner that was only frozen finds that out from
+/// `check`.
 class Lease {
  public:
   /// Waits at most 9 s for another owner to leave or to prove dead, and then throws Refusal, naming
@@ -22,13 +24,13 @@ class Lease {
   Lease& operator=(const Lease&) = delete;
   ~Lease();
 
-  /// Its name is random, so a rank that finds it has found this very folder.
+  /// The owner file. Its name is random, so a rank that finds it sees this same folder.
   [[nodiscard]] const Path& file() const { return file_; }
 
   /// Throws Error if the trial is no longer this job's. Thread-safe.
   void check();
-  /// The same, but at no cost while the last heartbeat is too recent for anyone to have taken over.
-  void check_cheaply();
+  /// Calls `check` only if the last heartbeat is so old that another job could soon take over.
+  void check_if_stale();
 
   /// Whether a heartbeat has found a request to stop.
   [[nodiscard]] bool is_asked_to_stop() const { return is_asked_to_stop_; }

@@ -18,6 +18,7 @@ namespace baton::detail {
 
 /// The writer of a trial's media/, for one attempt. Pictures wait in memory for their report, and
 /// then go into a folder that no other attempt uses. A failure of the storage only warns.
+/// The Trial owns it, and calls `write` and `finish` from one thread at a time.
 class MediaStore {
  public:
   explicit MediaStore(Path trial_dir) : trial_dir_(std::move(trial_dir)) {}
@@ -26,14 +27,14 @@ class MediaStore {
   void add(std::string key, Picture picture);
   [[nodiscard]] bool has_waiting() const { return has_waiting_.load(std::memory_order_relaxed); }
 
-  /// Writes those that wait, without syncing them, and returns the ones that it could.
+  /// Writes the waiting pictures without syncing them, and returns those that were written.
   std::vector<TrackedImage> write(int attempt, std::int64_t iteration);
 
   /// Makes all that has been written durable. It may run on another thread, and does not hold up
   /// `write`.
   void sync();
 
-  /// Writes those that no report followed, says where they are, and syncs.
+  /// Writes the pictures that no report followed, logs where they are, and syncs.
   void finish(int attempt);
 
  private:
@@ -45,7 +46,7 @@ class MediaStore {
   void sync_if_many();
 
   Path trial_dir_;
-  Path folder_;  ///< From the trial's. Set once, before the first file is written.
+  Path folder_;  ///< Relative to the trial's. Set once, before the first file is written.
   bool has_folder_ = false;
   std::int64_t lost_ = 0;
 

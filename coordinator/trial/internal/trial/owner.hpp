@@ -2,7 +2,7 @@
 
 // Who holds a trial. Its owner keeps rewriting a file of its own in the trial's folder. File locks
 // play no part, since cluster file systems refuse them, keep them to one host, or hold them long
-// after that host has died.
+// after that host has died. Lease writes these files; the functions here only read, on any thread.
 
 #include <chrono>
 #include <cstdint>
@@ -23,22 +23,22 @@ struct Owner {
   std::string machine{};
   int pid = 0;
   std::int64_t process_start = 0;
-  int launcher = 0;  ///< Its parent.
+  int launcher = 0;  ///< Its parent's pid.
   std::string job{};
   double since = 0;
   double heartbeat = 0;
 
   static Owner self();
-  /// Nothing if the text is not whole.
+  /// Nothing if the text is torn or malformed.
   static std::optional<Owner> decode(const std::string& text);
-  /// Of one length at every heartbeat, so that it is rewritten in place, on a full disk too.
+  /// Padded to a fixed length, so that a heartbeat can rewrite it in place even on a full disk.
   [[nodiscard]] std::string encode() const;
 
   /// "process 123 on node-a (job 77), since 2026-01-02 03:04:05 UTC".
   [[nodiscard]] std::string describe() const;
 
   enum class Life : std::uint8_t { alive, dead, unknown };
-  /// From the process table, if that is the owner's too. One that has lost its launcher is unknown.
+  /// Asks the process table. Unknown if the owner is on another machine or has lost its launcher.
   [[nodiscard]] Life life() const;
 };
 
@@ -52,8 +52,8 @@ Path owner_file_path(const Path& trial_dir, const std::string& token);
 Path stop_request_path(const Path& owner_file);
 std::vector<OwnerFile> read_owner_files(const Path& trial_dir);
 
-/// The job that holds a trial now, for those who only look. It watches an owner on another machine
-/// until its heartbeat settles the matter, which takes at most kLeaseTimeout.
+/// The job that holds a trial now. If the owner is on another machine, this waits for at most
+/// kLeaseTimeout to see whether its heartbeat goes on.
 std::optional<OwnerFile> find_live_owner(const Path& trial_dir);
 
 }  // namespace baton::detail

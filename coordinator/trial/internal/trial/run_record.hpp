@@ -1,5 +1,8 @@
 #pragma once
 
+// run.json, and the files in which ranks say why they aborted. Only the holder of the trial's lease
+// writes run.json, and replaces it atomically, so any thread or process may read it at any time.
+
 #include <baton/checkpoint_config.hpp>
 #include <baton/metrics.hpp>
 #include <baton/result.hpp>
@@ -20,8 +23,8 @@ inline constexpr std::string_view kRunFile = "run.json";
 struct AttemptRecord {
   int number = 0;
   Status status = Status::running;
-  std::string
-      reason{};  ///< Its error, or what stopped it. A failed one with none died with no word.
+  /// Its error, or what stopped it. Empty for a failed attempt that died without recording why.
+  std::string reason{};
   double started = 0;
   double ended = 0;  ///< 0 while it runs. For one that died, its last sign of life.
   std::int64_t start_iteration = 0;
@@ -40,7 +43,7 @@ struct RunRecord {
   Metrics params{};
   std::vector<AttemptRecord> attempts{};
 
-  /// The `keep`, `metric` and `order` among the settings.
+  /// The keep rules, `metric` and `order` among the settings.
   [[nodiscard]] CheckpointConfig ranking() const;
   [[nodiscard]] bool is_finished() const {
     return !attempts.empty() && attempts.back().status == Status::finished;
@@ -56,17 +59,17 @@ std::optional<RunRecord> decode_run_record(std::string_view text, const Path& or
 
 /// Nothing if the file is missing or damaged. Throws Refusal for a newer format.
 std::optional<RunRecord> read_run_record(const Path& trial_dir);
-/// What is wrong with a run.json that is there but gave no attempt, for a message.
+/// For a message: why a run.json that exists gave no record, or one with no attempt.
 std::string run_record_problem(const Path& trial_dir);
 
-/// Any rank that sees the storage can leave an attempt's last words, without rank 0's help. Returns
-/// false if another already has. Never throws.
+/// Records why an attempt is about to abort. Any rank that sees the storage may call it, without
+/// rank 0's help. Returns false if another already has. Never throws.
 bool record_abort_reason(const Path& trial_dir, int attempt, Status status,
                          const std::string& message);
 
 void clear_abort_reason(const Path& trial_dir, int attempt);
 
-/// Completes the record of an attempt that ended without doing so, from what it left in the folder.
+/// Completes the record of an attempt that died, from the journal and its abort reason.
 void complete_dead_attempt(const Path& trial_dir, AttemptRecord& attempt);
 
 }  // namespace baton::detail

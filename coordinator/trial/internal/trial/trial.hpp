@@ -1,5 +1,9 @@
 #pragma once
 
+#include <baton/checkpoint_config.hpp>
+#include <baton/metrics.hpp>
+#include <baton/result.hpp>
+
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -9,13 +13,14 @@
 
 #include "checkpoint/format/description.hpp"
 #include "checkpoint/storage/store.hpp"
-#include "trial/checkpoint_manager.hpp"
-#include "trial/journal.hpp"
-#include "trial/lease.hpp"
 #include "trial/media_store.hpp"
 #include "trial/run_record.hpp"
 
 namespace baton::detail {
+
+class CheckpointManager;
+class TrialStorage;
+struct StartingPoint;
 
 struct TrialOptions {
   Path folder{};
@@ -26,44 +31,49 @@ struct TrialOptions {
   std::vector<std::string> may_change{};
   Path resume_from{};
   Metrics settings{};                       ///< As run.json records them.
-  std::function<void()> on_stop_request{};  ///< As the Lease's.
+  std::function<void()> on_stop_request{};  ///< Called on another thread after `baton stop`.
 };
 
-/// A trial's folder in the hands of its one writer, for one attempt. It needs no MPI. The calls
-/// come in the order in which they are declared; the three for saves may come from the writer
-/// thread. With `checkpoints.simulate` it only reads the folder, which need not exist.
+/// One attempt at a trial, and the only writer of its folder. Rank 0 owns it; it needs no MPI.
+///
+/// The calls come in the order in which they are declared. `commit`, `abort_save` and `prune` may
+/// come from the writer thread, one at a time, while the training thread calls `record`. After any
+/// failure or crash, the next attempt can resume from the last checkpoint that was committed.
+///
+/// With `checkpoints.simulate` it only reads the folder, which need not exist.
 class Trial {
  public:
-  /// Creates the folder or takes it over, and changes nothing else. Throws Refusal if it cannot be
-  /// written, is in use, or has a newer format.
+  /// Creates the folder and takes its lease, and changes nothing else. Throws Refusal if it cannot
+  /// be written, is in use, or has a newer format.
   explicit Trial(TrialOptions options);
+  ~Trial();
 
-  [[nodiscard]] const Path& folder() const { return folder_; }
+  [[nodiscard]] const Path& folder() const { return options_.folder; }
   [[nodiscard]] bool is_simulated() const { return options_.checkpoints.simulate; }
-  /// Empty in a simulation.
-  [[nodiscard]] Path proof_of_access() const { return lease_ ? lease_->file() : Path{}; }
-  [[nodiscard]] bool is_asked_to_stop() const { return lease_ && lease_->is_asked_to_stop(); }
+  /// The lease's file: a rank that finds it shares this folder. Empty in a simulation.
+  [[nodiscard]] Path proof_of_access() const;
+  [[nodiscard]] bool is_asked_to_stop() const;
 
-  /// The checkpoints to try, newest first: its own, or if it has none, `resume_from`.
-  [[nodiscard]] std::vector<Path> candidates() const;
+  /// The checkpoints to try: its own, newest first, or if it has none, `resume_from`.
+  [[nodiscard]] std::vector<Path> candidates();
 
-  /// Settles where the attempt starts: from the first candidate that verified, after those that did
-  /// not, whose faults are `damage`. Throws Refusal, with nothing changed, if none is good or the
-  /// params have changed.
-  void choose(const std::optional<Summary>& start, const std::vector<std::string>& damage);
+  /// Settles where the attempt starts. `verified` is the first candidate that is good, and `damage`
+  /// says what is wrong with each one before it. Throws Refusal, with nothing changed, if none is
+  /// good or the params have changed.
+  void choose(const std::optional<Summary>& verified, const std::vector<std::string>& damage);
 
   [[nodiscard]] const std::string& id() const { return record_.id; }
   [[nodiscard]] int attempt() const { return attempt_.number; }
 
-  /// Repairs what a crash has left, and records the attempt. For a finished trial, the record
-  /// waits for the first report.
+  /// Repairs what a crash has left, and records the attempt. If the trial has finished already, the
+  /// attempt is recorded only at its first report.
   void begin(int world_size, std::vector<std::string> hosts);
 
   /// Takes the pictures for the next `record`.
-  MediaStore& media() { return media_; }
+  MediaStore& media();
 
-  /// The first rolls the journal back to the start. That one, and one with pictures, may wait for
-  /// the disk.
+  /// Adds a report to the journal. The first call rolls the journal back to the starting point.
+  /// That call, and one with pictures, may wait for the disk.
   void record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint);
 
   /// Makes the journal and the pictures durable, checks the lease, calls `publish` to give the
@@ -77,37 +87,28 @@ class Trial {
 
   void clear_leftovers();
 
-  /// Records how the attempt ended. `reason` is its error, or what stopped it. A failure to do so
-  /// fails the result.
+  /// Records how the attempt ended. `reason` is its error, or what stopped it. If that cannot be
+  /// written, the result's status is `failed`.
   Result end(Status status, const std::string& reason);
 
  private:
-  void check_params(const Summary& start) const;
-  void identify(const std::optional<Summary>& start);
-  void check_lease();
-  void begin_simulation();
-  void export_best();
   void record_attempt();
-  void record_end(Status status, const std::string& reason);
+  void export_best();
 
   TrialOptions options_;
-  Path folder_;
-  std::unique_ptr<Lease> lease_;  ///< Null in a simulation.
-  CheckpointStore store_;
-  CheckpointManager manager_;
-  MediaStore media_;
+  std::unique_ptr<TrialStorage> storage_;
+  std::unique_ptr<CheckpointManager> manager_;
   RunRecord record_;
   bool has_own_checkpoints_;
 
-  std::vector<std::pair<Path, std::string>> damaged_;
+  std::vector<Path> candidates_;
+  std::unique_ptr<const StartingPoint> start_;
   AttemptRecord attempt_;
   bool is_recorded_ = false;
-  bool journal_is_slow_ = false;
-  std::optional<Journal> journal_;
   std::optional<Metrics> last_report_;
 };
 
-/// Where a rank that sees the storage logs.
+/// The log file of a rank that can write to the storage.
 Path log_file_for(const Path& trial_dir, int rank);
 
 }  // namespace baton::detail

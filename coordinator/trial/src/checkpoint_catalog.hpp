@@ -1,0 +1,52 @@
+#pragma once
+
+#include <baton/checkpoint_config.hpp>
+#include <baton/result.hpp>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "checkpoint/retention.hpp"
+#include "checkpoint/storage/store.hpp"
+#include "checkpoint/storage/stored_checkpoint.hpp"
+
+namespace baton::detail {
+
+bool is_number(const Metrics::Value& value);
+
+/// The checkpoints in a trial's folder, with a cache of their descriptions. It only reads, and is
+/// for one thread at a time.
+class CheckpointCatalog {
+ public:
+  using Cache = std::map<std::int64_t, std::shared_ptr<const StoredCheckpoint>>;
+
+  explicit CheckpointCatalog(const Path& trial_dir) : store_(trial_dir) {}
+  virtual ~CheckpointCatalog() = default;
+
+  /// These two ask the folder, and not the cache.
+  [[nodiscard]] virtual Iterations list() const { return store_.iterations(); }
+  [[nodiscard]] virtual bool exists(std::int64_t iteration) const;
+  [[nodiscard]] bool was_rewound(std::int64_t iteration) const;
+
+  [[nodiscard]] const Cache& cached() const { return cache_; }
+  /// Reads a description unless it is cached. False if it is unreadable or is another iteration's.
+  bool load(std::int64_t iteration);
+  /// Makes the cache match `list`, and returns those that could be loaded.
+  Iterations refresh();
+  virtual void forget(std::int64_t iteration) { cache_.erase(iteration); }
+
+  /// The scores of checkpoints that are cached.
+  [[nodiscard]] std::vector<Candidate> scored(const Iterations& iterations,
+                                              const std::string& metric) const;
+  /// Refreshes, and sets the result's checkpoints and its best model.
+  void describe(const CheckpointConfig& config, Result& result);
+
+ protected:
+  CheckpointStore store_;
+  Cache cache_;
+};
+
+}  // namespace baton::detail

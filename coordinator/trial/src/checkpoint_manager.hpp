@@ -1,0 +1,68 @@
+#pragma once
+
+#include <baton/checkpoint_config.hpp>
+
+#include <cstdint>
+#include <mutex>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "best_model.hpp"
+#include "checkpoint/retention.hpp"
+#include "checkpoint_catalog.hpp"
+#include "trial_storage.hpp"
+
+namespace baton::detail {
+
+/// Ranks a trial's checkpoints, and decides which to prune and which to export. It knows them only
+/// from their own descriptions, so there is no second record that could disagree. For one thread at
+/// a time, apart from `note_report`.
+///
+/// The cost of a save does not grow with the number kept. Once they are many, the whole folder is
+/// scanned only now and then, and in between only those that could still be pruned are ranked. One
+/// that is added by hand is then seen late, which can only put off a deletion. One that is removed
+/// by hand is noticed before it can cause another's deletion.
+class CheckpointManager {
+ public:
+  CheckpointManager(const Path& trial_dir, TrialStorage& storage, CheckpointConfig config);
+
+  /// Throws Refusal if the report has a checkpoint and a score that is not a number.
+  void note_report(const Metrics& metrics, bool has_checkpoint);
+  /// Follows each commit.
+  void note_saved(std::int64_t iteration);
+
+  /// Deletes what no rule keeps. One whose description cannot be read is left alone.
+  void prune();
+  /// With `export_best`, brings the export up to date, which may call HDF5.
+  void export_best();
+  /// Makes the next pruning or export scan the whole folder.
+  void request_scan() { needs_scan_ = true; }
+
+ private:
+  [[nodiscard]] bool is_scan_due() const;
+  /// All checkpoints, by iteration.
+  std::vector<Candidate> scan();
+  /// Enough of them to tell which is the best and which to prune, by iteration.
+  std::vector<Candidate> shortlist();
+  [[nodiscard]] bool all_exist(std::span<const Candidate> candidates) const;
+  [[nodiscard]] bool is_last_copy_of_best(const Summary& exported,
+                                          std::vector<Candidate> all) const;
+  void warn_of_unknown_metric();
+
+  TrialStorage& storage_;
+  CheckpointCatalog& catalog_;
+  CheckpointConfig config_;
+  /// All but those that stay whatever is saved later and cannot become the best.
+  Iterations prunable_;
+  bool needs_scan_ = true;
+  std::int64_t saves_since_scan_ = 0;
+  BestModel best_model_;
+
+  std::mutex mutex_;  ///< For the two below, which `note_report` writes.
+  bool may_warn_;
+  std::set<std::string> reported_keys_;
+};
+
+}  // namespace baton::detail

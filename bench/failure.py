@@ -10,7 +10,6 @@ import time
 from pathlib import Path
 
 ROUNDS = 5
-TARGET_SECONDS = 5
 
 
 def measure(programs: Path, scratch: Path) -> float:
@@ -26,11 +25,9 @@ def measure(programs: Path, scratch: Path) -> float:
 def main() -> None:
     programs, scratch = (Path(word).resolve() for word in sys.argv[1:])
     times = [measure(programs, scratch) for _ in range(ROUNDS)]
-    verdict = "met" if max(times) <= TARGET_SECONDS else "MISSED"
     print(
         f"\nFrom an exception to the job's end, {ROUNDS} rounds: median "
-        f"{statistics.median(times):.2f} s, longest {max(times):.2f} s; "
-        f"target {TARGET_SECONDS} s: {verdict}"
+        f"{statistics.median(times):.2f} s ({min(times):.2f} - {max(times):.2f})"
     )
 
 

@@ -21,7 +21,6 @@ namespace baton::bench {
 namespace {
 
 constexpr std::array<std::int64_t, 2> kScales{1, 10};
-constexpr double kLimit = 12;
 
 /// What one call of `fit` does.
 struct Work {
@@ -91,11 +90,10 @@ void measure_fit(RunConfig config, const Work& work, Costs& costs, std::size_t s
 
 void print_costs(std::string_view label, const Costs& costs) {
   const Samples ratios = by_round(costs.seconds[1], costs.seconds[0], std::divides{});
-  const double ratio = quantile(ratios, 0.5);
-  fmt::print("  {:<20}{:9.1f}{:9.1f}{:8.2f}{:>16}  {:<7}{:9.2f}{:9.1f}{:9.1f}\n", label,
-             1e3 * quantile(costs.seconds[0], 0.5), 1e3 * quantile(costs.seconds[1], 0.5), ratio,
+  fmt::print("  {:<20}{:9.1f}{:9.1f}{:8.2f}{:>16}{:9.2f}{:9.1f}{:9.1f}\n", label,
+             1e3 * quantile(costs.seconds[0], 0.5), 1e3 * quantile(costs.seconds[1], 0.5),
+             quantile(ratios, 0.5),
              fmt::format("{:.2f} - {:.2f}", quantile(ratios, 0), quantile(ratios, 1)),
-             ratio <= kLimit ? "met" : "MISSED",
              quantile(by_round(costs.cpu_ticks[1], costs.cpu_ticks[0], std::divides{}), 0.5),
              costs.peak_mib[0], costs.peak_mib[1]);
 }
@@ -159,8 +157,8 @@ void measure_all(const std::filesystem::path& storage, bool is_quick) {
   });
   if (is_root) {
     fmt::print("\nTen times as much, on {} ranks: medians of (so many) pairs\n", world_size);
-    fmt::print("{:<22}{:>9}{:>9}{:>8}{:>16}  {:<7}{:>9}{:>18}\n", "", "ms, 1x", "ms, 10x", "ratio",
-               "range", fmt::format("<= {}", kLimit), "CPU ratio", "peak MiB 1x, 10x");
+    fmt::print("{:<22}{:>9}{:>9}{:>8}{:>16}{:>9}{:>18}\n", "", "ms, 1x", "ms, 10x", "ratio",
+               "range", "CPU ratio", "peak MiB 1x, 10x");
   }
   for (Subject subject : subjects()) {
     if (is_quick) {

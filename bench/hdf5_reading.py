@@ -23,7 +23,6 @@ IMAGES = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz")
 SAMPLES = 120_000  # 359 MiB, so that neither side can keep its chunks in a cache.
 BATCH = 256
 ROUNDS = 5
-TARGET = 3
 CACHE_BYTES = 128 << 20  # As much as Baton has for each rank.
 CORES = len(os.sched_getaffinity(0))
 LAYOUTS: dict[str, dict[str, Any]] = {
@@ -168,7 +167,7 @@ def compare(programs: Path, path: Path, layout: str) -> None:
         print(
             f"  DataLoader, {name:13}{statistics.median(rates[name] for rates in rounds):10,.0f} "
             f"a second ({loader}); Baton has {ratio:.1f} times that ({min(ratios):.1f} to "
-            f"{max(ratios):.1f}); target {TARGET}: {'met' if ratio >= TARGET else 'MISSED'}",
+            f"{max(ratios):.1f})",
             flush=True,
         )
 

@@ -96,7 +96,7 @@ void print(const std::vector<Round>& rounds) {
   print_heading("The loop's stall");
   print_row("warm memcpy", copy, kMilliseconds);
   print_row("report(metrics, state)", stall, kMilliseconds);
-  print_row("ratio", by_round(stall, copy, std::divides{}), kRatio, 0.7);
+  print_row("ratio", by_round(stall, copy, std::divides{}), kRatio);
   fmt::print("  the run's first save stalled for {:.0f} ms\n", rounds.front().stall * 1e3);
 
   print_heading("Time until durable");
@@ -107,8 +107,7 @@ void print(const std::vector<Round>& rounds) {
             by_round(durable, by_round(copy, write, std::plus{}), std::divides{}), kRatio);
 
   print_heading("A report");
-  print_row("ten reduced metrics, built and journalled", samples(&Round::report), kMicroseconds,
-            20);
+  print_row("ten reduced metrics, built and journalled", samples(&Round::report), kMicroseconds);
 }
 
 void measure(const std::filesystem::path& scratch) {

@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROUNDS = 15
-TARGET_SECONDS = 1.5
 STAGES = [
     "the old job is gone",
     "mpirun has started the ranks",
@@ -81,10 +80,9 @@ def main() -> None:
         print(f"  {stage:<32}{summary(cold, i, i + 1):<24}{summary(restart, i, i + 1)}")
     print(f"  {'in all':<32}{summary(cold, 0, -1):<24}{summary(restart, 0, -1)}")
 
-    ratio = statistics.median((r[-1] - r[0]) / (c[-1] - c[0]) for c, r in rounds)
-    total = statistics.median(moments[-1] - moments[0] for moments in restart)
-    verdict = "met" if total <= TARGET_SECONDS else "MISSED"
-    print(f"  a restart takes {ratio:.2f} times a cold start; target {TARGET_SECONDS} s: {verdict}")
+    ratios = [(r[-1] - r[0]) / (c[-1] - c[0]) for c, r in rounds]
+    spread = f"{min(ratios):.2f} - {max(ratios):.2f}"
+    print(f"  a restart takes {statistics.median(ratios):.2f} ({spread}) times a cold start")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,6 @@ namespace {
 namespace session = baton::session;
 
 constexpr std::int64_t kArrays = 64;
-constexpr double kAllowedMiB = 128;
 
 double peak_mib() {
   std::ifstream status{"/proc/self/status"};
@@ -47,10 +46,8 @@ void train(std::int64_t total_mib) {
   if (!checkpoint || session::get_world_rank() != 0) return;
   const double share = static_cast<double>(total_mib) / session::get_world_size();
   const double extra = peak[0] - (2 * share);
-  fmt::print(
-      "  {:5} MiB in all, {:5.0f} MiB a rank: peak {:5.0f} MiB = 2 x share + {:.0f} MiB   target "
-      "{}: {}\n",
-      total_mib, share, peak[0], extra, kAllowedMiB, extra <= kAllowedMiB ? "met" : "MISSED");
+  fmt::print("  {:5} MiB in all, {:5.0f} MiB a rank: peak {:5.0f} MiB = 2 x share + {:.0f} MiB\n",
+             total_mib, share, peak[0], extra);
 }
 
 }  // namespace

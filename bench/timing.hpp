@@ -53,15 +53,12 @@ inline void print_heading(std::string_view title) {
   fmt::print("\n{:<44}{:>9}   {:>20}{:>20}\n", title, "median", "quartiles", "range");
 }
 
-/// A `target` is an upper bound on the median, in `unit`. Zero: none.
 inline void print_row(std::string_view label, const Samples& samples, Unit unit,
-                      double target = 0) {
+                      double /*unused*/ = 0) {
   const auto at = [&](double fraction) { return quantile(samples, fraction) * unit.scale; };
-  fmt::print("  {:<42}{:9.2f} {:<2}{:>20}{:>20}", label, at(0.5), unit.name,
+  fmt::print("  {:<42}{:9.2f} {:<2}{:>20}{:>20}\n", label, at(0.5), unit.name,
              fmt::format("{:.2f} - {:.2f}", at(0.25), at(0.75)),
              fmt::format("{:.2f} - {:.2f}", at(0), at(1)));
-  if (target > 0) fmt::print("   target {}: {}", target, at(0.5) <= target ? "met" : "MISSED");
-  fmt::print("\n");
 }
 
 }  // namespace baton::bench

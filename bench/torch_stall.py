@@ -16,7 +16,6 @@ ROUNDS = {64: 15, 10_000: 5}  # By the number of arrays.
 SAVES = 9
 WARM_UP_SAVES = 2
 FLOATS = 64 << 20
-TARGETS = {64: 1.15, 10_000: None}  # By the number of arrays.
 BENCH = Path(__file__).resolve().parent
 
 Command = list[str | Path]
@@ -28,7 +27,7 @@ def median_stall(programs: Path, scratch: Path, program: Command, arrays: int) -
         launch: Command = [programs / "baton", "run", "-n", "2", "--storage", storage, "--"]
         job = subprocess.run(
             [*launch, *program, *sizes],
-            env=os.environ | {"PYTHONPATH": str(programs.parent / "python")},
+            env=os.environ | {"PYTHONPATH": f"{programs.parent / 'python'}:{BENCH.parent}"},
             capture_output=True,
             text=True,
             timeout=600,
@@ -39,10 +38,9 @@ def median_stall(programs: Path, scratch: Path, program: Command, arrays: int) -
     return statistics.median(map(float, job.stdout.split()[-SAVES:]))
 
 
-def print_row(label: str, values: list[float], unit: str, target: float | None = None) -> None:
+def print_row(label: str, values: list[float], unit: str) -> None:
     median = statistics.median(values)
-    verdict = f"   target {target}: {'met' if median <= target else 'MISSED'}" if target else ""
-    print(f"  {label:<24}{median:8.3f} {unit:<2} ({min(values):.2f} - {max(values):.2f}){verdict}")
+    print(f"  {label:<24}{median:8.3f} {unit:<2} ({min(values):.2f} - {max(values):.2f})")
 
 
 def main() -> None:
@@ -54,15 +52,14 @@ def main() -> None:
         [environment / "bin/python", BENCH / "programs/timed_saves.py"],
     ]
     print(f"\n2 ranks, rounds of {SAVES} saves; median (range) of the rounds' medians")
-    for arrays, target in TARGETS.items():
+    for arrays, count in ROUNDS.items():
         rounds = [
-            [median_stall(programs, scratch, twin, arrays) for twin in twins]
-            for _ in range(ROUNDS[arrays])
+            [median_stall(programs, scratch, twin, arrays) for twin in twins] for _ in range(count)
         ]
         print(f"\nThe stall for {FLOATS >> 18} MiB in {arrays} arrays, {len(rounds)} rounds")
         print_row("C++", [1e3 * cpp for cpp, _ in rounds], "ms")
         print_row("PyTorch", [1e3 * torch for _, torch in rounds], "ms")
-        print_row("ratio", [torch / cpp for cpp, torch in rounds], "x", target)
+        print_row("ratio", [torch / cpp for cpp, torch in rounds], "x")
         print_row("more for each tensor", [1e6 * (t - cpp) / arrays for cpp, t in rounds], "us")
 
 

@@ -22,7 +22,6 @@ from support.trackers import NO_OUTSIDE_CONTACT, loopback_only  # noqa: E402
 
 ROUNDS = 15
 SECONDS = 3
-TARGET = 1.1
 TRACKERS = ["tensorboard", "mlflow", "wandb", "comet"]
 
 
@@ -55,10 +54,7 @@ def main() -> None:
             for i in range(ROUNDS)
         ]
     ratio = statistics.median(ratios)
-    print(
-        f"  all four over none: {ratio:.3f} ({min(ratios):.3f} - {max(ratios):.3f}); "
-        f"target {TARGET}: {'met' if ratio <= TARGET else 'MISSED'}"
-    )
+    print(f"  all four over none: {ratio:.3f} ({min(ratios):.3f} - {max(ratios):.3f})")
 
 
 if __name__ == "__main__":

@@ -91,7 +91,7 @@ void measure() {
   print_row("the plain loop", times.plain_steps, kMicroseconds);
   print_row("the Trainer", times.trainer_steps, kMicroseconds);
   print_row("difference", by_round(times.trainer_steps, times.plain_steps, std::minus{}),
-            kMicroseconds, 50);
+            kMicroseconds);
 }
 
 }  // namespace

@@ -1,51 +1,78 @@
-# A test's labels are the targets that it needs, so that tests/sanitize builds no others.
+# Tests are found by their paths. docs/development.md lists the kinds.
 find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+# The system's Python comes first, since that is the one that Debian's pytest and h5py serve.
+find_program(BATON_TEST_PYTHON python3 HINTS /usr/bin REQUIRED
+  DOC "A Python 3.11 or later that has pytest, h5py and pandas")
+
+# The fast tier, `tests/run --fast`: patterns for whole names of tests. It must touch every module,
+# and take under two minutes on two cores.
+set(fast_tests
+  core checkpoint session/data session coordinator/trial coordinator/trackers coordinator
+  mpi/2-ranks)
+list(JOIN fast_tests "|" fast_pattern)
 
 include_directories(.)
 # Optimizing GoogleTest's templates would take longer than running them.
 add_compile_options($<$<BOOL:$<FILTER:$<TARGET_PROPERTY:NAME>,INCLUDE,_test>>:-O0>)
 
+# baton_add_test(NAME COMMAND...). A command that exits with 77 has skipped some or all of its cases.
+function(baton_add_test name)
+  add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  # Two mpiruns that start together can race to create the same session folder.
+  set(session_folder ${CMAKE_CURRENT_BINARY_DIR}/mpirun/${name})
+  file(MAKE_DIRECTORY ${session_folder})
+  set(environment TEST_BUILD_DIR=${PROJECT_BINARY_DIR} PYTHONDONTWRITEBYTECODE=1
+    OMPI_MCA_orte_tmpdir_base=${session_folder})
+  set_tests_properties(${name} PROPERTIES
+    TIMEOUT 900 SKIP_RETURN_CODE 77 ENVIRONMENT "${environment}")
+  if(name MATCHES "^(${fast_pattern})$")
+    set_tests_properties(${name} PROPERTIES LABELS fast)
+  endif()
+  if(name MATCHES "^python/")
+    set_tests_properties(${name} PROPERTIES
+      DISABLED $<NOT:$<BOOL:${BATON_BUILD_PYTHON}>> FAIL_REGULAR_EXPRESSION "nanobind: leaked")
+  endif()
+endfunction()
+
+# Runs a command under real mpirun, as one test for each layout: a number of ranks, or the ranks of
+# each simulated host. Mapping by node makes a host's ranks non-consecutive.
+function(baton_add_mpi_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LAYOUTS;OPTIONS;COMMAND")
+  foreach(layout IN LISTS arg_LAYOUTS)
+    string(REPLACE "," "+" test ${name}/${layout}-ranks)
+    baton_add_test(${test} ${CMAKE_CURRENT_SOURCE_DIR}/tools/on-ranks ${layout} ${arg_OPTIONS}
+      -- ${arg_COMMAND})
+  endforeach()
+endfunction()
+
 # Each module's *_test.cpp files make one program, which needs no MPI start-up.
-foreach(module core checkpoint session/data session coordinator/trial coordinator/trackers
-               coordinator)
+file(GLOB_RECURSE cpp_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
+list(TRANSFORM cpp_tests REPLACE "/[^/]+$" "" OUTPUT_VARIABLE modules)
+list(REMOVE_DUPLICATES modules)
+list(FILTER modules EXCLUDE REGEX "^faults$|/mpi$")
+foreach(module IN LISTS modules)
   cmake_path(GET module FILENAME name)
-  file(GLOB sources CONFIGURE_DEPENDS ${module}/*_test.cpp)
+  file(GLOB sources ${module}/*_test.cpp)
   add_executable(${name}_test ${sources})
   baton_link_internals(${name}_test ${module})
   target_link_libraries(${name}_test PRIVATE GTest::gmock_main)
   target_compile_definitions(${name}_test PRIVATE
     BATON_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
-  add_test(NAME ${module} COMMAND ${name}_test)
-  set_tests_properties(${module} PROPERTIES TIMEOUT 300 LABELS ${name}_test)
+  baton_add_test(${module} ${name}_test)
 endforeach()
-find_package(rapidcheck REQUIRED)
 target_link_libraries(data_test PRIVATE rapidcheck ZLIB::ZLIB)
 
-# Runs a GoogleTest program under real mpirun, as one test for each layout: a number of ranks, or
-# the ranks of each simulated host. Mapping by node makes a host's ranks non-consecutive.
-function(baton_add_mpi_test name target)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "" "TIMEOUT" "LAYOUTS")
-  foreach(layout IN LISTS arg_LAYOUTS)
-    string(REPLACE "," "+" test ${name}/${layout}-ranks)
-    add_test(NAME ${test} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/on-ranks ${layout}
-      --map-by node -- $<TARGET_FILE:${target}>)
-    # Two mpiruns that start together can race to create the same session folder.
-    set(session_folder ${CMAKE_CURRENT_BINARY_DIR}/mpirun/${test})
-    file(MAKE_DIRECTORY ${session_folder})
-    set_tests_properties(${test} PROPERTIES TIMEOUT ${arg_TIMEOUT} SKIP_RETURN_CODE 77
-      LABELS ${target} ENVIRONMENT OMPI_MCA_orte_tmpdir_base=${session_folder})
-  endforeach()
-endfunction()
-
-file(GLOB sources CONFIGURE_DEPENDS */mpi/*_test.cpp */*/mpi/*_test.cpp)
-add_executable(mpi_test support/mpi_main.cpp ${sources})
+# Those in all the mpi/ folders make one more.
+list(FILTER cpp_tests INCLUDE REGEX "/mpi/")
+add_executable(mpi_test support/mpi_main.cpp ${cpp_tests})
 baton_link_internals(mpi_test)
 target_link_libraries(mpi_test PRIVATE GTest::gmock)
-baton_add_mpi_test(mpi mpi_test LAYOUTS 1 2 3 4 3,1 TIMEOUT 300)
+baton_add_mpi_test(mpi LAYOUTS 1 2 3 4 3,1 OPTIONS --map-by node COMMAND $<TARGET_FILE:mpi_test>)
 
 add_subdirectory(fuzz)
 add_subdirectory(faults)
-baton_add_mpi_test(faults/simulated faults_test LAYOUTS 1 TIMEOUT 900)
+baton_add_mpi_test(faults/simulated LAYOUTS 1 COMMAND $<TARGET_FILE:faults_test>)
 
 # Programs for the Python tests to start, kill and resume.
 file(GLOB sources CONFIGURE_DEPENDS programs/*.cpp)
@@ -55,28 +82,25 @@ foreach(source IN LISTS sources)
   baton_link_internals(${name} session/data)
 endforeach()
 
-# The programs that a Python test names, and those that it may start through tests/support.
-function(baton_targets_for_script result file)
-  file(READ ${file} text)
-  string(REGEX MATCHALL "program\\(\"[-_a-z]+" targets "${text}")
-  list(TRANSFORM targets REPLACE ".*\"" "")
-  list(TRANSFORM targets REPLACE "^baton$" baton_command)
-  if(text MATCHES "--install")
-    list(APPEND targets all)
-  endif()
-  set(${result} trainee baton_command dump_dataset fault_shim ${targets} PARENT_SCOPE)
-endfunction()
+# A framework takes seconds to import, so its whole folder is one test. The cases that need a GPU
+# always skip in this environment, so they do not make the test count as skipped.
+set(pytest ${CMAKE_CURRENT_SOURCE_DIR}/tools/python-env frameworks pytest)
+set(folder ${CMAKE_CURRENT_SOURCE_DIR}/python)
+baton_add_test(python/torch ${pytest} ${folder}/torch)
+baton_add_test(python/keras ${pytest} ${folder}/keras)
+# A rank that fails says why at once: the others may be waiting for it, or may abort the job.
+list(APPEND pytest --exitfirst --capture=no --color=no)
+set(exports -x TEST_BUILD_DIR -x PYTHONDONTWRITEBYTECODE)
+baton_add_mpi_test(python/torch/mpi LAYOUTS 3 2,1 OPTIONS ${exports}
+  COMMAND ${pytest} ${folder}/torch/mpi)
+baton_add_mpi_test(python/keras/mpi LAYOUTS 2 COMMAND ${pytest} ${folder}/keras/mpi)
 
-# The system's Python comes first, since that is the one that Debian's pytest and h5py serve.
-find_program(BATON_TEST_PYTHON python3 HINTS /usr/bin REQUIRED
-  DOC "A Python 3.11 or later that has pytest, h5py and pandas")
-file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.py
-  session/data/test_*.py coordinator/*/test_*.py launch/inspect/test_*.py)
+# Each file of pytest's is one test, but for those in the folders that pytest.ini leaves out.
+file(GLOB_RECURSE files CONFIGURE_DEPENDS test_*.py)
 foreach(file IN LISTS files)
-  string(REGEX REPLACE "/test_(.*)\\.py$" "/\\1" test ${file})
-  add_test(NAME ${test} COMMAND ${BATON_TEST_PYTHON} -m pytest --skip-exit-code 77 ${file}
-    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  baton_targets_for_script(targets ${file})
-  set_tests_properties(${test} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77 LABELS "${targets}"
-    ENVIRONMENT "TEST_BUILD_DIR=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
+  cmake_path(RELATIVE_PATH file OUTPUT_VARIABLE path)
+  if(NOT path MATCHES "/(clusters|installs|models|keras|torch|mpi)/")
+    string(REGEX REPLACE "/test_(.*)\\.py$" "/\\1" name ${path})
+    baton_add_test(${name} ${BATON_TEST_PYTHON} -m pytest --skip-exit-code 77 ${file})
+  endif()
 endforeach()

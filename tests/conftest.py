@@ -2,7 +2,8 @@
 
 import pytest
 
-pytest_plugins = ["support.trackers"]
+pytest.register_assert_rewrite("support")  # Its failed assertions show their values too.
+pytest_plugins = ["support.gpu", "support.trackers"]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

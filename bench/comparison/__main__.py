@@ -1,4 +1,4 @@
-"""Measures Baton beside its peers, prints the table, and keeps the figures and a chart."""
+"""Measures Baton beside its peers, and prints the figures with their ratios."""
 
 import argparse
 import functools
@@ -11,8 +11,6 @@ import psutil
 
 from . import chart, jobs, record, saves, states, table
 from .figures import Figures
-
-DEFAULT_JSON = Path(__file__).resolve().parents[2] / "docs/performance.json"
 
 SECTIONS: dict[str, Callable[[Path, Path, bool], Figures]] = {
     **{state: functools.partial(saves.measure_state, state) for state in states.TITLES},
@@ -30,17 +28,17 @@ def _parse_options() -> argparse.Namespace:
         nargs="*",
         choices=SECTIONS,
         default=list(SECTIONS),
-        help="measure only these, and keep the file's others. With none, only print and draw",
+        help="measure only these, and keep the others in --json. With none, only print and draw",
     )
     parser.add_argument(
         "--json",
         type=Path,
-        help="the file of figures, by default docs/performance.json. The chart goes beside it",
+        help="keep the figures in this file, such as docs/performance.json, with a chart beside it",
     )
     parser.add_argument(
         "--quick",
         action="store_true",
-        help="tiny sizes, to see that it runs. Without --json, nothing is kept",
+        help="tiny sizes, to see that it runs",
     )
     return parser.parse_args()
 
@@ -49,7 +47,7 @@ def main() -> None:
     options = _parse_options()
     if any(link.isup for name, link in psutil.net_if_stats().items() if name != "lo"):
         sys.exit("peers: this must run cut off from the network. Start it with bench/run peers.")
-    path = options.json or (options.scratch / "quick.json" if options.quick else DEFAULT_JSON)
+    path = options.json or options.scratch / "figures.json"
     if not path.parent.is_dir():
         sys.exit(f"peers: cannot write {path}, since its folder does not exist")
     sections = record.load(path)

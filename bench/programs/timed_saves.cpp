@@ -8,26 +8,15 @@
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
 #include <random>
 #include <string>
-#include <thread>
 #include <vector>
 
+#include "pruning.hpp"
 #include "timing.hpp"
 
 namespace baton::bench {
 namespace {
-
-/// Pruning goes on after a checkpoint is durable, and the next save would wait for it.
-void wait_until_pruned() {
-  const auto folder = session::get_trial_dir() / "checkpoints";
-  const Stopwatch watch;
-  while (std::distance(std::filesystem::directory_iterator{folder}, {}) > 1) {
-    if (watch.seconds() > 60) throw Error{"old checkpoints are still in " + folder.string()};
-    std::this_thread::sleep_for(Seconds{0.001});
-  }
-}
 
 void time_saves(std::size_t count, std::size_t floats, int saves) {
   std::minstd_rand random;
@@ -43,7 +32,7 @@ void time_saves(std::size_t count, std::size_t floats, int saves) {
     session::report({}, state);
     std::array stall{watch.seconds()};
     session::wait_for_checkpoint();
-    wait_until_pruned();
+    wait_for_pruning();
     session::all_reduce(stall, Op::max);
     if (session::get_world_rank() == 0) fmt::print("{}\n", stall[0]);
   }

@@ -12,16 +12,7 @@ from torch import nn
 import baton
 import baton.torch
 from baton import session
-
-
-def wait_until_pruned() -> None:
-    """Pruning goes on after a checkpoint is durable, and the next save would wait for it."""
-    folder = session.get_trial_dir() / "checkpoints"
-    deadline = time.monotonic() + 60
-    while len(list(folder.iterdir())) > 1:
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"old checkpoints are still in {folder}")
-        time.sleep(0.001)
+from bench.comparison.saves.disk import wait_until_pruned
 
 
 def time_saves() -> None:

@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.gpu import need_gpu
 from support.job import run
 from support.paths import BUILD_DIR, SOURCE_DIR
 from support.trial import checkpoints, read_run, read_state
 
+pytestmark = pytest.mark.gpu
+
 
 @pytest.fixture(scope="module")
 def on_gpu(tmp_path_factory):
-    need_gpu()
     torch = Path(importlib.util.find_spec("torch").origin).parent
     folder = tmp_path_factory.mktemp("libtorch")
     source = SOURCE_DIR / "tests/examples/libtorch_gpu"

@@ -1,37 +1,23 @@
-"""baton.torch on a real GPU, with the PyTorch of the Python that runs the tests."""
+"""Whole PyTorch jobs on a real GPU, with the PyTorch of the Python that runs the tests."""
 
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from support.gpu import need_gpu
 from support.python import Python
-from support.torch_cases import FOLDER, cases_in, verdicts_on
 from support.trial import checkpoints, read_run, read_state, series
 
-CASES = cases_in("gpu_tensors", "gpu_objects", "gpu_session")
+pytestmark = pytest.mark.gpu
+
+PROGRAM = Path(__file__).with_name("programs") / "gpu_training.py"
 LAST_STEP = 24
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _gpu():
-    need_gpu()
-
-
-@pytest.fixture(scope="module")
-def verdicts(tmp_path_factory):
-    return verdicts_on(CASES, Python(tmp_path_factory.mktemp("cases")))
-
-
-@pytest.mark.parametrize("case", CASES)
-def test_alone(verdicts, case):
-    assert verdicts[case] == "passed", verdicts[case]
 
 
 def train(folder, *arguments, **options):
     folder.mkdir(exist_ok=True)
-    return Python(folder).run(FOLDER / "gpu_training.py", *arguments, **options)
+    return Python(folder).run(PROGRAM, *arguments, **options)
 
 
 def trial_in(folder):
@@ -60,7 +46,8 @@ def test_a_run_that_is_killed_and_stopped_ends_with_the_same_bits(tmp_path, kind
 
     unbroken, broken = trial_in(tmp_path / "unbroken"), trial_in(tmp_path / "broken")
     first, second, third = starts(broken)
-    assert (first, second) == (0, 4)
+    assert first == 0
+    assert second == 4
     assert 13 <= third < LAST_STEP
     assert len(set(series(unbroken, "scale"))) > 1
     assert series(broken, "scale") == series(unbroken, "scale")

@@ -6,7 +6,7 @@ import pytest
 
 from support.python import Python
 
-SCRIPT = Path(__file__).with_name("torch_state") / "sharded.py"
+SCRIPT = Path(__file__).with_name("programs") / "sharded.py"
 
 
 @pytest.fixture(scope="module")

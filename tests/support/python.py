@@ -27,7 +27,7 @@ def python_environment(name: str) -> Path:
 
 
 class Python:
-    """An interpreter that can import baton. Its programs run in `folder`, and so write runs/ there.
+    """An interpreter that can import baton and support. Its programs run, and write, in `folder`.
 
     With no `environment` it is the system's, which has NumPy, h5py and mpi4py.
     """
@@ -42,7 +42,7 @@ class Python:
             python_environment(environment) / "bin/python" if environment else Path(sys.executable)
         )
         self.env = {
-            "PYTHONPATH": BUILD_DIR / "python",
+            "PYTHONPATH": f"{BUILD_DIR / 'python'}:{SOURCE_DIR / 'tests'}",
             "PYTHONDONTWRITEBYTECODE": 1,
             "OMP_NUM_THREADS": 1,
             "KERAS_BACKEND": "torch",

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pytest
 import torch
 import torch.distributed as dist
-from checks import assert_refused, assert_same, save, save_state, state_of
 from torch import nn
 from torch.distributed.fsdp import fully_shard
 from torch.utils.data import DataLoader, TensorDataset
@@ -16,6 +16,9 @@ from torch.utils.data import DataLoader, TensorDataset
 import baton
 import baton.torch
 from baton import session
+from support.torch_state import assert_refused, assert_same, save, save_state, state_of
+
+pytestmark = pytest.mark.gpu
 
 GPU = torch.device("cuda", 0)
 _trials = itertools.count()
@@ -28,7 +31,7 @@ def fit(train: Callable[[], None], **settings: Any) -> baton.Result:
     return result
 
 
-def case_nccl_is_the_default_and_ends_with_each_fit() -> None:
+def test_nccl_is_the_default_and_ends_with_each_fit():
     def train() -> None:
         assert baton.torch.init_distributed() == baton.torch.get_device() == GPU
         assert dist.get_backend() == "nccl"
@@ -44,14 +47,14 @@ def case_nccl_is_the_default_and_ends_with_each_fit() -> None:
         assert os.environ.get("NCCL_SOCKET_IFNAME") == before
 
 
-def case_the_node_has_its_gpus() -> None:
+def test_the_node_has_its_gpus():
     def train() -> None:
         assert session.get_trial_resources().nodes[0].gpus == torch.cuda.device_count()
 
     fit(train)
 
 
-def case_a_prepared_model_and_loader_are_on_the_gpu() -> None:
+def test_a_prepared_model_and_loader_are_on_the_gpu():
     def train() -> None:
         model = baton.torch.prepare_model(nn.Linear(1, 1))
         assert model.weight.device == GPU
@@ -68,7 +71,7 @@ def case_a_prepared_model_and_loader_are_on_the_gpu() -> None:
     fit(train)
 
 
-def case_a_loader_pins_its_batches_and_leaves_the_gpus_generator_alone() -> None:
+def test_a_loader_pins_its_batches_and_leaves_the_gpus_generator_alone():
     def train() -> None:
         dataset, before = TensorDataset(torch.arange(12)), torch.cuda.get_rng_state()
         for workers in (0, 2):
@@ -86,7 +89,7 @@ def case_a_loader_pins_its_batches_and_leaves_the_gpus_generator_alone() -> None
     fit(train, datasets={"train": baton.Dataset.range(12)})
 
 
-def case_a_batchs_columns_go_to_the_gpu() -> None:
+def test_a_batchs_columns_go_to_the_gpu():
     values = np.arange(12, dtype=np.float32).reshape(6, 2)
 
     def train() -> None:
@@ -96,7 +99,7 @@ def case_a_batchs_columns_go_to_the_gpu() -> None:
     fit(train, datasets={"train": baton.Dataset.zip({"x": baton.Dataset.from_array(values)})})
 
 
-def case_with_a_fence_the_gpus_tensors_are_copied_before_report_returns() -> None:
+def test_with_a_fence_the_gpus_tensors_are_copied_before_report_returns():
     tensors = {"gpu": torch.rand(1 << 24, device=GPU), "cpu": torch.rand(1 << 24)}
     expected = {name: tensor.clone() for name, tensor in tensors.items()}
 
@@ -111,7 +114,7 @@ def case_with_a_fence_the_gpus_tensors_are_copied_before_report_returns() -> Non
     assert_same(tensors, expected)
 
 
-def case_a_sharded_model_restores_into_a_plain_one_and_back() -> None:
+def test_a_sharded_model_restores_into_a_plain_one_and_back():
     def make() -> nn.Module:
         return nn.Sequential(nn.Linear(3, 5), nn.Linear(5, 2))
 
@@ -129,7 +132,7 @@ def case_a_sharded_model_restores_into_a_plain_one_and_back() -> None:
     assert_same(last.state_dict(), first.state_dict())
 
 
-def case_tensors_of_one_element_are_metrics() -> None:
+def test_tensors_of_one_element_are_metrics():
     def train() -> None:
         loss = torch.full((), 0.75, device=GPU, requires_grad=True) * 2
         count = torch.tensor([3], device=GPU)
@@ -141,14 +144,14 @@ def case_tensors_of_one_element_are_metrics() -> None:
     fit(train)
 
 
-def case_a_state_refuses_a_bare_tensor_with_its_name_and_device() -> None:
+def test_a_state_refuses_a_bare_tensor_with_its_name_and_device():
     checkpoint = save(weights=torch.rand(3))
     state = baton.State().replicated("weights", torch.rand(3, device=GPU))
     assert_refused(lambda: save_state(state), '"weights"', "cuda:0")
     assert_refused(lambda: checkpoint.restore(state), '"weights"', "cuda:0")
 
 
-def case_collectives_refuse_a_tensor_with_its_device() -> None:
+def test_collectives_refuse_a_tensor_with_its_device():
     def train() -> None:
         for collective in (session.all_reduce, session.broadcast, session.all_gather):
             assert_refused(lambda c=collective: c(torch.rand(3, device=GPU)), "cuda:0", "host")

@@ -5,12 +5,19 @@ import warnings
 
 import numpy as np
 import torch
-from checks import assert_not_restored, assert_refused, assert_same, save, save_state, state_of
 from torch.multiprocessing.reductions import StorageWeakRef
 
 import baton
 import baton.torch
 from baton.torch import _copy
+from support.torch_state import (
+    assert_not_restored,
+    assert_refused,
+    assert_same,
+    save,
+    save_state,
+    state_of,
+)
 
 
 def kinds() -> dict[str, torch.Tensor]:
@@ -30,7 +37,7 @@ def kinds() -> dict[str, torch.Tensor]:
     }
 
 
-def case_every_kind_comes_back_in_place() -> None:
+def test_every_kind_comes_back_in_place():
     saved, own = kinds(), kinds()
     places = [(tensor.data_ptr(), tensor.stride()) for tensor in own.values()]
     checkpoint = save(**saved)
@@ -41,7 +48,7 @@ def case_every_kind_comes_back_in_place() -> None:
     assert ("complex", "float32", (2, 3, 2)) in checkpoint.entries()
 
 
-def case_a_state_takes_real_tensors_without_the_adapter() -> None:
+def test_a_state_takes_real_tensors_without_the_adapter():
     def plain(tensors: dict[str, torch.Tensor]) -> baton.State:
         state = baton.State()
         for name, tensor in tensors.items():
@@ -60,7 +67,7 @@ def case_a_state_takes_real_tensors_without_the_adapter() -> None:
     assert_refused(lambda: save_state(plain({"x": kinds()["negated_view"]})), '"x"', "negated")
 
 
-def case_a_fence_keeps_memory_that_its_tensor_has_given_up() -> None:
+def test_a_fence_keeps_memory_that_its_tensor_has_given_up():
     class Subclass(torch.Tensor):
         pass
 
@@ -86,14 +93,15 @@ def case_a_fence_keeps_memory_that_its_tensor_has_given_up() -> None:
     assert all(torch.equal(tensor, values) for tensor in tensors)
 
 
-def case_a_metric_may_be_a_tensor_in_a_graph() -> None:
+def test_a_metric_may_be_a_tensor_in_a_graph():
     loss = torch.tensor([1.5], requires_grad=True) * 2
     with warnings.catch_warnings(action="error"):
         reduced = baton.mean(loss, torch.tensor(4))
-    assert (reduced.value, reduced.weight) == (3, 4)
+    assert reduced.value == 3
+    assert reduced.weight == 4
 
 
-def case_the_stored_values_do_not_depend_on_the_layout() -> None:
+def test_the_stored_values_do_not_depend_on_the_layout():
     saved = kinds() | {
         "conjugate": torch.rand(3, dtype=torch.complex64).conj(),
         "expanded": torch.rand(3).expand(2, 3),
@@ -103,7 +111,7 @@ def case_the_stored_values_do_not_depend_on_the_layout() -> None:
     assert_same(own, {name: tensor.detach() for name, tensor in saved.items()})
 
 
-def case_what_has_no_dense_values_is_refused_by_name() -> None:
+def test_what_has_no_dense_values_is_refused_by_name():
     checkpoint = save(odd=torch.rand(2, 2))
     for word, tensor in {
         "sparse_coo": torch.eye(2).to_sparse(),
@@ -121,7 +129,7 @@ def case_what_has_no_dense_values_is_refused_by_name() -> None:
         assert_refused(lambda h=holder: save(model=h), '"model/inner"', word)
 
 
-def case_a_tensor_that_does_not_fit_changes_nothing() -> None:
+def test_a_tensor_that_does_not_fit_changes_nothing():
     checkpoint = save(a=torch.rand(2), b=torch.rand(2, 2))
     for word, tensor in {
         "bfloat16": torch.rand(2, 2).bfloat16(),
@@ -131,14 +139,14 @@ def case_a_tensor_that_does_not_fit_changes_nothing() -> None:
         assert_not_restored(checkpoint, '"b"', word, a=torch.rand(2), b=tensor)
 
 
-def case_autograd_notices_a_restore() -> None:
+def test_autograd_notices_a_restore():
     weight = torch.rand(2, requires_grad=True)
     before = weight._version
     save(weight=torch.rand(2)).restore(state_of(weight=weight))
     assert weight._version > before
 
 
-def case_a_staging_buffer_smaller_than_a_row_carries_any_layout() -> None:
+def test_a_staging_buffer_smaller_than_a_row_carries_any_layout():
     """The copies that a GPU's tensors take, with CPU tensors and memory that is not pinned."""
     assert _copy.staging_buffer() is _copy.staging_buffer()
     for size in (8, 40, 4096):
@@ -155,7 +163,7 @@ def case_a_staging_buffer_smaller_than_a_row_carries_any_layout() -> None:
             assert_same(own, saved)
 
 
-def case_generators_go_on_with_the_same_numbers() -> None:
+def test_generators_go_on_with_the_same_numbers():
     generator = torch.Generator().manual_seed(5)
 
     def draw() -> list[object]:
@@ -172,6 +180,6 @@ def case_generators_go_on_with_the_same_numbers() -> None:
     assert {entry.type for entry in checkpoint.entries()} == {"random_engine"}
 
 
-def case_add_refuses_what_it_does_not_know() -> None:
+def test_add_refuses_what_it_does_not_know():
     assert_refused(lambda: state_of(x=3), '"x" is a int')
     assert_refused(lambda: state_of(x=torch.nn.Linear(1, 1).state_dict()), "not its state_dict")

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import pytest
 import torch
-from checks import assert_not_restored, assert_same, save, state_of
 from torch import nn, optim
 from torch.optim import lr_scheduler as schedulers
+
+from support.torch_state import assert_not_restored, assert_same, save, state_of
 
 Run = dict[str, Any]
 
@@ -59,13 +61,15 @@ def assert_resumes(make: Callable[[], Run], steps: int = 3) -> None:
         assert_same(contents(run), expected)
 
 
-def case_each_optimizer_resumes() -> None:
-    kinds = "Adadelta Adafactor Adagrad Adam Adamax AdamW ASGD LBFGS NAdam RAdam RMSprop Rprop SGD"
-    for kind in kinds.split():
-        assert_resumes(partial(start, getattr(optim, kind)))
+KINDS = "Adadelta Adafactor Adagrad Adam Adamax AdamW ASGD LBFGS NAdam RAdam RMSprop Rprop SGD"
 
 
-def case_each_implementation_and_dtype_resumes() -> None:
+@pytest.mark.parametrize("kind", KINDS.split())
+def test_each_optimizer_resumes(kind):
+    assert_resumes(partial(start, getattr(optim, kind)))
+
+
+def test_each_implementation_and_dtype_resumes():
     for options in ({"fused": True}, {"foreach": True}, {"amsgrad": True}):
         assert_resumes(partial(start, partial(optim.AdamW, **options)))
     assert_resumes(partial(start, partial(optim.SGD, momentum=0.9, fused=True)))
@@ -73,7 +77,7 @@ def case_each_implementation_and_dtype_resumes() -> None:
         assert_resumes(partial(start, optim.NAdam, dtype=dtype))
 
 
-def case_a_checkpoint_from_before_the_first_step_empties_the_state() -> None:
+def test_a_checkpoint_from_before_the_first_step_empties_the_state():
     assert_resumes(partial(start, optim.Adam), steps=0)
 
 
@@ -100,23 +104,24 @@ class Customized(MasterWeights):
         super().load_state_dict(values)
 
 
-def case_master_weights_keep_their_dtype() -> None:
+def test_master_weights_keep_their_dtype():
     for kind in (MasterWeights, Customized):
         assert_resumes(partial(start, kind, dtype=torch.bfloat16))
     assert Customized.loaded == "mine"
 
 
-def case_settings_are_restored_but_the_choice_of_kernels_is_not() -> None:
+def test_settings_are_restored_but_the_choice_of_kernels_is_not():
     saved, own = start(partial(optim.Adam, lr=0.5)), start(partial(optim.Adam, capturable=True))
     train(saved, 1)
     group = own["optimizer"].param_groups[0]
     save(**saved).restore(state_of(**own))
-    assert (group["lr"], group["capturable"]) == (0.5, True)
+    assert group["lr"] == 0.5
+    assert group["capturable"] is True
     weight = own["model"][0].weight
     assert own["optimizer"].state[weight]["exp_avg"].stride() == weight.stride()
 
 
-def case_state_and_a_tensor_lr_stay_where_a_captured_graph_has_them() -> None:
+def test_state_and_a_tensor_lr_stay_where_a_captured_graph_has_them():
     def two_groups(parameters: Any) -> optim.Optimizer:
         first, *rest = parameters
         return optim.Adam([{"params": [first]}, {"params": rest}], lr=torch.tensor(0.1))
@@ -135,7 +140,7 @@ def case_state_and_a_tensor_lr_stay_where_a_captured_graph_has_them() -> None:
     assert tensors() == before
 
 
-def case_an_optimizer_that_does_not_fit_changes_nothing() -> None:
+def test_an_optimizer_that_does_not_fit_changes_nothing():
     saved = start(optim.Adam)
     train(saved, 1)
     checkpoint = save(**saved)
@@ -171,7 +176,7 @@ def sequential(optimizer: optim.Optimizer, inner: Any = schedulers.CosineAnneali
     return schedulers.ChainedScheduler([steps, schedulers.SequentialLR(optimizer, phases, [2])])
 
 
-def case_each_scheduler_resumes() -> None:
+def test_each_scheduler_resumes():
     for scheduler in (
         partial(schedulers.LambdaLR, lr_lambda=lambda step: 0.9**step),
         lambda optimizer: schedulers.LambdaLR(optimizer, Decay()),
@@ -188,13 +193,13 @@ def case_each_scheduler_resumes() -> None:
             assert_resumes(partial(start, partial(optim.SGD, momentum=0.9), scheduler), steps)
 
 
-def case_another_kind_of_scheduler_is_refused() -> None:
+def test_another_kind_of_scheduler_is_refused():
     checkpoint = save(**start(optim.SGD, sequential))
     own = start(optim.SGD, partial(sequential, inner=schedulers.StepLR))
     assert_not_restored(checkpoint, "scheduler/_schedulers/1/_schedulers/1", '"T_max"', **own)
 
 
-def case_a_scaler_resumes() -> None:
+def test_a_scaler_resumes():
     assert_resumes(
         lambda: start(optim.Adam) | {"scaler": torch.GradScaler("cpu", growth_interval=2)}
     )
@@ -203,7 +208,7 @@ def case_a_scaler_resumes() -> None:
     assert_not_restored(save(scaler=on), 'this program lacks "scale"', scaler=off)
 
 
-def case_named_parameters_in_another_order_are_refused() -> None:
+def test_named_parameters_in_another_order_are_refused():
     def make(names: list[str], is_hooked: bool) -> optim.Optimizer:
         optimizer = optim.Adam([(name, nn.Parameter(torch.rand(2))) for name in names])
         for parameter in optimizer.param_groups[0]["params"]:

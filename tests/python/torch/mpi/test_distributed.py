@@ -1,4 +1,4 @@
-"""The process group, and models whose ranks differ."""
+"""The process group, and models and loaders whose ranks differ. For three ranks."""
 
 import os
 import socket
@@ -7,17 +7,21 @@ from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
+import numpy as np
 import torch
 import torch.distributed as dist
-from harness import SIZE, fit, together, two_epochs
+from torch.utils.data import DataLoader
 
 import baton
 from baton import session
 from baton.torch import (
     init_distributed,
     loss_weight,
+    prepare_data_loader,
+    prepare_model,
     tensors,
 )
+from support.torch_data import PINNED_SUM, SIZE, fit, rows, two_epochs
 
 
 def listening() -> set[tuple[str, int]]:
@@ -32,8 +36,7 @@ def listening() -> set[tuple[str, int]]:
     return found
 
 
-@together
-def only_ranks_with_one_and_the_same_gpu_are_refused() -> None:
+def test_only_ranks_with_one_and_the_same_gpu_are_refused():
     def check(uuids: list[int], buses: list[int]) -> Any:
         def train(_: Any) -> str:
             rank = session.get_world_rank()
@@ -49,8 +52,7 @@ def only_ranks_with_one_and_the_same_gpu_are_refused() -> None:
     assert "ranks 0 and 1 have the same GPU" in fit(check([1, 1, 2], [7, 7, 8]), "refused")
 
 
-@together
-def a_large_buffer_is_rank_0s_throughout() -> None:
+def test_a_large_buffer_is_rank_0s_throughout():
     def train(_: Any) -> Any:
         model = torch.nn.Module()
         model.register_buffer("queue", torch.full((9, 1 << 20), session.get_world_rank() + 1.0))
@@ -64,12 +66,12 @@ def a_large_buffer_is_rank_0s_throughout() -> None:
     assert fit(train, trial="buffer") == (1, 1)
 
 
-@together
-def each_fit_has_a_group_that_listens_on_one_address_and_ends_with_it() -> None:
+def test_each_fit_has_a_group_that_listens_on_one_address_and_ends_with_it():
     def train(_: Any) -> set[tuple[str, int]]:
         before = listening()
         assert init_distributed("gloo") == torch.device("cpu")
-        assert (dist.get_rank(), dist.get_world_size()) == (session.get_world_rank(), 3)
+        assert dist.get_rank() == session.get_world_rank()
+        assert dist.get_world_size() == 3
         total = torch.tensor([dist.get_rank() + 1])
         dist.all_reduce(total)
         assert total.item() == 6
@@ -87,8 +89,7 @@ def each_fit_has_a_group_that_listens_on_one_address_and_ends_with_it() -> None:
     assert dict(os.environ) == environment
 
 
-@together
-def uneven_and_empty_parts_give_the_gradient_of_one_process() -> None:
+def test_uneven_and_empty_parts_give_the_gradient_of_one_process():
     torch.manual_seed(0)
     x, y = torch.randn(SIZE, 3), torch.randn(SIZE, 1)
     model, reference = torch.nn.Linear(3, 1), torch.nn.Linear(3, 1)
@@ -109,5 +110,38 @@ def uneven_and_empty_parts_give_the_gradient_of_one_process() -> None:
             assert len(tensors(batch)["data"]) == batch.size()
             sizes.append(session.all_gather(batch.size()).tolist())
         assert sizes == [[2, 1, 1], [2, 1, 1], [1, 1, 0]] * 2
+
+    fit(train)
+
+
+def test_augmentation_does_not_depend_on_the_ranks():
+    def train(shard: Any) -> None:
+        everyone = session.all_gather(np.array(rows(shard)))
+        assert everyone[:, 1:].sum().round(9) == PINNED_SUM
+
+    fit(train)
+
+
+def test_a_prepared_loader_keeps_its_order_and_refuses_a_sampler_that_it_would_lose():
+    def train(_: Any) -> None:
+        loader, rank = prepare_data_loader(DataLoader(range(9), 2)), session.get_world_rank()
+        assert [batch.tolist() for batch in loader] == [[rank, rank + 3], [rank + 6]]
+
+    fit(train)
+    error = fit(lambda _: prepare_data_loader(DataLoader(range(9), sampler=[1, 2])), "refused")
+    assert "add_dist_sampler=False" in error
+
+
+def test_a_prepared_models_first_step_rounds_like_the_later_ones():
+    def train(_: Any) -> None:
+        torch.manual_seed(session.get_world_rank())
+        model = prepare_model(torch.nn.Sequential(*(torch.nn.Linear(30, 30) for _ in range(3))))
+        assert all(one.grad is None for one in model.parameters())
+        inputs, gradients = torch.randn(4, 30), []
+        for _ in range(3):
+            model.zero_grad()
+            model(inputs).square().mean().backward()
+            gradients.append(torch.cat([one.grad.flatten() for one in model.parameters()]))
+        assert all(torch.equal(one, gradients[0]) for one in gradients)
 
     fit(train)

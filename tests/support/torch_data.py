@@ -1,4 +1,4 @@
-"""What the cases share, and the groups that they join."""
+"""A dataset with random augmentation, and trials that read it through a Loader."""
 
 import itertools
 import multiprocessing
@@ -11,22 +11,12 @@ import torch
 
 import baton
 from baton import session
-from baton.torch import (
-    Loader,
-)
+from baton.torch import Loader
 
-Case = Callable[[], None]
-GROUPS: dict[str, list[Case]] = {"alone": [], "together": []}
 SIZE = 10
-TRIALS = map(str, itertools.count())
-
-
-def alone(case: Case) -> None:
-    GROUPS["alone"].append(case)
-
-
-def together(case: Case) -> None:
-    GROUPS["together"].append(case)
+# Of the draws in two epochs. It must never change, since resumed runs depend on the seeds.
+PINNED_SUM = 30.231195273
+_trials = map(str, itertools.count())
 
 
 class Noisy:
@@ -42,7 +32,7 @@ class Noisy:
 
 def fit(train: Callable[[Any], object], status: str = "finished", **settings: Any) -> Any:
     """Gives `train` the shard. Returns what it returned, or the error if one is expected."""
-    defaults = {"trial": next(TRIALS), "datasets": {"train": baton.Dataset.range(SIZE)}}
+    defaults = {"trial": next(_trials), "datasets": {"train": baton.Dataset.range(SIZE)}}
     returned = []
     config = baton.RunConfig(trackers=[], **defaults | settings)
     result = baton.fit(config, lambda: returned.append(train(session.get_dataset_shard())))
@@ -53,3 +43,11 @@ def fit(train: Callable[[Any], object], status: str = "finished", **settings: An
 
 def two_epochs(shard: Any, dataset: Any = None, **options: Any) -> Loader:
     return Loader(dataset or Noisy(), shard.batches(global_size=4, epochs=2), **options)
+
+
+def rows(shard: Any, dataset: Any = None, **options: Any) -> list[list[float]]:
+    found = []
+    for batch, data in two_epochs(shard, dataset, **options):
+        assert data[: batch.size(), 0].tolist() == batch.indices().tolist()
+        found += data[: batch.size()].tolist()
+    return found

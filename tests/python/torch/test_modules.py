@@ -1,13 +1,14 @@
 """Modules."""
 
-import os
 import subprocess
 from typing import Any
 
 import safetensors.torch
 import torch
-from checks import assert_not_restored, assert_same, names, save, save_state, state_of
 from torch import nn
+
+from support.paths import program
+from support.torch_state import assert_not_restored, assert_same, names, save, save_state, state_of
 
 
 class Tied(nn.Module):
@@ -36,7 +37,7 @@ class Extra(nn.Linear):
             raise ValueError("not this one")
 
 
-def case_tied_weights_are_stored_once_and_stay_tied() -> None:
+def test_tied_weights_are_stored_once_and_stay_tied():
     saved, own = Tied(), Tied()
     weight, cache = own.embed.weight, own.cache.clone()
     checkpoint = save(model=saved)
@@ -47,7 +48,7 @@ def case_tied_weights_are_stored_once_and_stay_tied() -> None:
     assert_same(own.cache, cache)
 
 
-def case_views_of_one_buffer_and_empty_tensors_are_not_ties() -> None:
+def test_views_of_one_buffer_and_empty_tensors_are_not_ties():
     def make() -> nn.Module:
         flat = torch.rand(2, 2)
         views = {"a": flat, "b": flat[0], "c": flat.T, "d": torch.rand(0), "e": torch.rand(0)}
@@ -60,21 +61,22 @@ def case_views_of_one_buffer_and_empty_tensors_are_not_ties() -> None:
     assert_same(own.state_dict(), saved.state_dict())
 
 
-def case_safetensors_loads_an_export() -> None:
+def test_safetensors_loads_an_export():
     def make(extra: Any) -> nn.Module:
         return nn.Sequential(Tied().bfloat16(), Extra(extra))
 
     saved, own = make({"n": 1}), make(None)
     checkpoint = save(model=torch.compile(saved), other=torch.rand(1))
-    command = [os.environ["BATON_COMMAND"], "export", checkpoint.path(), "-o", "m.safetensors"]
+    command = [program("baton"), "export", checkpoint.path(), "-o", "m.safetensors"]
     subprocess.run(command, check=True, timeout=60)
     del own[1], saved[1]
     missing, unexpected = safetensors.torch.load_model(own, "m.safetensors", strict=False)
-    assert (list(missing), sorted(unexpected)) == ([], ["1.bias", "1.weight"])
+    assert not missing
+    assert sorted(unexpected) == ["1.bias", "1.weight"]
     assert_same(own.state_dict(), saved.state_dict())
 
 
-def case_wrappers_leave_no_trace_in_the_keys() -> None:
+def test_wrappers_leave_no_trace_in_the_keys():
     def wrapped() -> nn.Module:
         inner = nn.Sequential(torch.compile(nn.DataParallel(Tied())))
         return torch.compile(nn.DataParallel(inner))
@@ -87,7 +89,7 @@ def case_wrappers_leave_no_trace_in_the_keys() -> None:
         assert_same([*model.state_dict().values()], [*saved.state_dict().values()])
 
 
-def case_missing_and_unexpected_keys_are_named() -> None:
+def test_missing_and_unexpected_keys_are_named():
     tied, untied = save(model=Tied()), save(model=Tied(tie=False))
     assert_not_restored(tied, 'the checkpoint lacks "head.weight"', model=Tied(tie=False))
     assert_not_restored(untied, 'this program lacks "head.weight"', model=Tied())
@@ -96,21 +98,21 @@ def case_missing_and_unexpected_keys_are_named() -> None:
     assert_not_restored(save(model=nn.Linear(2, 2)), 'lacks "_extra_state"', model=Extra(1))
 
 
-def case_another_value_under_its_name_is_not_unexpected() -> None:
+def test_another_value_under_its_name_is_not_unexpected():
     notes = {"n": 0}
     checkpoint = save_state(state_of(model=Tied()).replicated("model/notes", {"n": 1}))
     checkpoint.restore(state_of(model=Tied()).replicated("model/notes", notes))
     assert notes == {"n": 1}
 
 
-def case_extra_state_comes_back() -> None:
+def test_extra_state_comes_back():
     for extra in ({"n": 3, "seen": [torch.rand(2)]}, torch.arange(5), "text", None):
         saved, own = Extra(extra), Extra(torch.arange(2))
         save(model=nn.Sequential(saved)).restore(state_of(model=nn.Sequential(own)))
         assert_same(own.state_dict(), saved.state_dict())
 
 
-def case_a_load_that_fails_changes_nothing() -> None:
+def test_a_load_that_fails_changes_nothing():
     def fail(*_: object) -> None:
         raise KeyError("from a hook")
 
@@ -121,7 +123,7 @@ def case_a_load_that_fails_changes_nothing() -> None:
     assert_not_restored(checkpoint, '"c"', "from a hook", a=Extra(3), c=hooked)
 
 
-def case_hooks_that_give_copies_are_followed() -> None:
+def test_hooks_that_give_copies_are_followed():
     def make() -> nn.Module:
         def widen(_: nn.Module, values: dict[str, Any], *__: object) -> None:
             values["weight"] = values["weight"].double()
@@ -135,7 +137,7 @@ def case_hooks_that_give_copies_are_followed() -> None:
     assert_same(own.weight, saved.weight)
 
 
-def case_a_state_follows_tensors_that_were_replaced() -> None:
+def test_a_state_follows_tensors_that_were_replaced():
     saved, own = nn.Linear(2, 2), nn.Linear(2, 2).bfloat16()
     state = state_of(model=saved)
     save_state(state)
@@ -144,7 +146,7 @@ def case_a_state_follows_tensors_that_were_replaced() -> None:
     assert_same(own.state_dict(), saved.state_dict())
 
 
-def case_a_hook_that_rounds_does_not_touch_the_weights_of_a_refused_restore() -> None:
+def test_a_hook_that_rounds_does_not_touch_the_weights_of_a_refused_restore():
     def narrow(_: nn.Module, values: dict[str, Any], *__: object) -> None:
         values["weight"] = values["weight"].bfloat16()
 

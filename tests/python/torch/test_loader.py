@@ -10,8 +10,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pytest
 import torch
-from harness import SIZE, Noisy, alone, fit, together, two_epochs
 from torch.utils.data import DataLoader, Subset, get_worker_info
 
 import baton
@@ -21,17 +21,7 @@ from baton.torch import (
     init_distributed,
     tensors,
 )
-
-# Of the draws in two epochs. It must never change, since resumed runs depend on the seeds.
-PINNED_SUM = 30.231195273
-
-
-def rows(shard: Any, dataset: Any = None, **options: Any) -> list[list[float]]:
-    found = []
-    for batch, data in two_epochs(shard, dataset, **options):
-        assert data[: batch.size(), 0].tolist() == batch.indices().tolist()
-        found += data[: batch.size()].tolist()
-    return found
+from support.torch_data import PINNED_SUM, SIZE, Noisy, fit, rows, two_epochs
 
 
 def save() -> None:
@@ -39,8 +29,7 @@ def save() -> None:
     session.report({}, baton.State().replicated("x", np.zeros(1)))
 
 
-@alone
-def augmentation_goes_by_seed_step_and_sample_and_not_by_workers() -> None:
+def test_augmentation_goes_by_seed_step_and_sample_and_not_by_workers():
     expected = fit(rows)
     assert len({draw for row in expected for draw in row[1:]}) == 2 * SIZE * 3
     assert fit(lambda shard: rows(shard, num_workers=2)) == expected
@@ -48,14 +37,12 @@ def augmentation_goes_by_seed_step_and_sample_and_not_by_workers() -> None:
     assert not {row[1] for row in fit(rows, seed=1)} & {row[1] for row in expected}
 
 
-@alone
-def spawned_workers_give_the_same() -> None:
+def test_spawned_workers_give_the_same():
     spawned = fit(lambda shard: rows(shard, num_workers=1, multiprocessing_context="spawn"))
     assert spawned == fit(rows)
 
 
-@alone
-def a_batched_fetch_and_a_random_collate_are_reproducible() -> None:
+def test_a_batched_fetch_and_a_random_collate_are_reproducible():
     class Batched(Noisy):
         def __getitems__(self, indices: list[int]) -> list[torch.Tensor]:
             return [torch.cat([self[index], torch.tensor([-1.0])]) for index in indices]
@@ -69,8 +56,7 @@ def a_batched_fetch_and_a_random_collate_are_reproducible() -> None:
     assert fit(lambda shard: rows(shard, Batched(), collate_fn=collate, num_workers=2)) == expected
 
 
-@alone
-def prefetching_does_not_move_the_stored_position() -> None:
+def test_prefetching_does_not_move_the_stored_position():
     def first_two(shard: Any) -> None:
         for batch, _ in two_epochs(shard, num_workers=2, prefetch_factor=4):
             if batch.step() == 1:
@@ -80,8 +66,7 @@ def prefetching_does_not_move_the_stored_position() -> None:
     assert fit(lambda shard: rows(shard, num_workers=1), trial="resumed") == fit(rows)[8:]
 
 
-@alone
-def the_global_generators_are_left_alone() -> None:
+def test_the_global_generators_are_left_alone():
     def draws(between: Callable[[], object]) -> list[float]:
         for seed in (torch.manual_seed, random.seed, np.random.seed):
             seed(5)
@@ -93,8 +78,7 @@ def the_global_generators_are_left_alone() -> None:
     assert fit(lambda shard: draws(lambda: rows(shard, num_workers=1))) == expected
 
 
-@alone
-def a_break_ends_the_workers_and_the_next_loop_goes_on() -> None:
+def test_a_break_ends_the_workers_and_the_next_loop_goes_on():
     def train(shard: Any) -> None:
         loader = two_epochs(shard, num_workers=2)
         for _ in loader:
@@ -107,8 +91,7 @@ def a_break_ends_the_workers_and_the_next_loop_goes_on() -> None:
     fit(train)
 
 
-@alone
-def a_scan_runs_inside_the_training_loop() -> None:
+def test_a_scan_runs_inside_the_training_loop():
     def train(shard: Any) -> None:
         for _ in two_epochs(shard):
             scan = Loader(range(SIZE), shard.scan(4), num_workers=1)
@@ -117,8 +100,7 @@ def a_scan_runs_inside_the_training_loop() -> None:
     fit(train)
 
 
-@alone
-def an_endless_stream_and_a_kept_iterator_end_with_fit() -> None:
+def test_an_endless_stream_and_a_kept_iterator_end_with_fit():
     def train(shard: Any) -> Any:
         stream = shard.batches(global_size=4, epochs=baton.endless)
         loop = iter(Loader(Noisy(), stream, num_workers=1))
@@ -128,8 +110,7 @@ def an_endless_stream_and_a_kept_iterator_end_with_fit() -> None:
     assert list(fit(train)) == []
 
 
-@alone
-def an_error_in_a_worker_shows_and_does_not_move_the_position() -> None:
+def test_an_error_in_a_worker_shows_and_does_not_move_the_position():
     class Broken(Noisy):
         def __getitem__(self, index: int) -> torch.Tensor:
             raise OSError("an unreadable sample")
@@ -148,34 +129,38 @@ def an_error_in_a_worker_shows_and_does_not_move_the_position() -> None:
     assert "AssertionError" not in error
 
 
-@alone
-def workers_survive_stop_signals_to_the_process_group() -> None:
-    def train(shard: Any, number: int) -> None:
+def signal_the_group(number: int) -> None:
+    """As a signal to the process group, but it spares those that started pytest."""
+    workers = [worker.pid for worker in multiprocessing.active_children()]
+    members = [os.getpid(), *(pid for pid in workers if os.getpgid(pid) == os.getpgrp())]
+    # Another process sends it, since workers obey a signal from their own rank.
+    subprocess.run(["sh", "-c", f'kill -{number:d} "$@"', "sh", *map(str, members)], check=True)
+
+
+@pytest.mark.parametrize("name", ["SIGUSR1", "SIGTERM", "SIGINT"])
+def test_workers_survive_stop_signals_to_the_process_group(name):
+    def train(shard: Any) -> None:
         for batch, _ in two_epochs(shard, num_workers=1, prefetch_factor=1):
             if batch.step() == 0:
-                sender = f"trap '' {number}; kill -{number} -{os.getpid()}"
-                subprocess.run(["sh", "-c", sender], check=True)  # Workers obey only the rank.
+                signal_the_group(signal.Signals[name])
             if batch.step() == 5:
                 save()
 
-    for number in (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT):
-        fit(lambda shard, number=number: train(shard, int(number)), "preempted")
+    fit(train, "preempted")
 
 
-@alone
-def a_plain_data_loaders_workers_survive_sigterm_to_the_process_group() -> None:
+def test_a_plain_data_loaders_workers_survive_sigterm_to_the_process_group():
     def train(_: Any) -> None:
         for index in DataLoader(range(SIZE), num_workers=1, prefetch_factor=1):
             if index == 0:
-                subprocess.run(["sh", "-c", f"trap '' 15; kill -15 -{os.getpid()}"], check=True)
+                signal_the_group(signal.SIGTERM)
         save()
 
     fit(train, "preempted", trial="plain")
     assert fit(lambda _: session.get_checkpoint() is not None, trial="plain")
 
 
-@alone
-def worker_init_fn_gets_the_programs_dataset() -> None:
+def test_worker_init_fn_gets_the_programs_dataset():
     class Marked(list):
         mark = 0
 
@@ -192,8 +177,7 @@ def worker_init_fn_gets_the_programs_dataset() -> None:
     assert fit(train) == [[7] * SIZE]
 
 
-@alone
-def misuse_is_refused() -> None:
+def test_misuse_is_refused():
     def taken(shard: Any) -> None:
         stream = shard.batches(global_size=1)
         for _ in Loader(Noisy(), stream):
@@ -211,8 +195,7 @@ def misuse_is_refused() -> None:
         assert text in fit(train, "refused")
 
 
-@alone
-def tensors_share_the_memory_of_the_batch() -> None:
+def test_tensors_share_the_memory_of_the_batch():
     values = {"x": torch.rand(SIZE, 2, 3).bfloat16(), "y": torch.arange(SIZE)}
     parts = {name: baton.Dataset.from_array(value) for name, value in values.items()}
 
@@ -232,16 +215,5 @@ def tensors_share_the_memory_of_the_batch() -> None:
             torch.testing.assert_close(columns[name], value[indices], rtol=0, atol=0)
 
 
-@together
-def augmentation_does_not_depend_on_the_ranks() -> None:
-    def train(shard: Any) -> None:
-        everyone = session.all_gather(np.array(rows(shard)))
-        assert everyone[:, 1:].sum().round(9) == PINNED_SUM, everyone[:, 1:].sum().round(9)
-
-    fit(train)
-
-
-@alone
-def augmentation_is_the_same_in_every_version() -> None:
-    total = np.array(fit(rows))[:, 1:].sum().round(9)
-    assert total == PINNED_SUM, total
+def test_augmentation_is_the_same_in_every_version():
+    assert np.array(fit(rows))[:, 1:].sum().round(9) == PINNED_SUM

@@ -6,7 +6,6 @@ from typing import Any
 
 import safetensors.torch
 import torch
-from checks import assert_refused, assert_same, state_of
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
@@ -15,6 +14,7 @@ from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distrib
 import baton
 import baton.torch
 from baton import session
+from support.torch_state import assert_refused, assert_same, state_of
 
 EXPECTED = Path("expected.safetensors")
 

@@ -1,4 +1,4 @@
-"""What the cases share."""
+"""Saves PyTorch's objects in a trial under the working folder, and compares them."""
 
 import copy
 import itertools
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pytest
 import torch
 
 import baton
@@ -58,12 +59,10 @@ def assert_same(left: Any, right: Any, place: str = "") -> None:
 
 
 def assert_refused(call: Callable[[], object], *words: str) -> None:
-    message = "it was not refused"
-    try:
+    with pytest.raises(baton.Refusal) as refusal:
         call()
-    except baton.Refusal as refusal:
-        message = str(refusal)
-    assert all(word in message for word in words), (message, words)
+    for word in words:
+        assert word in str(refusal.value)
 
 
 def assert_not_restored(checkpoint: baton.Checkpoint, *words: str, **values: Any) -> None:

@@ -3,10 +3,13 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 import torch
-from checks import assert_not_restored, assert_same, save, state_of
 
 from baton.torch import _copy
+from support.torch_state import assert_not_restored, assert_same, save, state_of
+
+pytestmark = pytest.mark.gpu
 
 DTYPES = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 DTYPES += ["float16", "bfloat16", "float32", "float64", "complex64", "complex128"]
@@ -56,7 +59,7 @@ def keep_busy() -> None:
         matrix @ matrix
 
 
-def case_every_kind_comes_back_in_place() -> None:
+def test_every_kind_comes_back_in_place():
     for make in (kinds, large_kinds):
         saved, own = make(), make()
         places = [(tensor.data_ptr(), tensor.stride()) for tensor in own.values()]
@@ -65,7 +68,7 @@ def case_every_kind_comes_back_in_place() -> None:
         assert places == [(tensor.data_ptr(), tensor.stride()) for tensor in own.values()]
 
 
-def case_a_checkpoint_moves_between_the_gpu_and_the_cpu() -> None:
+def test_a_checkpoint_moves_between_the_gpu_and_the_cpu():
     for make in (kinds, large_kinds):
         saved, between, own = make(), on_cpu(make()), make()
         save(**saved).restore(state_of(**between))
@@ -74,18 +77,18 @@ def case_a_checkpoint_moves_between_the_gpu_and_the_cpu() -> None:
         assert_same(on_cpu(own), between)
 
 
-def case_views_that_cannot_be_written_are_saved() -> None:
+def test_views_that_cannot_be_written_are_saved():
     saved = {"conjugate": rand(3, dtype=torch.complex64).conj(), "expanded": rand(3).expand(2, 3)}
     own = {name: torch.zeros(tensor.shape, dtype=tensor.dtype) for name, tensor in saved.items()}
     save(**saved).restore(state_of(**own))
     assert_same(own, on_cpu(saved))
 
 
-def case_a_tensor_that_does_not_fit_changes_nothing() -> None:
+def test_a_tensor_that_does_not_fit_changes_nothing():
     assert_not_restored(save(a=rand(2), b=rand(2, 2)), '"b"', a=rand(2), b=rand(4))
 
 
-def case_a_large_strided_tensor_is_not_copied_whole_on_the_gpu() -> None:
+def test_a_large_strided_tensor_is_not_copied_whole_on_the_gpu():
     tensor = rand(4096, _copy.STAGING_BYTES // 4096).T
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
@@ -104,17 +107,17 @@ def assert_a_save_waits_for_a_side_stream(memory: torch.Tensor, view: torch.Tens
         assert (own == value).all(), own
 
 
-def case_a_save_waits_for_work_on_a_side_stream() -> None:
+def test_a_save_waits_for_work_on_a_side_stream():
     memory = rand(100)
     assert_a_save_waits_for_a_side_stream(memory, memory)
 
 
-def case_a_save_of_a_conjugate_view_waits_for_work_on_a_side_stream() -> None:
+def test_a_save_of_a_conjugate_view_waits_for_work_on_a_side_stream():
     memory = rand(100, dtype=torch.complex64)
     assert_a_save_waits_for_a_side_stream(memory, memory.conj())
 
 
-def case_work_on_a_side_stream_does_not_overwrite_a_restore() -> None:
+def test_work_on_a_side_stream_does_not_overwrite_a_restore():
     saved, own = rand(100), rand(100)
     checkpoint = save(tensor=saved)
     for _ in range(2):
@@ -126,7 +129,7 @@ def case_work_on_a_side_stream_does_not_overwrite_a_restore() -> None:
         assert_same(own, saved)
 
 
-def case_every_copy_has_ended_when_it_returns() -> None:
+def test_every_copy_has_ended_when_it_returns():
     """A strided tensor is filled by a kernel, for which even a blocking copy does not wait."""
     own = rand(2048, 4096).T
     array = own.contiguous().cpu().numpy()
@@ -136,7 +139,7 @@ def case_every_copy_has_ended_when_it_returns() -> None:
         assert stream.query()
 
 
-def case_two_threads_restore_at_once() -> None:
+def test_two_threads_restore_at_once():
     saved = [{f"t{i}": rand(1 << 20) for i in range(32)} for _ in range(2)]
     own = [{name: torch.zeros_like(tensor) for name, tensor in one.items()} for one in saved]
     checkpoints = [save(**one) for one in saved]

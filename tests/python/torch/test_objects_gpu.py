@@ -4,12 +4,15 @@ import inspect
 from collections.abc import Iterator
 from typing import Any
 
+import pytest
 import torch
-from checks import assert_same, save, save_state, state_of
 from torch import nn, optim
 
 import baton
 import baton.torch
+from support.torch_state import assert_same, save, save_state, state_of
+
+pytestmark = pytest.mark.gpu
 
 OPTIMIZERS = [optim.Adadelta, optim.Adafactor, optim.Adagrad, optim.Adam, optim.Adamax]
 OPTIMIZERS += [optim.AdamW, optim.ASGD, optim.NAdam, optim.RAdam, optim.RMSprop, optim.Rprop]
@@ -47,7 +50,7 @@ def every_optimizer() -> Iterator[tuple[type, dict[str, bool]]]:
                 yield kind, {option: True}
 
 
-def case_every_optimizer_goes_on_with_the_same_bits() -> None:
+def test_every_optimizer_goes_on_with_the_same_bits():
     for kind, options in every_optimizer():
         saved, own = make(kind, **options), make(kind, **options)
         step(**saved)
@@ -58,7 +61,7 @@ def case_every_optimizer_goes_on_with_the_same_bits() -> None:
         assert_same(contents(own), contents(saved), f"{kind.__name__} {options}")
 
 
-def case_optimizer_state_is_made_where_a_first_step_would_make_it() -> None:
+def test_optimizer_state_is_made_where_a_first_step_would_make_it():
     misplaced = []
     for kind, options in every_optimizer():
         saved, stepped = make(kind, "cpu"), make(kind, **options)
@@ -72,7 +75,7 @@ def case_optimizer_state_is_made_where_a_first_step_would_make_it() -> None:
     assert not misplaced, misplaced
 
 
-def case_a_fused_optimizer_moves_to_the_cpu() -> None:
+def test_a_fused_optimizer_moves_to_the_cpu():
     saved, own = make(optim.AdamW, fused=True), make(optim.AdamW, "cpu")
     step(**saved)
     save(**saved).restore(state_of(**own))
@@ -82,7 +85,7 @@ def case_a_fused_optimizer_moves_to_the_cpu() -> None:
     torch.testing.assert_close(contents(own), contents(saved), check_device=False)
 
 
-def case_a_captured_graph_sees_a_restore() -> None:
+def test_a_captured_graph_sees_a_restore():
     parts = make(optim.AdamW, capturable=True, lr=torch.tensor(0.01, device="cuda"))
     parts["model"].insert(1, nn.Dropout(0.5))
     torch.cuda.synchronize()
@@ -105,7 +108,7 @@ def case_a_captured_graph_sees_a_restore() -> None:
     assert_same(replayed(), expected)
 
 
-def case_generators_go_on_with_the_same_numbers() -> None:
+def test_generators_go_on_with_the_same_numbers():
     generator = torch.Generator("cuda").manual_seed(5)
 
     def draw() -> list[torch.Tensor]:
@@ -119,7 +122,7 @@ def case_generators_go_on_with_the_same_numbers() -> None:
     assert_same(draw(), expected)
 
 
-def case_an_object_gets_new_tensors_on_the_devices_that_they_had() -> None:
+def test_an_object_gets_new_tensors_on_the_devices_that_they_had():
     class Holder:
         def __init__(self, **values: torch.Tensor) -> None:
             self.values = values
@@ -135,7 +138,7 @@ def case_an_object_gets_new_tensors_on_the_devices_that_they_had() -> None:
     assert_same(own.values, saved.values)
 
 
-def case_a_recurrent_module_keeps_its_flat_weights() -> None:
+def test_a_recurrent_module_keeps_its_flat_weights():
     saved, own = (nn.LSTM(4, 6, 2).cuda() for _ in range(2))
     save(model=saved).restore(state_of(model=own))
     inputs = torch.rand(3, 2, 4, device="cuda")

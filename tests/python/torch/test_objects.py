@@ -5,7 +5,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from checks import assert_not_restored, assert_refused, assert_same, names, save, state_of
+
+from support.torch_state import (
+    assert_not_restored,
+    assert_refused,
+    assert_same,
+    names,
+    save,
+    state_of,
+)
 
 
 class Box:
@@ -25,7 +33,7 @@ class Picky(Box):
             self.values[key] = values[key]
 
 
-def case_values_come_back_with_their_types() -> None:
+def test_values_come_back_with_their_types():
     saved = Box(
         numbers=[1, 2**80, True, 0.1, -0.0, float("nan"), -float("inf"), 1 - 2j, None],
         numpy=[
@@ -46,7 +54,7 @@ def case_values_come_back_with_their_types() -> None:
     assert_same(own.values, saved.values)
 
 
-def case_tensors_are_filled_in_place_unless_they_have_grown() -> None:
+def test_tensors_are_filled_in_place_unless_they_have_grown():
     fixed, counts = torch.zeros(2), collections.defaultdict(int)
     saved = Box(fixed=torch.rand(2), grown=torch.rand(5), counts=counts | {"a": 1})
     own = Box(fixed=fixed, grown=torch.rand(1), counts=counts)
@@ -55,7 +63,7 @@ def case_tensors_are_filled_in_place_unless_they_have_grown() -> None:
     assert own.values["fixed"] is fixed
 
 
-def case_tensors_are_shared_just_as_when_they_were_saved() -> None:
+def test_tensors_are_shared_just_as_when_they_were_saved():
     one, other = torch.rand(2), torch.zeros(2)
     saved, own = Box(a=one, b=torch.rand(2), c=one), Box(a=other, b=other, c=torch.zeros(2))
     checkpoint = save(box=saved)
@@ -65,14 +73,14 @@ def case_tensors_are_shared_just_as_when_they_were_saved() -> None:
     assert own.values["a"] is own.values["c"]
 
 
-def case_what_needs_pickle_is_refused_by_name() -> None:
+def test_what_needs_pickle_is_refused_by_name():
     assert_refused(lambda: save(box=Box(a=[1, range(2)])), '"box/a/1"', "range")
     loop: list[Any] = []
     loop.append(loop)
     assert_refused(lambda: save(box=Box(a=loop)), '"box"', "contains itself")
 
 
-def case_a_failed_load_is_undone_in_every_object() -> None:
+def test_a_failed_load_is_undone_in_every_object():
     checkpoint = save(a=Box(n=1, t=torch.rand(2)), b=Box(x=1, y=torch.rand(2)), c=torch.rand(2))
     for words, misfit in {
         "KeyError: 'z'": Picky(x=5, y=torch.rand(2), z=6),

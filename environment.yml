@@ -1,4 +1,5 @@
-# All that Baton needs, from conda-forge, for a machine where you have no root. See docs/installing.md.
+# All that Baton needs, from conda-forge, for a machine where you have no root.
+# See docs/guides/installing.md.
 name: baton
 channels:
   - conda-forge

@@ -1,4 +1,4 @@
-# A project of its own, since Baton does not depend on LibTorch. docs/libtorch.md builds it.
+# A project of its own, since Baton does not depend on LibTorch. docs/learn/examples.md builds it.
 cmake_minimum_required(VERSION 3.25)
 project(spirals LANGUAGES CXX)
 

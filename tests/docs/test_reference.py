@@ -1,11 +1,11 @@
-"""docs/api.md leaves out no public name. The sources are parsed, so no framework is needed."""
+"""The API reference has every public name. The sources are parsed, so no framework is needed."""
 
 import ast
 import re
 
 from support.paths import SOURCE_DIR
 
-PAGE = (SOURCE_DIR / "docs/api.md").read_text()
+PAGE = (SOURCE_DIR / "docs/reference/api.md").read_text()
 WORDS = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]*)`", PAGE))))
 PACKAGE = SOURCE_DIR / "python/baton"
 
@@ -50,7 +50,10 @@ def test_it_has_every_public_python_name_and_their_members():
 
 
 def test_it_has_every_public_header_and_its_types():
-    headers = [*SOURCE_DIR.glob("*/include/baton/*.hpp"), *SOURCE_DIR.glob("*/*/include/baton/*.hpp")]
+    headers = [
+        *SOURCE_DIR.glob("*/include/baton/*.hpp"),
+        *SOURCE_DIR.glob("*/*/include/baton/*.hpp"),
+    ]
     assert set(re.findall(r"<baton/(\w+\.hpp)>", PAGE)) == {header.name for header in headers}
     text = "".join(header.read_text() for header in headers)
     text = re.sub(r"(?ms)^namespace (baton::)?detail \{.*?^\}(  // namespace.*?)?$", "", text)

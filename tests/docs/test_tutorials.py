@@ -1,4 +1,4 @@
-"""Follows each tutorial as a reader would, with this build in place of its first section."""
+"""Follows the tutorial as a reader would, with this build in place of its installation steps."""
 
 import json
 import os
@@ -14,8 +14,10 @@ from support.trial import read_run, series
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
-def follow(page, folder, env, weights):
-    text = (SOURCE_DIR / "docs" / page).read_text().partition("## The program")[2]
+def follow(heading, folder, env, weights):
+    page = (SOURCE_DIR / "docs/learn/tutorial.md").read_text()
+    section = page.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+    text = section.partition("### The program")[2]
     for language, code in BLOCK.findall(text):
         if language == "sh":
             command = ["bash", "-e", "-o", "pipefail", "-c", code]
@@ -35,13 +37,13 @@ def test_the_python_tutorial(tmp_path):
     (tmp_path / "bin/python").write_text(f'#!/bin/sh\nexec "{python.executable}" "$@"\n')
     (tmp_path / "bin/python").chmod(0o755)
     path = f"{tmp_path}/bin:{program('baton').parent}:{os.environ['PATH']}"
-    follow("tutorial-python.md", tmp_path, python.env | {"PATH": path}, [2, -1, 0.5])
+    follow("In Python", tmp_path, python.env | {"PATH": path}, [2, -1, 0.5])
 
 
 def test_the_cpp_tutorial(tmp_path):
     assert run(["cmake", "--install", BUILD_DIR, "--prefix", tmp_path / ".local"]).code == 0
     env = {"HOME": tmp_path, "PATH": f"{tmp_path}/.local/bin:{os.environ['PATH']}"}
-    follow("tutorial-cpp.md", tmp_path, env, [2, -1])
+    follow("In C++", tmp_path, env, [2, -1])
 
 
 def test_the_readmes_python_program(tmp_path):

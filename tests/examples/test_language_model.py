@@ -10,7 +10,7 @@ from support.job import run
 from support.paths import SOURCE_DIR, program
 from support.trial import checkpoints, read_run, read_state, series
 
-TEXT = SOURCE_DIR / "docs/data.md"
+TEXT = SOURCE_DIR / "docs/guides/data.md"
 STEPS = 60
 
 

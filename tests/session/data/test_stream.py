@@ -1,4 +1,4 @@
-"""The training stream under real mpirun, against the order that docs/data.md specifies."""
+"""The training stream under real mpirun, against the order that the manual specifies."""
 
 import re
 
@@ -23,7 +23,7 @@ def batches(storage):
 
 def specified(epoch, size=SIZE, block_size=0):
     """An epoch's samples, from the Python in the manual."""
-    manual = (SOURCE_DIR / "docs/data.md").read_text()
+    manual = (SOURCE_DIR / "docs/reference/format.md").read_text()
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.S)), names)
     if block_size:

@@ -15,13 +15,16 @@ dependencies:
   - cli11
   - eigen
   - fmt
+  - icu
   - libboost-devel
   - libcurl
   - libdeflate
   - libpng
   - nlohmann_json
+  - protobuf-c
   - spdlog>=1.11  # Older builds bring a fmt of their own.
   - tomlplusplus
+  - utfcpp
   - xxhash
   - zlib
   # For the Python package.

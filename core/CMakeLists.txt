@@ -1,4 +1,4 @@
-baton_add_module(core LINKS Iconv::Iconv spdlog::spdlog PkgConfig::xxhash PNG::PNG)
+baton_add_module(core LINKS ICU::uc ICU::i18n spdlog::spdlog PkgConfig::xxhash PNG::PNG)
 target_include_directories(baton_core SYSTEM PRIVATE ${UTFCPP_INCLUDE_DIR})
 
 # Some builds of xxHash choose their vector unit at run time, under other function names.

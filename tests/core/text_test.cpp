@@ -25,20 +25,27 @@ TEST(Text, MessagesSpellOutControlCharacters) {
 
 TEST(Encoding, ReadsAFileAsNotepadSavesIt) {
   using namespace std::string_literals;
-  EXPECT_EQ(decode_text_file("\xC3\xA9"), "é");
-  EXPECT_EQ(decode_text_file("\xEF\xBB\xBF\xC3\xA9"), "é");
-  EXPECT_EQ(decode_text_file("\xE9"), "é");
-  EXPECT_EQ(decode_text_file("\x93\x80\x94"), "“€”");
-  EXPECT_EQ(decode_text_file("\xFF\xFE\xE9\0"s), "é");
-  EXPECT_EQ(decode_text_file("\xFE\xFF\0\xE9"s), "é");
-  EXPECT_EQ(decode_text_file(""), "");
+  EXPECT_EQ(to_utf8("\xC3\xA9"), "é");
+  EXPECT_EQ(to_utf8("\xEF\xBB\xBF\xC3\xA9"), "\uFEFFé");
+  EXPECT_EQ(to_utf8("\xE9"), "é");
+  EXPECT_EQ(to_utf8("\x93\x80\x94"), "“€”");
+  EXPECT_EQ(to_utf8("\xFF\xFE\xE9\0"s), "\uFEFFé");
+  EXPECT_EQ(to_utf8("\xFE\xFF\0\xE9"s), "\uFEFFé");
+  EXPECT_EQ(to_utf8(""), "");
+}
+
+TEST(Encoding, OneAccentReadsRightlyInAnyLanguage) {
+  for (const std::string around : {"", "x,y,", "this is one of the things that they said of the ",
+                                   "nie jest to prawda ze on przyszedl do nas w "}) {
+    EXPECT_EQ(to_utf8(around + "Größe\n"), around + "Größe\n");
+    EXPECT_EQ(to_utf8(around + "a\xF1o\n"), around + "año\n");
+  }
 }
 
 TEST(Encoding, MarksWhatItCannotRead) {
   using namespace std::string_literals;
-  EXPECT_EQ(decode_text_file("\x81z"), "\uFFFDz");
-  EXPECT_EQ(decode_text_file("\xFF\xFEz\0z"s), "z\uFFFD");
-  EXPECT_EQ(decode_text_file("\xFF\xFE\x3D\xD8z\0"s), "\uFFFDz");
+  EXPECT_EQ(to_utf8("z\0z"s, "UTF-16LE"), "z\uFFFD");
+  EXPECT_EQ(to_utf8("\x3D\xD8z\0"s, "UTF-16LE"), "\uFFFDz");
 }
 
 }  // namespace

@@ -28,8 +28,9 @@ std::string read_contents(const Path& path) {
     if (status.type != FileType::regular) throw refusal("is not a regular file");
     if (status.size > kLargestSettingsFile) throw refusal("is larger than 64 KiB");
     const std::string bytes = read_file(path, kLargestSettingsFile);
-    text = decode_text_file(bytes);
-    if (!is_utf8(bytes) && text.find(kReplacementCharacter) != std::string::npos) {
+    text = to_utf8(bytes);
+    const auto is_undefined = [](char32_t c) { return c == 0xFFFD || (c > '~' && is_control(c)); };
+    if (!is_utf8(bytes) && std::ranges::any_of(code_points(text), is_undefined)) {
       throw refusal("is not UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.");
     }
   } catch (const IoError& error) {

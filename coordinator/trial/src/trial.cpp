@@ -92,10 +92,6 @@ void Trial::record(std::int64_t iteration, const Metrics& metrics, bool has_chec
   attempt_.end_iteration = iteration;
 }
 
-void Trial::clear_leftovers() {
-  abort_save([] {});
-}
-
 void Trial::commit(std::int64_t iteration, const std::function<void()>& publish) {
   storage_->commit(iteration, publish);
   manager_->note_saved(iteration);

@@ -20,11 +20,10 @@ class EventFiles : public ::testing::Test {
 
   static void write_up_to(EventFolder& folder, std::int64_t last) {
     for (std::int64_t step = folder.last().step + 1; step <= last; ++step) {
-      std::string bytes;
-      SummaryRecord record{bytes, {.step = step, .time = 1}};
+      const Moment moment{.step = step, .time = 1};
+      SummaryRecord record;
       if (step % 7 != 0) record.add_scalar("loss", 0.5);
-      record.finish();
-      folder.append(bytes, {.step = step, .time = 1});
+      folder.append(record.at(moment), moment);
     }
   }
 

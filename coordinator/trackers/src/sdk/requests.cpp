@@ -11,19 +11,10 @@
 namespace baton::detail {
 namespace {
 
-// The working folder leaves the path first, since a wandb/ folder there would shadow the SDK.
-constexpr std::string_view kAdapterLoader = R"(import os, sys
-if sys.version_info < (3, 9): sys.exit("it is older than Python 3.9")
-sys.path[:] = [entry for entry in sys.path if entry not in ("", ".", os.getcwd())]
-import json, types
-for name, text in [("", "")] + json.loads(sys.stdin.buffer.readline()):
-    name = ("baton_trackers." + name).strip(".")
-    module = sys.modules[name] = types.ModuleType(name)
-    module.__package__ = "baton_trackers"
-    exec(compile(text, name, "exec"), vars(module))
-from baton_trackers.protocol import serve
-serve(getattr(sys.modules["baton_trackers.%s_adapter" % sys.argv[1]], sys.argv[1].title()))
-)";
+using NamedSource = std::pair<std::string_view, std::string_view>;
+constexpr std::initializer_list<NamedSource> kAdapterSources{
+#include "tracker_adapters.inc"
+};
 
 std::string request_text(std::string_view text) {
   std::string out;
@@ -65,18 +56,14 @@ std::string request_image(const TrackedImage& image, const std::filesystem::path
 }  // namespace
 
 std::vector<std::string> adapter_command(const std::string& python, std::string_view vendor) {
-  return {python, "-c", std::string{kAdapterLoader}, std::string{vendor}};
+  return {python, "-c", std::string{kAdapterSources.begin()->second}, std::string{vendor}};
 }
 
 std::string adapter_request() {
-  using NamedSource = std::pair<std::string_view, std::string_view>;
-  const std::initializer_list<NamedSource> sources{
-#include "tracker_adapters.inc"
-  };
   const auto encode = [](const NamedSource& source) {
     return fmt::format("[{},{}]", request_text(source.first), request_text(source.second));
   };
-  return request_list(sources, encode) + '\n';
+  return request_list(std::span{kAdapterSources}.subspan(1), encode) + '\n';
 }
 
 std::string open_request(const TrackedRun& run, const Metrics& options, Status status_if_cut_off) {

@@ -1,7 +1,11 @@
 #include "tensorboard/events.hpp"
 
+#include <events.pb-c.h>
+
 #include <algorithm>
 #include <cmath>
+#include <deque>
+#include <vector>
 
 #include "core/encoding.hpp"
 #include "core/text.hpp"
@@ -10,48 +14,27 @@
 namespace baton::detail::tensorboard {
 namespace {
 
-// Field numbers, each after the name of its message.
-constexpr ProtoField kEventTime = 1;
-constexpr ProtoField kEventStep = 2;
-constexpr ProtoField kEventFileVersion = 3;
-constexpr ProtoField kEventSummary = 5;
-constexpr ProtoField kEventSessionLog = 7;
-constexpr ProtoField kSessionLogStatus = 1;
-constexpr ProtoField kSummaryValue = 1;
-constexpr ProtoField kValueTag = 1;
-constexpr ProtoField kValueScalar = 2;
-constexpr ProtoField kValueImage = 4;
-constexpr ProtoField kValueTensor = 8;
-constexpr ProtoField kValueMetadata = 9;
-constexpr ProtoField kImageHeight = 1;
-constexpr ProtoField kImageWidth = 2;
-constexpr ProtoField kImageChannels = 3;
-constexpr ProtoField kImagePng = 4;
-constexpr ProtoField kTensorType = 1;
-constexpr ProtoField kTensorString = 8;
-constexpr ProtoField kMetadataPlugin = 1;
-constexpr ProtoField kPluginName = 1;
-constexpr ProtoField kPluginContent = 2;
-constexpr ProtoField kHparamsStart = 3;
-constexpr ProtoField kHparamsEnd = 4;
-constexpr ProtoField kStartParam = 1;
-constexpr ProtoField kStartTime = 5;
-constexpr ProtoField kEndStatus = 1;
-constexpr ProtoField kEndTime = 2;
-constexpr ProtoField kParamKey = 1;
-constexpr ProtoField kParamValue = 2;
-constexpr ProtoField kVariantNumber = 2;
-constexpr ProtoField kVariantString = 3;
-constexpr ProtoField kVariantBool = 4;
+/// A view of `text`, which protobuf-c only reads.
+ProtobufCBinaryData bytes_of(std::string_view text) {
+  return {text.size(), reinterpret_cast<std::uint8_t*>(const_cast<char*>(text.data()))};
+}
 
-constexpr int kSessionStarts = 1;
-constexpr int kStringTensor = 7;
-constexpr int kSessionSucceeded = 1;
-constexpr int kSessionFailed = 2;
+std::string packed(const ProtobufCMessage& message) {
+  std::string out(protobuf_c_message_get_packed_size(&message), '\0');
+  protobuf_c_message_pack(&message, bytes_of(out).data);
+  return out;
+}
+
+/// Sets an optional field.
+template <typename Field, typename Value>
+void set_field(protobuf_c_boolean& has_field, Field& field, Value value) {
+  has_field = 1;
+  field = value;
+}
 
 /// TensorBoard fails a whole request over one string that is not UTF-8.
 std::string decodable(std::string_view text) {
-  return is_utf8(text) ? std::string{text} : to_utf8(std::string{text});
+  return is_utf8(text) ? std::string{text} : to_utf8(text, "windows-1252");
 }
 
 /// A Markdown code block. Its fence is longer than any that `text` could make, even once the
@@ -67,104 +50,110 @@ std::string code_block(std::string_view text) {
   return fence + '\n' + std::string{text} + '\n' + fence;
 }
 
-void add_string_value(ProtoWriter& summary, std::string_view tag, std::string_view text,
-                      std::string_view plugin_name, std::string_view content) {
-  ProtoWriter value{summary, kSummaryValue};
-  value.add_bytes(kValueTag, tag);
-  {
-    ProtoWriter tensor{value, kValueTensor};
-    tensor.add_integer(kTensorType, kStringTensor);
-    tensor.add_bytes(kTensorString, text);
-  }
-  ProtoWriter metadata{value, kValueMetadata};
-  ProtoWriter plugin{metadata, kMetadataPlugin};
-  plugin.add_bytes(kPluginName, plugin_name);
-  plugin.add_bytes(kPluginContent, content);
+std::string packed_summary(std::string_view tag, Tb__Value value) {
+  value.tag = bytes_of(tag);
+  Tb__Summary summary = TB__SUMMARY__INIT;
+  summary.value = &value;
+  return packed(summary.base);
 }
 
-std::uint32_t big_endian_at(std::string_view bytes, std::size_t offset) {
+std::string plugin_summary(std::string_view tag, std::string_view text, std::string_view name,
+                           std::string_view content) {
+  Tb__Tensor tensor = TB__TENSOR__INIT;
+  tensor.string_val = bytes_of(text);
+  Tb__Plugin plugin = TB__PLUGIN__INIT;
+  plugin.name = bytes_of(name);
+  plugin.content = bytes_of(content);
+  Tb__Metadata metadata = TB__METADATA__INIT;
+  metadata.plugin_data = &plugin;
+  Tb__Value value = TB__VALUE__INIT;
+  value.tensor = &tensor;
+  value.metadata = &metadata;
+  return packed_summary(tag, value);
+}
+
+std::int32_t big_endian_at(std::string_view bytes, std::size_t offset) {
   std::uint32_t number = 0;
   for (const char byte : bytes.substr(offset, 4)) {
     number = (number << 8) | static_cast<std::uint8_t>(byte);
   }
-  return number;
+  return static_cast<std::int32_t>(number);
 }
 
 /// The dashboard has only finite doubles, so other numbers become strings.
-void add_param_value(ProtoWriter& param, const Metrics::Value& value) {
+std::optional<std::string> param_text(const Metrics::Value& value) {
   constexpr std::int64_t kLargestExact = std::int64_t{1} << 53;
-  ProtoWriter variant{param, kParamValue};
   const auto* whole = std::get_if<std::int64_t>(&value);
   const std::optional<double> number = number_in(value);
-  if (!number) {
-    variant.add_bytes(kVariantString, decodable(std::get<std::string>(value)));
-  } else if (std::holds_alternative<bool>(value)) {
-    variant.add_integer(kVariantBool, std::get<bool>(value) ? 1 : 0);
-  } else if (whole && (*whole > kLargestExact || *whole < -kLargestExact)) {
-    variant.add_bytes(kVariantString, std::to_string(*whole));
-  } else if (std::isnan(*number)) {
-    variant.add_bytes(kVariantString, "NaN");
-  } else if (std::isinf(*number)) {
-    variant.add_bytes(kVariantString, *number > 0 ? "Infinity" : "-Infinity");
-  } else {
-    variant.add_double(kVariantNumber, *number);
-  }
+  if (!number) return decodable(std::get<std::string>(value));
+  if (whole && (*whole > kLargestExact || *whole < -kLargestExact)) return std::to_string(*whole);
+  if (std::isnan(*number)) return "NaN";
+  if (std::isinf(*number)) return *number > 0 ? "Infinity" : "-Infinity";
+  return std::nullopt;
 }
 
 std::string session_start(const Metrics& params, double started) {
-  std::string content;
-  ProtoWriter hparams{content};
-  ProtoWriter start{hparams, kHparamsStart};
+  struct Param {
+    Tb__Param message = TB__PARAM__INIT;
+    Tb__Variant value = TB__VARIANT__INIT;
+    std::optional<std::string> text{};
+  };
+  std::deque<Param> all;  // Its items never move, and the messages point at each other.
+  std::vector<Tb__Param*> messages;
   for (const auto& [key, value] : params) {
-    ProtoWriter param{start, kStartParam};
-    param.add_bytes(kParamKey, key);
-    add_param_value(param, value);
+    auto& [message, variant, text] = all.emplace_back(Param{.text = param_text(value)});
+    if (text) {
+      set_field(variant.has_string_value, variant.string_value, bytes_of(*text));
+    } else if (const auto* flag = std::get_if<bool>(&value)) {
+      set_field(variant.has_bool_value, variant.bool_value, *flag ? 1 : 0);
+    } else {
+      set_field(variant.has_number_value, variant.number_value, number_in(value).value_or(0));
+    }
+    message.key = bytes_of(key);
+    message.value = &variant;
+    messages.push_back(&message);
   }
-  start.add_double(kStartTime, started);
-  start.close();
-  return content;
+  Tb__SessionStart start = TB__SESSION_START__INIT;
+  start.n_hparams = messages.size();
+  start.hparams = messages.data();
+  start.start_time_secs = started;
+  Tb__Hparams hparams = TB__HPARAMS__INIT;
+  hparams.session_start_info = &start;
+  return packed(hparams.base);
 }
 
 std::string session_end(Status status, double time) {
-  std::string content;
-  ProtoWriter hparams{content};
-  ProtoWriter end{hparams, kHparamsEnd};
-  end.add_integer(kEndStatus, status == Status::finished ? kSessionSucceeded : kSessionFailed);
-  end.add_double(kEndTime, time);
-  end.close();
-  return content;
+  Tb__SessionEnd end = TB__SESSION_END__INIT;
+  end.status = status == Status::finished ? 1 : 2;
+  end.end_time_secs = time;
+  Tb__Hparams hparams = TB__HPARAMS__INIT;
+  hparams.session_end_info = &end;
+  return packed(hparams.base);
+}
+
+Tb__Event event_at(Moment moment) {
+  Tb__Event event = TB__EVENT__INIT;
+  set_field(event.has_wall_time, event.wall_time, moment.time);
+  set_field(event.has_step, event.step, moment.step);
+  return event;
 }
 
 std::string version_record(double time) {
-  std::string out;
-  const std::size_t start = begin_record(out);
-  ProtoWriter event{out};
-  event.add_double(kEventTime, time);
-  event.add_bytes(kEventFileVersion, "brain.Event:2");
-  end_record(out, start);
-  return out;
-}
-
-ProtoWriter begin_summary(std::string& out, Moment moment) {
-  ProtoWriter event{out};
-  event.add_double(kEventTime, moment.time);
-  event.add_integer(kEventStep, moment.step);
-  return {event, kEventSummary};
+  Tb__Event event = event_at({.time = time});
+  set_field(event.has_file_version, event.file_version, bytes_of("brain.Event:2"));
+  return framed(packed(event.base));
 }
 
 }  // namespace
 
-SummaryRecord::SummaryRecord(std::string& out, Moment moment)
-    : out_{out}, start_{begin_record(out)}, summary_{begin_summary(out, moment)} {}
-
 void SummaryRecord::add_scalar(std::string_view tag, double number) {
-  ProtoWriter value{summary_, kSummaryValue};
-  value.add_bytes(kValueTag, tag);
-  value.add_float(kValueScalar, static_cast<float>(number));
+  Tb__Value value = TB__VALUE__INIT;
+  set_field(value.has_simple_value, value.simple_value, static_cast<float>(number));
+  summary_ += packed_summary(tag, value);
 }
 
 void SummaryRecord::add_text(std::string_view tag, std::string_view text) {
-  add_string_value(summary_, tag, code_block(decodable(text)), "text", "");
+  summary_ += plugin_summary(tag, code_block(decodable(text)), "text", "");
 }
 
 void SummaryRecord::add_image(std::string_view tag, std::string_view png) {
@@ -172,31 +161,33 @@ void SummaryRecord::add_image(std::string_view tag, std::string_view png) {
   const bool has_color = (color_type & 2) != 0;
   const bool has_alpha = (color_type & 4) != 0;
 
-  ProtoWriter value{summary_, kSummaryValue};
-  value.add_bytes(kValueTag, tag);
-  ProtoWriter image{value, kValueImage};
-  image.add_integer(kImageHeight, big_endian_at(png, 20));
-  image.add_integer(kImageWidth, big_endian_at(png, 16));
-  image.add_integer(kImageChannels, (has_color ? 3 : 1) + (has_alpha ? 1 : 0));
-  image.add_bytes(kImagePng, png);
+  Tb__Image image = TB__IMAGE__INIT;
+  image.height = big_endian_at(png, 20);
+  image.width = big_endian_at(png, 16);
+  image.channels = (has_color ? 3 : 1) + (has_alpha ? 1 : 0);
+  image.png = bytes_of(png);
+  Tb__Value value = TB__VALUE__INIT;
+  value.image = &image;
+  summary_ += packed_summary(tag, value);
 }
 
 void SummaryRecord::add_hparams(std::string_view tag, std::string_view content) {
-  add_string_value(summary_, tag, "", "hparams", content);
+  summary_ += plugin_summary(tag, "", "hparams", content);
 }
 
-void SummaryRecord::finish() {
-  summary_.close();
-  end_record(out_, start_);
+std::string SummaryRecord::at(Moment moment) const {
+  Tb__Event event = event_at(moment);
+  if (!summary_.empty()) set_field(event.has_summary, event.summary, bytes_of(summary_));
+  return framed(packed(event.base));
 }
 
 std::optional<Moment> summary_moment(std::string_view payload) {
-  ProtoReader event{payload};
-  const double time = event.take_double(kEventTime).value_or(0);
-  const std::int64_t step = event.take_integer(kEventStep).value_or(0);
-  // A summary with no values is left out.
-  if (!event.at_end() && !event.take_bytes(kEventSummary)) return std::nullopt;
-  return Moment{.step = step, .time = time};
+  Tb__Event* event = tb__event__unpack(nullptr, payload.size(), bytes_of(payload).data);
+  if (event == nullptr) return std::nullopt;
+  const bool is_summary = event->has_file_version == 0 && event->session_log == nullptr;
+  const Moment moment{.step = event->step, .time = event->wall_time};
+  tb__event__free_unpacked(event, nullptr);
+  return is_summary ? std::optional{moment} : std::nullopt;
 }
 
 std::optional<double> number_in(const Metrics::Value& value) {
@@ -208,37 +199,29 @@ std::optional<double> number_in(const Metrics::Value& value) {
 }
 
 std::string reports_head(Moment first) {
-  std::string out = version_record(first.time);
-  const std::size_t start = begin_record(out);
-  ProtoWriter event{out};
-  event.add_double(kEventTime, first.time);
-  event.add_integer(kEventStep, first.step);
-  ProtoWriter{event, kEventSessionLog}.add_integer(kSessionLogStatus, kSessionStarts);
-  end_record(out, start);
-  return out;
+  Tb__Event__SessionLog start = TB__EVENT__SESSION_LOG__INIT;
+  Tb__Event event = event_at(first);
+  event.session_log = &start;
+  return version_record(first.time) + framed(packed(event.base));
 }
 
 std::string params_file(const Metrics& params, double started) {
-  std::string out = version_record(started);
-  SummaryRecord record{out, {.step = 0, .time = started}};
+  SummaryRecord record;
   record.add_hparams("_hparams_/session_start_info", session_start(params, started));
-  record.finish();
-  return out;
+  return version_record(started) + record.at({.step = 0, .time = started});
 }
 
 std::string status_file(const Result& result, Moment end) {
   std::string text{to_string(result.status)};
   if (!result.error.empty()) text += ": " + result.error;
 
-  std::string out = version_record(end.time);
-  SummaryRecord record{out, end};
+  SummaryRecord record;
   record.add_text("baton/status", text);
   // The dashboard has no word for preempted, and a running one keeps the first end that it reads.
   if (result.status != Status::preempted) {
     record.add_hparams("_hparams_/session_end_info", session_end(result.status, end.time));
   }
-  record.finish();
-  return out;
+  return version_record(end.time) + record.at(end);
 }
 
 }  // namespace baton::detail::tensorboard

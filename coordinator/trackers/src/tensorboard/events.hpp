@@ -3,13 +3,10 @@
 #include <baton/metrics.hpp>
 #include <baton/result.hpp>
 
-#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
-
-#include "tensorboard/protobuf.hpp"
 
 // TensorBoard's protocol buffers, as records of an event file.
 namespace baton::detail::tensorboard {
@@ -20,23 +17,21 @@ struct Moment {
   double time = 0;
 };
 
-/// Appends one record with any number of values to `out`. It is whole once `finish` has returned.
+/// Collects any number of values for one record.
 class SummaryRecord {
  public:
-  SummaryRecord(std::string& out, Moment moment);
-
   void add_scalar(std::string_view tag, double number);
   /// It is shown as it is, and not as Markdown.
   void add_text(std::string_view tag, std::string_view text);
   void add_image(std::string_view tag, std::string_view png);
   /// For the HParams dashboard, whose data are all in `content`.
   void add_hparams(std::string_view tag, std::string_view content);
-  void finish();
+
+  /// The record's bytes.
+  [[nodiscard]] std::string at(Moment moment) const;
 
  private:
-  std::string& out_;
-  std::size_t start_;
-  ProtoWriter summary_;
+  std::string summary_;
 };
 
 /// Nothing unless `payload` is that of a SummaryRecord.

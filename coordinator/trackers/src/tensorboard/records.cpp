@@ -1,7 +1,7 @@
 #include "tensorboard/records.hpp"
 
-#include <array>
 #include <bit>
+#include <boost/crc.hpp>
 #include <cstdint>
 #include <cstring>
 
@@ -14,19 +14,6 @@ constexpr std::size_t kLengthSize = sizeof(std::uint64_t);
 constexpr std::size_t kCrcSize = sizeof(std::uint32_t);
 constexpr std::size_t kRecordHeadSize = kLengthSize + kCrcSize;
 
-/// Table `n` is the CRC-32C of a byte that `n` zero bytes follow.
-constexpr auto kCrcTables = [] {
-  std::array<std::array<std::uint32_t, 256>, 8> tables{};
-  for (std::uint32_t byte = 0; byte < 256; ++byte) {
-    std::uint32_t crc = byte;
-    for (auto& table : tables) {
-      for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ ((crc & 1) * 0x82f63b78);
-      table[byte] = crc;
-    }
-  }
-  return tables;
-}();
-
 template <typename T>
 T load_number(std::string_view bytes, std::size_t offset) {
   T number{};
@@ -35,39 +22,25 @@ T load_number(std::string_view bytes, std::size_t offset) {
 }
 
 template <typename T>
-void store_number(std::string& bytes, std::size_t offset, T number) {
-  std::memcpy(bytes.data() + offset, &number, sizeof number);
+void append_number(std::string& bytes, T number) {
+  bytes.append(reinterpret_cast<const char*>(&number), sizeof number);
 }
 
 std::uint32_t masked_crc(std::string_view bytes) {
-  std::uint32_t crc = 0xffffffff;
-  for (; bytes.size() >= 8; bytes.remove_prefix(8)) {
-    const std::uint64_t word = load_number<std::uint64_t>(bytes, 0) ^ crc;
-    crc = 0;
-#pragma GCC unroll 8
-    for (std::size_t i = 0; i < 8; ++i) crc ^= kCrcTables[7 - i][(word >> (8 * i)) & 0xff];
-  }
-  for (const char byte : bytes) {
-    crc = (crc >> 8) ^ kCrcTables[0][(crc ^ static_cast<std::uint8_t>(byte)) & 0xff];
-  }
-  return std::rotr(~crc, 15) + 0xa282ead8;
+  const std::uint32_t crc32c =
+      boost::crc<32, 0x1EDC6F41, 0xFFFFFFFF, 0xFFFFFFFF, true, true>(bytes.data(), bytes.size());
+  return std::rotr(crc32c, 15) + 0xa282ead8;
 }
 
 }  // namespace
 
-std::size_t begin_record(std::string& out) {
-  out.append(kRecordHeadSize, '\0');
-  return out.size() - kRecordHeadSize;
-}
-
-void end_record(std::string& out, std::size_t start) {
-  const std::size_t payload = start + kRecordHeadSize;
-  const std::uint64_t length = out.size() - payload;
-  out.append(kCrcSize, '\0');
-  const std::string_view bytes = out;
-  store_number(out, start, length);
-  store_number(out, start + kLengthSize, masked_crc(bytes.substr(start, kLengthSize)));
-  store_number(out, payload + length, masked_crc(bytes.substr(payload, length)));
+std::string framed(std::string_view payload) {
+  std::string record;
+  append_number(record, std::uint64_t{payload.size()});
+  append_number(record, masked_crc(record));
+  record += payload;
+  append_number(record, masked_crc(payload));
+  return record;
 }
 
 std::optional<std::string_view> take_record(std::string_view& bytes) {

@@ -35,12 +35,12 @@ class TensorBoardTracker final : public Tracker {
     for (const TrackedReport& report : reports) {
       throw_if_cancelled();
       const Moment moment{.step = report.iteration, .time = report.time};
-      SummaryRecord record{records_, moment};
+      SummaryRecord record;
       for (const Metrics::Entry& metric : report.metrics) add_metric(record, metric);
       for (const TrackedImage& image : report.images) {
         record.add_image(image.key + "/image", read_file(image.file, kLargestImage));
       }
-      record.finish();
+      records_ += record.at(moment);
       if (&report == &reports.back() || records_.size() >= kLargestWrite) {
         folder().append(records_, moment);
         records_.clear();

@@ -85,8 +85,6 @@ class Trial {
   /// Deletes what no keep rule wants, and renews the export. A failure only warns.
   void prune();
 
-  void clear_leftovers();
-
   /// Records how the attempt ended. `reason` is its error, or what stopped it. If that cannot be
   /// written, the result's status is `failed`.
   Result end(Status status, const std::string& reason);

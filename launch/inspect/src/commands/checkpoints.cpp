@@ -11,7 +11,7 @@
 #include "inspect/commands.hpp"
 #include "reading/checkpoint_list.hpp"
 #include "table.hpp"
-#include "trial/checkpoint_manager.hpp"
+#include "trial/checkpoints.hpp"
 #include "trial/run_record.hpp"
 
 namespace baton::inspect {

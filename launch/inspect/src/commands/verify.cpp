@@ -9,7 +9,7 @@
 #include "inspect/commands.hpp"
 #include "reading/checkpoint_list.hpp"
 #include "table.hpp"
-#include "trial/best_model.hpp"
+#include "trial/checkpoints.hpp"
 #include "trial/journal_reader.hpp"
 #include "trial/run_record.hpp"
 

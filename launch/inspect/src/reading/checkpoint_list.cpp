@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "checkpoint/storage/store.hpp"
-#include "trial/checkpoint_manager.hpp"
+#include "trial/checkpoints.hpp"
 
 namespace baton::inspect {
 

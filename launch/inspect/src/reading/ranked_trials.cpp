@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "core/text.hpp"
-#include "trial/checkpoint_manager.hpp"
+#include "trial/checkpoints.hpp"
 
 namespace baton::inspect {
 namespace {

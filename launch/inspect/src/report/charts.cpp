@@ -10,7 +10,7 @@
 
 #include "core/text.hpp"
 #include "report/html.hpp"
-#include "trial/checkpoint_manager.hpp"
+#include "trial/checkpoints.hpp"
 
 namespace baton::inspect {
 namespace {

@@ -33,8 +33,7 @@ void check_text_options(const OpenOptions& options) {
 
 bool is_text(std::string_view head) {
   const auto is_binary = [](unsigned char c) { return c < '\t' || (c > '\r' && c < '\x1A'); };
-  return !head.empty() &&
-         (encoding_of(head) != Encoding::narrow || std::ranges::none_of(head, is_binary));
+  return !head.empty() && std::ranges::none_of(to_utf8(head), is_binary);
 }
 
 TablePtr open_csv(const Path& path, const OpenOptions& options) {

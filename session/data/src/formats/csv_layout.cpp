@@ -18,13 +18,13 @@ namespace {
 constexpr std::string_view kNoRows = "has no rows of numbers. Check what wrote it.";
 
 /// As a cell's text is meant: in UTF-8, with doubled quotes made single.
-std::string name_in(std::string_view cell) {
+std::string name_in(std::string_view cell, const std::string& encoding) {
   std::string name;
   for (std::size_t i = 0; i < cell.size(); ++i) {
     name += cell[i];
     if (cell.substr(i).starts_with("\"\"")) ++i;
   }
-  return to_utf8(name);
+  return to_utf8(name, encoding);
 }
 
 /// The header's cells. NumPy writes a header as a comment.
@@ -200,9 +200,10 @@ class HeaderFinder {
 void take_header(const TextFile& text, const Dialect& dialect, const Line& header, Layout& layout) {
   if (&header == &dialect.lines.back()) text.fail(kNoRows);
   const Cells cells = header_cells(header, dialect.delimiter);
+  const std::string encoding = detect_encoding(header.text);
   for (std::size_t i = 0; i < cells.size(); ++i) {
     if (i < layout.width) {
-      layout.names[i] = name_in(cells[i]);
+      layout.names[i] = name_in(cells[i], encoding);
     } else if (!cells[i].empty()) {
       text.fail_at(header.start.line,
                    fmt::format("names {} in cell {}, but the rows below have only {}. Make the "

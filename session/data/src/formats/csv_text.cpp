@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/encoding.hpp"
 #include "core/text.hpp"
 #include "input_stream.hpp"
 
@@ -12,6 +13,7 @@ namespace baton::detail::csv {
 namespace {
 
 constexpr std::size_t kMostUnpacked = std::size_t{1} << 30U;
+constexpr std::int64_t kHeadSize = 256;
 
 std::vector<std::byte> unpack(InputStream& input, const TextFile& text) {
   std::vector<std::byte> contents;
@@ -40,18 +42,19 @@ TextFile::TextFile(Path path) : path_(std::move(path)) {
   }
 
   std::string head;
-  append_stored(0, std::min<std::int64_t>(size_, 4), head);
-  encoding_ = encoding_of(head);
-  if (encoding_ == Encoding::utf32) fail("is encoded as UTF-32. Save it as UTF-8.");
-  if (encoding_ != Encoding::narrow && size_ % 2 != 0) {
+  append_stored(0, std::min(size_, kHeadSize), head);
+  encoding_ = detect_encoding(head);
+  is_utf16_ = encoding_.starts_with("UTF-16");
+  if (encoding_.starts_with("UTF-32")) fail("is encoded as UTF-32. Save it as UTF-8.");
+  if (is_utf16_ && size_ % 2 != 0) {
     fail("is cut short: it ends inside a UTF-16 character. Copy or export it again.");
   }
-  if (head.starts_with(kByteOrderMark)) begin_ = 3;
-  if (head.starts_with("\xFF\xFE") || head.starts_with("\xFE\xFF")) begin_ = 2;
+  if (is_utf16_) head = to_utf8(head, encoding_);
+  if (head.starts_with(kByteOrderMark)) begin_ = stored_size(kByteOrderMark);
 }
 
 std::int64_t TextFile::stored_size(std::string_view decoded) const {
-  return encoding_ == Encoding::narrow ? std::ssize(decoded) : utf16_size(decoded);
+  return is_utf16_ ? utf16_size(decoded) : std::ssize(decoded);
 }
 
 std::string TextFile::name() const { return quote(path_.string()); }
@@ -76,13 +79,17 @@ void TextFile::append_stored(std::int64_t begin, std::int64_t end, std::string& 
 }
 
 std::int64_t TextFile::append(std::int64_t begin, std::int64_t end, std::string& out) const {
-  if (encoding_ == Encoding::narrow) {
+  if (!is_utf16_) {
     append_stored(begin, end, out);
     return end;
   }
   std::string stored;
   append_stored(begin, end, stored);
-  return begin + static_cast<std::int64_t>(append_from_utf16(out, stored, encoding_));
+  out += to_utf8(stored, encoding_);
+  // Half of a surrogate pair is read again with the next piece.
+  if (end - begin <= 2 || !out.ends_with(kReplacementCharacter)) return end;
+  out.resize(out.size() - kReplacementCharacter.size());
+  return end - 2;
 }
 
 std::string excerpt(std::string_view text) {

@@ -4,7 +4,6 @@
 #include <string>
 #include <string_view>
 
-#include "core/encoding.hpp"
 #include "core/file_system.hpp"
 #include "random_access.hpp"
 
@@ -39,7 +38,8 @@ class TextFile {
 
   Path path_;
   RandomAccessPtr contents_;
-  Encoding encoding_ = Encoding::narrow;
+  std::string encoding_;
+  bool is_utf16_ = false;
   std::int64_t begin_ = 0;
   std::int64_t size_ = 0;
 };

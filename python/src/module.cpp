@@ -1,7 +1,7 @@
 #include <baton/error.hpp>
 
 #include "bindings.hpp"
-#include "session/channel/call.hpp"
+#include "session/attempt.hpp"
 
 namespace baton::python {
 

@@ -6,7 +6,7 @@ import sys
 if sys.version_info < (3, 9):  # noqa: UP036
     sys.exit("it is older than Python 3.9")
 # Before other imports, since a wandb/ folder in the working folder would shadow the SDK.
-sys.path[:] = [entry for entry in sys.path if entry not in ("", ".", os.getcwd())]
+sys.path[:] = [entry for entry in sys.path if entry not in ("", ".", os.getcwd())]  # noqa: PTH109
 
 
 def main(vendor: str) -> None:

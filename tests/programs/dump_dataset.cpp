@@ -26,7 +26,7 @@
 
 #include "core/text.hpp"
 #include "data/shards.hpp"
-#include "source.hpp"
+#include "dataset_opener.hpp"
 #include "support/counting_file_system.hpp"
 
 namespace {
@@ -109,7 +109,7 @@ void dump(Request request) {
   DataFiles files;
   const Dataset dataset = request.tokens ? Dataset::tokens(request.paths, *request.tokens)
                                          : Dataset::open(request.paths, request.open);
-  const TablePtr table = Source::open(dataset, files);
+  const TablePtr table = DatasetOpener::open(dataset, files);
   if (request.cut) std::filesystem::resize_file(request.paths.at(0), *request.cut);
   if (request.rows.empty() && request.ranks == 0) {
     request.rows.resize(static_cast<std::size_t>(table->size()));

@@ -5,7 +5,7 @@
 #include <memory>
 #include <utility>
 
-#include "source.hpp"
+#include "dataset_opener.hpp"
 
 namespace baton::testing {
 
@@ -21,7 +21,7 @@ class StoredRows final : public detail::Table {
 
   /// Column "a" holds each row's number, and "b" zeros.
   static Dataset dataset(const Options& options) {
-    return detail::Source::defer(
+    return detail::DatasetOpener::defer(
         [options](detail::DataFiles& /*files*/) { return std::make_shared<StoredRows>(options); });
   }
 

@@ -82,7 +82,7 @@ bool CheckpointManager::all_exist(std::span<const Candidate> candidates) const {
   });
 }
 
-void CheckpointManager::warn_of_uncatalog_.cached() metric() {
+void CheckpointManager::warn_of_unknown_metric() {
   const std::scoped_lock lock{mutex_};
   const auto has_metric = [this](const auto& entry) {
     return entry.second->summary().metrics.contains(config_.metric);
@@ -109,7 +109,7 @@ void CheckpointManager::prune() {
     all = scan();
     kept = kept_by(keep_rules(config_), all);
   }
-  if (kept.size() < all.size()) warn_of_uncatalog_.cached() metric();
+  if (kept.size() < all.size()) warn_of_unknown_metric();
   for (const Candidate& candidate : all) {
     if (kept.contains(candidate.iteration)) continue;
     storage_.remove_checkpoint(candidate.iteration);

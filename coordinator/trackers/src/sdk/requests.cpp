@@ -12,7 +12,7 @@ namespace baton::detail {
 namespace {
 
 using NamedSource = std::pair<std::string_view, std::string_view>;
-constexpr std::initializer_list<NamedSource> kAdapterSources{
+const std::initializer_list<NamedSource> kAdapterSources{
 #include "tracker_adapters.inc"
 };
 

@@ -78,7 +78,7 @@ std::size_t RecordReader::skip_quoted(std::size_t index) {
     }
     const char c = rest()[index];
     if (c == '\r' || (c == '\n' && rest()[index - 1] != '\r')) ++breaks_;
-    if (c == '"' && (!reaches(++index) || rest()[index] != '"')) break;
+    if (c == '"' && (!ensure_loaded(++index) || rest()[index] != '"')) break;
   }
   // Two stray quotes would otherwise swallow the rows between them.
   if (breaks_ > breaks_before && ensure_loaded(index)) {

@@ -58,7 +58,7 @@ void count_message(const void* bytes, int size, int to, int tag) {
 
 void count_collective() { counters[kCollectives] += own_rank() == 0 ? 1 : 0; }
 
-/// Counts what a save asks of a metadata server, but not rank 0's listings, which go by the clock.
+/// Counts what a save asks of a metadata server.
 class NameCounter final : public detail::FileSystem {
  public:
   using Path = detail::Path;
@@ -67,7 +67,7 @@ class NameCounter final : public detail::FileSystem {
     return real_.open(counted(path), mode);
   }
   detail::FileStatus status(const Path& path) override { return real_.status(counted(path)); }
-  std::vector<std::string> list(const Path& path) override { return real_.list(path); }
+  std::vector<std::string> list(const Path& path) override { return real_.list(counted(path)); }
   bool make_directory(const Path& path) override { return real_.make_directory(counted(path)); }
   void rename(const Path& from, const Path& to) override { real_.rename(counted(from), to); }
   void link(const Path& existing, const Path& name) override {
@@ -155,6 +155,12 @@ int MPI_Isend(const void* bytes, int size, MPI_Datatype type, int to, int tag, M
               MPI_Request* request) {
   baton::bench::count_message(bytes, size, to, tag);
   return PMPI_Isend(bytes, size, type, to, tag, comm, request);
+}
+
+int MPI_Issend(const void* bytes, int size, MPI_Datatype type, int to, int tag, MPI_Comm comm,
+               MPI_Request* request) {
+  baton::bench::count_message(bytes, size, to, tag);
+  return PMPI_Issend(bytes, size, type, to, tag, comm, request);
 }
 
 int MPI_Send(const void* bytes, int size, MPI_Datatype type, int to, int tag, MPI_Comm comm) {

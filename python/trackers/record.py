@@ -47,10 +47,10 @@ def replace_json(path: Path, value: dict[str, Any]) -> None:
     _sync(path.parent)
 
 
-def lock_until_exit(path: Path, patience: float) -> None:
+def lock_until_exit(path: Path, timeout: float) -> None:
     """Waits for the side process of an earlier attempt, which may still be finishing."""
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     while True:
         try:
             fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

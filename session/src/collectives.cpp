@@ -17,9 +17,9 @@ namespace {
 constexpr std::size_t kRidesOnMeeting = 2048;
 
 /// Values that end up the same on every rank.
-class ValuesCargo : public Message {
+class ValuesMessage : public Message {
  public:
-  explicit ValuesCargo(std::span<std::byte> values) : values_(values) {}
+  explicit ValuesMessage(std::span<std::byte> values) : values_(values) {}
 
   void write_down(std::string& out) override { out += text_of(values_); }
   void read_down(std::string_view body) override {
@@ -33,10 +33,10 @@ class ValuesCargo : public Message {
   std::span<std::byte> values_;
 };
 
-class ReduceCargo final : public ValuesCargo {
+class ReduceMessage final : public ValuesMessage {
  public:
-  ReduceCargo(std::span<std::byte> own, ElementType type, Op op)
-      : ValuesCargo(own), type_(type), op_(op) {}
+  ReduceMessage(std::span<std::byte> own, ElementType type, Op op)
+      : ValuesMessage(own), type_(type), op_(op) {}
 
   void absorb(std::string_view body, int /*child*/) override {
     Transport::reduce_into(values(), bytes_of(body), type_, op_);
@@ -48,10 +48,10 @@ class ReduceCargo final : public ValuesCargo {
   Op op_;
 };
 
-class BroadcastCargo final : public ValuesCargo {
+class BroadcastMessage final : public ValuesMessage {
  public:
-  BroadcastCargo(std::span<std::byte> own, bool is_source)
-      : ValuesCargo(own), has_them_(is_source) {}
+  BroadcastMessage(std::span<std::byte> own, bool is_source)
+      : ValuesMessage(own), has_them_(is_source) {}
 
   void absorb(std::string_view body, int /*child*/) override {
     read_down(body);
@@ -68,7 +68,7 @@ class BroadcastCargo final : public ValuesCargo {
 void reduce_as(Channel& channel, const Call& call, std::span<std::byte> values, ElementType type,
                Op op) {
   if (values.size() <= kRidesOnMeeting) {
-    ReduceCargo message{values, type, op};
+    ReduceMessage message{values, type, op};
     channel.exchange(call, message);
     return;
   }
@@ -110,7 +110,7 @@ void broadcast(Channel& channel, std::span<std::byte> values, int root) {
   }
   const Call call{.kind = Call::Kind::broadcast, .root = root, .size = std::ssize(values)};
   if (values.size() <= kRidesOnMeeting) {
-    BroadcastCargo message{values, place.rank == root};
+    BroadcastMessage message{values, place.rank == root};
     channel.exchange(call, message);
     return;
   }

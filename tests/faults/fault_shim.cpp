@@ -1,6 +1,6 @@
 // Preloaded into a program, this makes some of its system calls fail.
 //
-//   FAULT_CALL   write, sync, close or rename; late_rename, which fails after doing its work;
+//   FAULT_CALL   write, sync, close or rename;
 //                direct_fcntl or direct_write, which refuse O_DIRECT;
 //                or lock, which is flock and the locks of fcntl
 //   FAULT_PATH   a pattern for the file's path, in which * matches slashes too
@@ -86,8 +86,7 @@ int close(int descriptor) {
 }
 
 int rename(const char* from, const char* to) noexcept {
-  const int result = fails("rename", from) ? -1 : call_real<int>("rename", from, to);
-  return result == 0 && fails("late_rename", from) ? -1 : result;
+  return fails("rename", from) ? -1 : call_real<int>("rename", from, to);
 }
 
 int fcntl(int descriptor, int command, ...) {

@@ -50,7 +50,7 @@ struct LoopState {
       learning_rates{};  ///< By optimizer, as of the last save.
 };
 
-/// A LoopState as a checkpoint holds it. docs/format.md has the layout.
+/// A LoopState as a checkpoint holds it. docs/reference/format.md has the layout.
 struct StoredLoopState {
   std::string json{};
   std::vector<double> windows{};

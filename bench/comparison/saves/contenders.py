@@ -27,7 +27,7 @@ class Contender(abc.ABC):
         self.folder = folder
         self.rank: int = dist.get_rank()
 
-    def tidy(self) -> None:
+    def clean_up(self) -> None:
         """Not timed: clears the way for a save."""
         if self.rank == 0:
             self.folder.mkdir(exist_ok=True)
@@ -59,7 +59,7 @@ class Baton(Contender):
             self.state.replicated(name, tensor)
         self._fence = baton.CopyFence() if overlaps else None
 
-    def tidy(self) -> None:
+    def clean_up(self) -> None:
         """Baton prunes for itself."""
 
     def save(self) -> None:

@@ -43,7 +43,7 @@ class Contender(abc.ABC):
     @abc.abstractmethod
     def restore(self) -> None: ...
 
-    def tidy(self) -> None:  # noqa: B027
+    def clean_up(self) -> None:  # noqa: B027
         """Not timed: clears the way for the next save."""
 
 
@@ -100,7 +100,7 @@ class DistributedCheckpoint(Contender):
     def restore(self) -> None:
         dcp.load(self._tensors, checkpoint_id=self._folder)
 
-    def tidy(self) -> None:
+    def clean_up(self) -> None:
         shutil.rmtree(self._folder)
 
 
@@ -119,7 +119,7 @@ class TorchSave(Contender):
         for name, value in torch.load(self._path, "cpu", mmap=True, weights_only=True).items():
             self._tensors[name].copy_(value)
 
-    def tidy(self) -> None:
+    def clean_up(self) -> None:
         self._path.unlink()
 
 
@@ -155,7 +155,7 @@ def take_turn(contender: Contender, tensors: Tensors) -> tuple[float, float]:
     restore = milliseconds(contender.restore)
     if not torch.equal(torch.cat([value.flatten() for value in values]), expected):
         raise RuntimeError(f"{type(contender).__name__} restored other values than it saved")
-    contender.tidy()
+    contender.clean_up()
     return stall, restore
 
 

@@ -30,7 +30,7 @@ class Limits:
         for arguments in self._copies[share::shares]:
             ctypes.memmove(*arguments)
 
-    def tidy(self) -> None:
+    def clean_up(self) -> None:
         self._path.unlink(missing_ok=True)
 
     def write(self) -> None:

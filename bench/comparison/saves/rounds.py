@@ -108,14 +108,14 @@ class Job:
 
     @staticmethod
     def _prepare(saver: Contender) -> None:
-        saver.tidy()
+        saver.clean_up()
         gc.collect()  # So that none pays for another's garbage.
         quiesce()
         session.barrier()  # The ranks leave this one closer together.
 
     def _time_limits(self, recorder: Recorder) -> None:
         if dist.get_rank() == 0:
-            self._limits.tidy()
+            self._limits.clean_up()
         quiesce()
         recorder.add("stall", names.MEMCPY, self._on_rank_0(self._limits.copy))
         recorder.add("durable", names.RAW_WRITE, self._on_rank_0(self._limits.write))

@@ -102,19 +102,19 @@ Path CheckpointStore::set_aside(const Path& checkpoint, std::string_view label) 
   return aside;
 }
 
-void CheckpointStore::finish_pruning(const Path& doomed) const {
-  remove_listed_files(doomed);
-  const std::vector<std::string> rest = list_if_present(doomed);
+void CheckpointStore::finish_pruning(const Path& folder) const {
+  remove_listed_files(folder);
+  const std::vector<std::string> rest = list_if_present(folder);
   if (rest.empty()) {
-    file_system().remove(doomed);
+    file_system().remove(folder);
     return;
   }
   // NFS keeps a deleted file under such a name while a reader has it open.
   if (std::ranges::all_of(rest, [](const auto& name) { return name.starts_with(".nfs"); })) return;
 
-  const std::string name = doomed.filename().string().substr(kPruning.size());
+  const std::string name = folder.filename().string().substr(kPruning.size());
   const Path kept = unused_name(folder_ / ("leftover_" + name));
-  file_system().rename(doomed, kept);
+  file_system().rename(folder, kept);
   log(LogLevel::warning, "pruned {}, but files in it that Baton did not write stay in {}", name,
       kept.string());
 }

@@ -39,7 +39,7 @@ struct RunEvent {
 
 std::string run_event_line(const RunEvent& event, std::string_view token);
 
-/// Does nothing unless `baton run` started the program.
+/// Does nothing unless `baton run` started the program. From any thread.
 void tell_supervisor(const RunEvent& event);
 
 struct FoundEvent {

@@ -43,13 +43,13 @@ Follower::Progress Follower::advance() {
     if (is_open_ && record.attempts.back().number != attempt_.number) close();
     attempt_ = record.attempts.back();
     if (!is_open_) {
-      if (!cursor_file_.try_lock()) return Progress::fed_elsewhere;
+      if (!cursor_file_.try_lock()) return Progress::locked_elsewhere;
       load_cursor(record);
       open(record);
     }
     return send_batch(record);
   } catch (...) {
-    let_go();
+    release();
     throw;
   }
 }
@@ -60,18 +60,18 @@ void Follower::load_cursor(const RunRecord& record) {
   const std::string here = tracker_->name() == "tensorboard"
                                ? ""
                                : std::filesystem::weakly_canonical(trial_dir_).string();
-  cursor_ = is_afresh_ ? TrackerCursor{} : cursor_file_.read();
-  if (!is_afresh_ && cursor_.trial_dir == here) return;
+  cursor_ = starts_new_run_ ? TrackerCursor{} : cursor_file_.read();
+  if (!starts_new_run_ && cursor_.trial_dir == here) return;
 
   const bool is_copy = is_copy_of_trial(trial_dir_, cursor_.trial_dir, record.id);
   if (is_copy) {
     log(LogLevel::info, "{} is a copy of {}, so it gets a run of its own in the tracker {}", here,
         cursor_.trial_dir, tracker_->name());
   }
-  if (is_copy || is_afresh_) cursor_ = {.id = random_token()};
+  if (is_copy || starts_new_run_) cursor_ = {.id = random_token()};
   cursor_.trial_dir = here;
   cursor_file_.write(cursor_);
-  is_afresh_ = false;
+  starts_new_run_ = false;
 }
 
 void Follower::open(const RunRecord& record) {
@@ -94,23 +94,23 @@ void Follower::open(const RunRecord& record) {
 /// It ends on the line that the tracker was told of, so that no cut since then goes unnoticed.
 void Follower::open_retracting(const TrackedRun& run) {
   while (true) {
-    const std::int64_t standing = seek_standing_line();
-    cursor_.iteration = std::clamp(tracker_->open(run, standing), {}, standing);
-    if (cursor_.iteration == standing) return;
+    const std::int64_t surviving = seek_surviving_line();
+    cursor_.iteration = std::clamp(tracker_->open(run, surviving), {}, surviving);
+    if (cursor_.iteration == surviving) return;
   }
 }
 
 void Follower::open_keeping(const TrackedRun& run) {
-  const std::int64_t standing = seek_standing_line();
+  const std::int64_t surviving = seek_surviving_line();
   const std::int64_t held = tracker_->open(run, cursor_.iteration);
-  const bool has_stale = standing < std::min(held, cursor_.iteration);
+  const bool has_stale = surviving < std::min(held, cursor_.iteration);
   if (has_stale && tracker_->pace() == Tracker::Pace::committed &&
-      !std::exchange(has_told_of_stale_, true)) {
+      !std::exchange(has_warned_of_stale_, true)) {
     const std::string name = tracker_->name();
     log(LogLevel::warning,
         "the run went back to iteration {}, but the tracker {} cannot take back what it has, and "
         "keeps its values up to {}.{}",
-        standing, name, held,
+        surviving, name, held,
         is_built_in_tracker(name)
             ? fmt::format(" For a new run in it: {} --afresh", sync_command(trial_dir_, *tracker_))
             : "");
@@ -119,7 +119,7 @@ void Follower::open_keeping(const TrackedRun& run) {
 }
 
 /// Goes to the last line that the tracker was sent and that no resume has taken back.
-std::int64_t Follower::seek_standing_line() {
+std::int64_t Follower::seek_surviving_line() {
   const auto line = tail_.seek([this](const JournalLine& candidate) {
     return candidate.iteration <= cursor_.iteration && candidate.attempt <= cursor_.attempt;
   });
@@ -158,7 +158,7 @@ Follower::Progress Follower::send_batch(const RunRecord& record) {
     return Progress::behind;
   }
 
-  if (!next->problem.empty() && !std::exchange(has_told_of_lines_, true)) {
+  if (!next->problem.empty() && !std::exchange(has_warned_of_lines_, true)) {
     log(LogLevel::warning, "the tracker {} goes without the lines of {} that cannot be read: {}",
         tracker_->name(), (trial_dir_ / kJournalFile).string(), next->problem);
   }
@@ -172,7 +172,7 @@ Follower::Progress Follower::send_batch(const RunRecord& record) {
     moved.attempt = line.attempt;
     reports.push_back(tracked_report(std::move(line), trial_dir_, unreadable));
   }
-  if (!unreadable.empty() && !std::exchange(has_told_of_images_, true)) {
+  if (!unreadable.empty() && !std::exchange(has_warned_of_images_, true)) {
     log(LogLevel::warning, "the tracker {} goes without images that cannot be read, such as {}",
         tracker_->name(), unreadable.string());
   }
@@ -195,13 +195,13 @@ void Follower::close() {
     }
     tracker_->close(result);
   } catch (...) {
-    let_go();
+    release();
     throw;
   }
-  let_go();
+  release();
 }
 
-void Follower::let_go() noexcept {
+void Follower::release() noexcept {
   is_open_ = false;
   cursor_file_.unlock();
 }

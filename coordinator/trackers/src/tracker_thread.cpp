@@ -142,7 +142,7 @@ void TrackerThread::cancel(Seconds waited) {
   tracker_->cancel();
 }
 
-void TrackerThread::let_go(Seconds timeout) {
+void TrackerThread::release(Seconds timeout) {
   if (wait(timeout)) {
     thread_.join();
   } else {

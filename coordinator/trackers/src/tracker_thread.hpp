@@ -31,7 +31,7 @@ class TrackerThread : public std::enable_shared_from_this<TrackerThread> {
   /// Does nothing if it has ended. `waited` is for the warning.
   void cancel(Seconds waited);
   /// Joins the thread if it ends in that time, and leaves it behind if not.
-  void let_go(Seconds timeout);
+  void release(Seconds timeout);
 
  private:
   void follow();

@@ -17,7 +17,7 @@ Tracking::Tracking(const Trackers& trackers, const Path& trial_dir) {
   }
 }
 
-void Tracking::finish(Seconds timeout, const std::function<bool()>& is_in_a_hurry) noexcept {
+void Tracking::finish(Seconds timeout, const std::function<bool()>& is_urgent) noexcept {
   using Clock = std::chrono::steady_clock;
   constexpr Seconds kPollPeriod{0.1};
   constexpr Seconds kTimeToCancel{0.5};
@@ -27,11 +27,11 @@ void Tracking::finish(Seconds timeout, const std::function<bool()>& is_in_a_hurr
   for (const auto& thread : threads_) thread->ask_to_finish();
   for (const auto& thread : threads_) {
     while (left_of(timeout) > Seconds{} && !thread->wait(std::min(left_of(timeout), kPollPeriod))) {
-      if (is_in_a_hurry()) timeout = std::min(timeout, kHurriedTrackerTimeout);
+      if (is_urgent()) timeout = std::min(timeout, kUrgentTrackerTimeout);
     }
   }
   for (const auto& thread : threads_) thread->cancel(timeout);
-  for (const auto& thread : threads_) thread->let_go(left_of(timeout + kTimeToCancel));
+  for (const auto& thread : threads_) thread->release(left_of(timeout + kTimeToCancel));
   threads_.clear();
 }
 

@@ -7,8 +7,8 @@ namespace baton::detail {
 
 /// The shuffle of one epoch: a keyed bijection of [0, size), computed point by point.
 ///
-/// Its values are part of the checkpoint format, and docs/data.md specifies them. Never change
-/// them: a stored position would then name other samples.
+/// Its values are part of the checkpoint format, and docs/reference/format.md specifies them. Never
+/// change them: a stored position would then name other samples.
 class Permutation {
  public:
   /// `size` is at least 1.

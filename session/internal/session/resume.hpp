@@ -1,6 +1,7 @@
 #pragma once
 
-// How the ranks come to one checkpoint that all of them can read.
+// How the ranks come to one checkpoint that all of them can read. For the thread that calls `fit`.
+// Nothing here changes the trial, and a failure is thrown as Channel::exchange throws it.
 
 #include <memory>
 #include <optional>

@@ -36,7 +36,8 @@ double unevenness(const std::map<Key, int>& counts, double cells) {
   return std::abs(chi_square - (cells - 1)) / std::sqrt(2 * (cells - 1));
 }
 
-// These come from the Python in docs/data.md. Stored positions depend on them: never update them.
+// These come from the Python in docs/reference/format.md. Stored positions depend on them: never
+// update them.
 TEST(Permutation, HasTheValuesOfItsSpecification) {
   EXPECT_THAT(first(10, {10, 0, 0}), ElementsAre(8, 1, 9, 7, 4, 0, 2, 6, 3, 5));
   EXPECT_THAT(first(10, {10, 0, 1}), ElementsAre(8, 3, 6, 9, 1, 7, 5, 4, 2, 0));
@@ -118,7 +119,7 @@ TEST(Permutation, MixesHighAndLowDigitsOfTenBillionSamples) {
   EXPECT_LT(unevenness(low, 64 * 64), 4);
 }
 
-// These too come from the Python in docs/data.md, and must never be updated.
+// These too come from the Python in docs/reference/format.md, and must never be updated.
 TEST(BlockPermutation, HasTheValuesOfItsSpecification) {
   EXPECT_THAT(first(10, BlockPermutation{10, 3, 0, 0}), ElementsAre(2, 1, 6, 0, 3, 8, 4, 5, 7, 9));
   EXPECT_THAT(first(3, BlockPermutation{60000, 64, 42, 3}), ElementsAre(7851, 47204, 40877));

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <utility>
 
+// Unless the HDF5 library is thread-safe, only the thread that runs `train` may use these.
 namespace baton::detail {
 
 /// Throws Error with `action` and the innermost cause on HDF5's error stack.

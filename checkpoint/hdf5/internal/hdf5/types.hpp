@@ -6,6 +6,7 @@
 
 #include "hdf5/handle.hpp"
 
+// These call HDF5, under the rule for threads in handle.hpp. The caller owns the result.
 namespace baton::detail {
 
 /// The HDF5 type of a numeric element as it is in memory, spelled as h5py spells it.

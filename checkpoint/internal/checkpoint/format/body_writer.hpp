@@ -20,6 +20,7 @@ struct PlacedBytes {
 };
 
 /// Writes one body after another, and keeps the two windows in which it puts their pages together.
+/// For one thread at a time. After a failure the file is partly written, and it can write another.
 class BodyWriter {
  public:
   /// Writes a layout with its data in it from `start` on, in whole pages, and returns the checksums

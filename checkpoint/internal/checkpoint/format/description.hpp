@@ -1,6 +1,7 @@
 #pragma once
 
-// What a checkpoint says about itself, in the head of its state.h5. docs/format.md has the layout.
+// What a checkpoint says about itself, in the head of its state.h5. docs/reference/format.md has
+// the layout.
 
 #include <baton/error.hpp>
 #include <baton/metrics.hpp>
@@ -15,6 +16,7 @@
 #include "checkpoint/storage/source.hpp"
 #include "core/element.hpp"
 
+// These are plain values, which any thread may read.
 namespace baton::detail {
 
 inline constexpr int kCheckpointVersion = 1;

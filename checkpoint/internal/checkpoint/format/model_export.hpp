@@ -2,6 +2,7 @@
 
 #include "checkpoint/storage/stored_checkpoint.hpp"
 
+// For the holder of the trial's lease, on a thread that may call HDF5.
 namespace baton::detail {
 
 /// Whether it has the entry `model` or any under `model/`. Throws Damage.

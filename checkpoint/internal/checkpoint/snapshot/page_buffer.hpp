@@ -13,7 +13,7 @@ inline std::int64_t round_up(std::int64_t value, std::int64_t unit) {
 }
 
 /// Page-aligned memory that is kept for reuse, since touching fresh pages costs several times more
-/// than the copy that fills them.
+/// than the copy that fills them. For one thread at a time.
 class PageBuffer {
  public:
   PageBuffer() = default;

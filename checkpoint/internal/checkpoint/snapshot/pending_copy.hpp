@@ -8,7 +8,8 @@
 
 namespace baton::detail {
 
-/// The part of a snapshot that is left to copy while the program goes on.
+/// The part of a snapshot that is left to copy while the program goes on. The Save and the
+/// program's CopyFence share it.
 class PendingCopy {
  public:
   /// Before any `finish`. `to` is 64-byte aligned.

@@ -7,7 +7,7 @@
 namespace baton::detail {
 
 /// Reads a PageBuffer that another process on this machine has shared. The memory has no name to
-/// leave behind, and stays valid here even if that process ends.
+/// leave behind, and stays valid here even if that process ends. For one thread at a time.
 class SharedBuffer {
  public:
   struct Address {
@@ -26,6 +26,7 @@ class SharedBuffer {
   ~SharedBuffer();
 
   /// Once only. Returns false if it is out of reach, as from another PID namespace.
+  /// False if this process may not read it.
   bool open(const Address& address);
 
   /// All that the owner has taken so far, and perhaps more. Valid until the next call. Throws Error

@@ -13,7 +13,9 @@
 
 namespace baton::detail {
 
-/// One rank's copy of its share of a State, in memory that is reused from save to save.
+/// One rank's copy of its share of a State, in memory that is reused from save to save. The Saver
+/// owns it. The training thread takes it, and the writer thread then reads it. After a `take` that
+/// failed, it holds nothing of use until the next.
 class Snapshot {
  public:
   /// Replaces the last copy, which nobody may still be writing. With `share_replicated`, ranks

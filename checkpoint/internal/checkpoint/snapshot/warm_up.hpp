@@ -23,7 +23,7 @@ class WarmUpPause {
   ~WarmUpPause();
 };
 
-/// A process has at most one at a time.
+/// The Saver owns it, and a process has at most one at a time. `step` runs on its own thread.
 class WarmUp {
  public:
   /// Warms a little more for a State of that size, and returns false if no more is needed.

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+// For the thread that owns the State. They throw as `shape_of` does, and change nothing.
 namespace baton::detail {
 
 /// A line for each such entry, with what the ranks must agree on.

@@ -10,6 +10,7 @@
 
 #include "core/element.hpp"
 
+// A State's entries, for the thread that owns it. The program owns the memory that they point at.
 namespace baton::detail {
 
 struct StateAccess {

@@ -44,7 +44,7 @@ class CheckpointStore {
   void clear_leftovers() const;
 
  private:
-  void finish_pruning(const Path& doomed) const;
+  void finish_pruning(const Path& folder) const;
 
   Path folder_;
 };

@@ -9,6 +9,7 @@
 #include "coordinator/settings/settings.hpp"
 #include "core/process.hpp"
 
+// These keep no state. After a Refusal, `settings` may be partly changed.
 namespace baton::detail {
 
 /// Names the TOML file.

@@ -5,6 +5,7 @@
 #include "core/log.hpp"
 #include "trial/trial.hpp"
 
+// These keep no state, so any thread may call them.
 namespace baton::detail {
 
 /// A RunConfig with nothing left to look up. Rank 0 works it out for all.

@@ -18,7 +18,7 @@ struct TrackerCursor {
 };
 
 /// The file trackers/<name>.json, and the right to feed that tracker, which one process has at a
-/// time. Calls throw IoError on failure.
+/// time. For one thread at a time. Calls throw IoError, and leave the old cursor in place.
 class CursorFile {
  public:
   CursorFile(const Path& trial_dir, const std::string& name);

@@ -14,19 +14,20 @@ namespace baton::detail {
 
 /// Brings one tracker up to date with a trial, a batch at a time. It knows the trial only from its
 /// folder, so it works the same in the job and on another host. Its calls throw what the tracker
-/// throws, and leave it ready to try again, or for another process to take over.
+/// throws, and leave it ready to try again, or for another process to take over. A TrackerThread or
+/// `baton sync` owns it, and calls it from one thread.
 class Follower {
  public:
   enum class Progress : std::uint8_t {
     behind,
     caught_up,
-    fed_elsewhere,  ///< Another process has this tracker.
+    locked_elsewhere,  ///< Another process has this tracker.
   };
 
   Follower(std::shared_ptr<Tracker> tracker, const Path& trial_dir);
 
   /// Has the next batch begin a new run in the tracker, from the journal's first line.
-  void start_afresh() { is_afresh_ = true; }
+  void start_new_run() { starts_new_run_ = true; }
 
   /// Opens the tracker if need be, and sends it the next batch that is due.
   Progress advance();
@@ -44,11 +45,11 @@ class Follower {
   void open(const RunRecord& record);
   void open_retracting(const TrackedRun& run);
   void open_keeping(const TrackedRun& run);
-  std::int64_t seek_standing_line();
+  std::int64_t seek_surviving_line();
   void seek_iteration(std::int64_t iteration);
   [[nodiscard]] JournalTail::Predicate due_lines() const;
   Progress send_batch(const RunRecord& record);
-  void let_go() noexcept;
+  void release() noexcept;
 
   std::shared_ptr<Tracker> tracker_;
   Path trial_dir_;
@@ -57,10 +58,10 @@ class Follower {
   TrackerCursor cursor_;
   AttemptRecord attempt_;
   bool is_open_ = false;
-  bool is_afresh_ = false;
-  bool has_told_of_stale_ = false;
-  bool has_told_of_lines_ = false;
-  bool has_told_of_images_ = false;
+  bool starts_new_run_ = false;
+  bool has_warned_of_stale_ = false;
+  bool has_warned_of_lines_ = false;
+  bool has_warned_of_images_ = false;
   std::int64_t reports_sent_ = 0;
 };
 

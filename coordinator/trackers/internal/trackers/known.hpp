@@ -1,6 +1,6 @@
 #pragma once
 
-// Trackers by name.
+// Trackers by name. These keep no state, so any thread may call them.
 
 #include <baton/tracker.hpp>
 

@@ -13,7 +13,7 @@ namespace baton::detail {
 class TrackerThread;
 
 /// A job's trackers, each on a thread of its own. Whatever one of them does, the job gets at most a
-/// warning.
+/// warning. Rank 0's Job owns it, and calls it on the thread that called `fit`.
 class Tracking {
  public:
   /// Checks each tracker, and starts those that can work here. The trial must have its run.json.
@@ -25,14 +25,14 @@ class Tracking {
   }
 
   /// Once the attempt's end is recorded: lets them catch up and close, for at most `timeout`, or
-  /// less once `is_in_a_hurry`. Those that are still busy then are cancelled and left behind.
-  void finish(Seconds timeout, const std::function<bool()>& is_in_a_hurry) noexcept;
+  /// less once `is_urgent`. Those that are still busy then are cancelled and left behind.
+  void finish(Seconds timeout, const std::function<bool()>& is_urgent) noexcept;
 
  private:
   std::vector<std::shared_ptr<TrackerThread>> threads_;
 };
 
 /// The longest that trackers hold up a job that is stopping or has failed.
-inline constexpr Seconds kHurriedTrackerTimeout{5};
+inline constexpr Seconds kUrgentTrackerTimeout{5};
 
 }  // namespace baton::detail

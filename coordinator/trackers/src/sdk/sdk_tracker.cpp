@@ -23,8 +23,8 @@ namespace baton::detail {
 namespace {
 
 /// How long the side process may be silent. Training waits only for the first.
-constexpr std::chrono::seconds kPythonStartPatience{30};
-constexpr std::chrono::minutes kSdkPatience{10};
+constexpr std::chrono::seconds kPythonStartTimeout{30};
+constexpr std::chrono::minutes kSdkTimeout{10};
 
 /// Feeds a vendor's Python SDK. The side process lives from `open` to `close` or the first error,
 /// and keeps the record of what is stored.
@@ -57,15 +57,15 @@ class SdkTracker final : public Tracker, public Syncable {
     trial_dir_ = std::filesystem::absolute(run.trial_dir);
     start();
     const std::string request = open_request(run, options_, status_if_cut_off_);
-    return whole_number_at(call(request, kSdkPatience), "iteration");
+    return whole_number_at(call(request, kSdkTimeout), "iteration");
   }
 
   void log(std::span<const TrackedReport> reports) override {
-    call(log_request(reports, trial_dir_), kSdkPatience);
+    call(log_request(reports, trial_dir_), kSdkTimeout);
   }
 
   void close(const Result& result) override {
-    call(close_request(result.status), kSdkPatience);
+    call(close_request(result.status), kSdkTimeout);
     stop();
   }
 
@@ -99,7 +99,7 @@ class SdkTracker final : public Tracker, public Syncable {
       if (error.code() != ENOENT && error.code() != EACCES) throw Error(text);
       throw Refusal(text + ". Set BATON_PYTHON to a Python that has the SDK");
     }
-    call(adapter_request(), kPythonStartPatience);
+    call(adapter_request(), kPythonStartTimeout);
   }
 
   void stop() {
@@ -108,12 +108,12 @@ class SdkTracker final : public Tracker, public Syncable {
     last.swap(process_);
   }
 
-  Json call(std::string_view request, SideProcess::Duration patience) {
+  Json call(std::string_view request, SideProcess::Duration timeout) {
     try {
       throw_if_cancelled();
       if (!process_) throw Error("it is not open");
-      process_->send(request, patience);
-      Json reply = await_reply(patience);
+      process_->send(request, timeout);
+      Json reply = await_reply(timeout);
       if (!reply.contains("error")) return reply;
       const auto text = reply.at("error").get<std::string>();
       if (reply.value("refused", false)) throw Refusal(text);
@@ -124,10 +124,10 @@ class SdkTracker final : public Tracker, public Syncable {
     }
   }
 
-  Json await_reply(SideProcess::Duration patience) {
+  Json await_reply(SideProcess::Duration timeout) {
     // Other lines are Python's own complaints, from before the adapter took over.
     std::string last_words;
-    while (const auto line = process_->receive_line(patience)) {
+    while (const auto line = process_->receive_line(timeout)) {
       if (line->starts_with(R"({"baton":)")) return parse_json(*line).at("baton");
       if (!line->empty()) last_words = ": " + quote(*line);
     }

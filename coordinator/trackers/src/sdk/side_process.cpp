@@ -54,16 +54,16 @@ SideProcess::~SideProcess() {
   ::waitpid(pid_, nullptr, WNOHANG);
 }
 
-void SideProcess::await(short event, Duration patience) const {
+void SideProcess::await(short event, Duration timeout) const {
   pollfd request{socket_.get(), event, 0};
-  if (::poll(&request, 1, static_cast<int>(patience.count())) == 0) {
-    throw Error(fmt::format("its side process has not answered for {} s", patience.count() / 1000));
+  if (::poll(&request, 1, static_cast<int>(timeout.count())) == 0) {
+    throw Error(fmt::format("its side process has not answered for {} s", timeout.count() / 1000));
   }
 }
 
-void SideProcess::send(std::string_view bytes, Duration patience) const {
+void SideProcess::send(std::string_view bytes, Duration timeout) const {
   while (!bytes.empty()) {
-    await(POLLOUT, patience);
+    await(POLLOUT, timeout);
     const auto count =
         ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
     if (count >= 0) {
@@ -74,9 +74,9 @@ void SideProcess::send(std::string_view bytes, Duration patience) const {
   }
 }
 
-std::optional<std::string> SideProcess::receive_line(Duration patience) {
+std::optional<std::string> SideProcess::receive_line(Duration timeout) {
   while (received_.find('\n') == std::string::npos) {
-    await(POLLIN, patience);
+    await(POLLIN, timeout);
     std::array<char, 4096> buffer{};
     const auto count = ::recv(socket_.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
     if (count > 0) {

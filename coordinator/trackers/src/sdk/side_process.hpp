@@ -23,10 +23,10 @@ class SideProcess {
   /// Kills its group, and reaps it.
   ~SideProcess();
 
-  /// These two throw Error if nothing moves for `patience`. If the child has gone, `send` does
+  /// These two throw Error if nothing moves for `timeout`. If the child has gone, `send` does
   /// nothing, and `receive_line` returns what it had written and then nothing.
-  void send(std::string_view bytes, Duration patience) const;
-  std::optional<std::string> receive_line(Duration patience);
+  void send(std::string_view bytes, Duration timeout) const;
+  std::optional<std::string> receive_line(Duration timeout);
 
   /// Makes them act as if the child had gone. From any thread.
   void hang_up() const noexcept;
@@ -35,7 +35,7 @@ class SideProcess {
   [[nodiscard]] std::string fate() const;
 
  private:
-  void await(short event, Duration patience) const;
+  void await(short event, Duration timeout) const;
 
   Descriptor socket_;
   pid_t pid_ = 0;

@@ -87,7 +87,7 @@ int sync(const SyncOptions& options) {
     syncable->feed_from_outside();
   tracker->check();
   Follower follower{tracker, trial_dir};
-  if (options.afresh) follower.start_afresh();
+  if (options.afresh) follower.start_new_run();
 
   if (options.follow) {
     follow_to_the_end(follower, options.to, trial_dir);

@@ -8,7 +8,7 @@
 #include "core/file_system.hpp"
 #include "data/table.hpp"
 
-// Delimited text, as docs/csv.md describes it.
+// Delimited text, as docs/guides/data.md describes it.
 namespace baton::detail {
 
 /// Whether contents that start with `head` could be text, in an encoding of any width.

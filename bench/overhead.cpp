@@ -13,10 +13,8 @@
 #include <memory>
 #include <random>
 
-#include "pruning.hpp"
-#include "raw_write.hpp"
-#include "reports.hpp"
 #include "timing.hpp"
+#include "workloads.hpp"
 
 namespace baton::bench {
 namespace {

@@ -6,7 +6,6 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <atomic>
 #include <cstdlib>
 #include <functional>
 
@@ -14,7 +13,7 @@
 #include "checkpoint/storage/folder.hpp"
 #include "checkpoint/storage/store.hpp"
 #include "core/files.hpp"
-#include "data/position.hpp"
+#include "data/sample_order.hpp"
 #include "timing.hpp"
 
 namespace baton::bench {
@@ -60,7 +59,8 @@ void write_checkpoint(const Case& each) {
   detail::make_directories(store.folder());
   detail::StateFileWriter writer;
   detail::FolderSink sink{store.folder().parent_path()};
-  sink.commit({1, 1}, std::vector{detail::put_file(sink, {1, 1}, writer, contents)});
+  sink.seal({1, 1}, std::vector{detail::put_file(sink, {1, 1}, writer, contents)});
+  sink.commit({1, 1});
 }
 
 /// It reports nothing, so the next resume starts from the same checkpoint.
@@ -90,7 +90,7 @@ void print(std::string_view title, const Samples& small, const Samples& huge, Un
   print_heading(title);
   print_row("10^4 samples", small, unit);
   print_row("10^10 samples", huge, unit);
-  print_row("ratio", by_round(huge, small, std::divides{}), kRatio, 2);
+  print_row("ratio", by_round(huge, small, std::divides{}), kRatio);
 }
 
 bool measure(const std::filesystem::path& storage) {

@@ -53,8 +53,7 @@ inline void print_heading(std::string_view title) {
   fmt::print("\n{:<44}{:>9}   {:>20}{:>20}\n", title, "median", "quartiles", "range");
 }
 
-inline void print_row(std::string_view label, const Samples& samples, Unit unit,
-                      double /*unused*/ = 0) {
+inline void print_row(std::string_view label, const Samples& samples, Unit unit) {
   const auto at = [&](double fraction) { return quantile(samples, fraction) * unit.scale; };
   fmt::print("  {:<42}{:9.2f} {:<2}{:>20}{:>20}\n", label, at(0.5), unit.name,
              fmt::format("{:.2f} - {:.2f}", at(0.25), at(0.75)),

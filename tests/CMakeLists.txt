@@ -9,7 +9,8 @@ find_program(BATON_TEST_PYTHON python3 HINTS /usr/bin REQUIRED
 # and take under two minutes on two cores.
 set(fast_tests
   core checkpoint session/data session coordinator/trial coordinator/trackers coordinator
-  mpi/2-ranks)
+  mpi/2-ranks launch/inspect/checkpoints launch/inspect/export launch/submit python/in_process/.*
+  docs/.*)
 list(JOIN fast_tests "|" fast_pattern)
 
 include_directories(.)
@@ -68,7 +69,8 @@ list(FILTER cpp_tests INCLUDE REGEX "/mpi/")
 add_executable(mpi_test support/mpi_main.cpp ${cpp_tests})
 baton_link_internals(mpi_test)
 target_link_libraries(mpi_test PRIVATE GTest::gmock)
-baton_add_mpi_test(mpi LAYOUTS 1 2 3 4 3,1 OPTIONS --map-by node COMMAND $<TARGET_FILE:mpi_test>)
+baton_add_mpi_test(mpi LAYOUTS 1 2 4 3,1 OPTIONS --map-by node COMMAND $<TARGET_FILE:mpi_test>)
+baton_add_mpi_test(mpi LAYOUTS 3 COMMAND env TEST_MPI_FUNNELED=1 $<TARGET_FILE:mpi_test>)
 
 add_subdirectory(fuzz)
 add_subdirectory(faults)

@@ -15,8 +15,8 @@
 #include <vector>
 
 #include "events.hpp"
-#include "reports.hpp"
 #include "timing.hpp"
+#include "workloads.hpp"
 
 namespace baton::bench {
 namespace {

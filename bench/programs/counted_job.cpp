@@ -3,11 +3,10 @@
 //
 //   bench_counted_job STORAGE MODE...      MODE is rank, node or auto, for file_per_node
 
-#include <mpi.h>
-
 #include <baton/baton.hpp>
 
 #include <fmt/core.h>
+#include <mpi.h>
 
 #include <array>
 #include <atomic>
@@ -19,7 +18,7 @@
 
 #include "channel/links.hpp"
 #include "core/file_system.hpp"
-#include "reports.hpp"
+#include "workloads.hpp"
 
 namespace baton::bench {
 namespace {

@@ -12,9 +12,9 @@
 #include <thread>
 #include <vector>
 
-#include "reports.hpp"
 #include "timing.hpp"
 #include "trackers/cursor.hpp"
+#include "workloads.hpp"
 
 namespace baton::bench {
 namespace {

@@ -12,8 +12,8 @@
 #include <string>
 #include <vector>
 
-#include "pruning.hpp"
 #include "timing.hpp"
+#include "workloads.hpp"
 
 namespace baton::bench {
 namespace {

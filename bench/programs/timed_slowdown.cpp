@@ -22,9 +22,8 @@
 
 #include "checkpoint/snapshot/page_buffer.hpp"
 #include "events.hpp"
-#include "pruning.hpp"
-#include "raw_write.hpp"
 #include "timing.hpp"
+#include "workloads.hpp"
 
 namespace baton::bench {
 namespace {

@@ -7,7 +7,6 @@
 #include "checkpoint/storage/stored_checkpoint.hpp"
 #include "core/files.hpp"
 #include "core/heartbeat.hpp"
-#include "restore.hpp"
 
 namespace baton {
 namespace {

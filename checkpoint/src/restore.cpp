@@ -1,5 +1,3 @@
-#include "restore.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -12,6 +10,7 @@
 #include "checkpoint/snapshot/warm_up.hpp"
 #include "checkpoint/state/state.hpp"
 #include "checkpoint/storage/range_reader.hpp"
+#include "checkpoint/storage/stored_checkpoint.hpp"
 #include "core/heartbeat.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"

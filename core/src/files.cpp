@@ -1,10 +1,18 @@
 #include "core/files.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
+#include <system_error>
+
+#include "core/file_system.hpp"
 
 namespace baton::detail {
 namespace {
+
+std::atomic<FileSystem*> replaced{nullptr};
 
 Path folder_of(const Path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
 
@@ -18,6 +26,21 @@ void sync_name(const Path& path) {
 }
 
 }  // namespace
+
+IoError::IoError(std::string_view action, const Path& path, int code)
+    : Error(fmt::format("cannot {} {}: {}", action, path.string(),
+                        std::generic_category().message(code))),
+      code_(code) {}
+
+FileSystem& file_system() {
+  FileSystem* replacement = replaced.load();
+  return replacement != nullptr ? *replacement : posix_file_system();
+}
+
+ScopedFileSystem::ScopedFileSystem(FileSystem& replacement)
+    : previous_(replaced.exchange(&replacement)) {}
+
+ScopedFileSystem::~ScopedFileSystem() { replaced.store(previous_); }
 
 bool path_exists(const Path& path) { return file_system().status(path).type != FileType::missing; }
 

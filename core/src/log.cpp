@@ -9,7 +9,7 @@
 #include <mutex>
 
 #include "core/files.hpp"
-#include "core/place.hpp"
+#include "core/process.hpp"
 
 namespace baton::detail {
 namespace {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <chrono>
 #include <csignal>
@@ -30,6 +31,8 @@ std::vector<std::string> stat_fields(int pid) {
   std::istringstream rest{line.substr(line.rfind(')') + 1)};
   return {std::istream_iterator<std::string>{rest}, {}};
 }
+
+alignas(sizeof(Place)) std::atomic<Place> current{Place{}};
 
 }  // namespace
 
@@ -96,5 +99,8 @@ bool may_be_alive(int pid, std::int64_t start_time) {
   // /proc can hide other users' processes, which signal 0 still finds.
   return pid > 0 && ::kill(pid, 0) != 0 && errno == EPERM && stat_fields(pid).empty();
 }
+
+Place current_place() { return current.load(); }
+void set_current_place(Place place) { current.store(place); }
 
 }  // namespace baton::detail

@@ -37,7 +37,7 @@ bool redirect_streams(const SpawnOptions& options) {
 /// Runs in the child, which borrows the parent's memory until the exec, so it makes only system
 /// calls. If it returns, errno says why.
 void exec_in_child(char* const* words, char* const* environment, const SpawnOptions& options,
-                   pid_t parent, sigset_t mask) {
+                   pid_t parent, sigset_t mask, const std::vector<int>& open) {
   for (int number = 1; number < NSIG; ++number) {
     // No handler of the parent's may run here.
     if (std::signal(number, SIG_DFL) == SIG_IGN && options.isolation != Isolation::process_group) {
@@ -47,7 +47,7 @@ void exec_in_child(char* const* words, char* const* environment, const SpawnOpti
   if (!redirect_streams(options)) return;
   if (options.isolation == Isolation::process_group) {
     ::setpgid(0, 0);
-    ::closefrom(STDERR_FILENO + 1);
+    for (const int descriptor : open) ::close(descriptor);
   } else if (options.isolation == Isolation::session) {
     ::setsid();
     ::prctl(PR_SET_PDEATHSIG, SIGTERM);
@@ -97,6 +97,10 @@ pid_t spawn(const std::vector<std::string>& command, const SpawnOptions& options
   const std::vector<char*> words = null_terminated(command);
   const std::vector<char*> environment = null_terminated(assignments);
   const pid_t parent = ::getpid();
+  std::vector<int> open;  // Clusters' glibc is often too old for closefrom.
+  for (const std::string& name : posix_file_system().list("/proc/self/fd")) {
+    if (std::stoi(name) > STDERR_FILENO) open.push_back(std::stoi(name));
+  }
 
   sigset_t all;
   sigset_t mask;
@@ -106,7 +110,7 @@ pid_t spawn(const std::vector<std::string>& command, const SpawnOptions& options
   // NOLINTBEGIN(*vfork,*Vfork): see above
   const pid_t child = ::vfork();
   if (child == 0) {
-    exec_in_child(words.data(), environment.data(), options, parent, mask);
+    exec_in_child(words.data(), environment.data(), options, parent, mask, open);
     error = errno;
     ::_exit(127);
   }

@@ -4,6 +4,8 @@
 // wrap in the public types. A call that can block releases the GIL. The build generates _core.pyi
 // from these signatures, and mypy checks the package against it, so keep their types exact.
 
+#include <baton/metrics.hpp>
+#include <baton/result.hpp>
 #include <baton/tracker.hpp>
 
 #include <nanobind/nanobind.h>
@@ -55,5 +57,25 @@ void bind_session(nb::module_& module);
 void bind_trackers(nb::module_& module);
 void bind_fit(nb::module_& module);
 void bind_exit_code(nb::module_& module);
+
+/// Mappings and lists inside it flatten, and None is left out. Throws Refusal, naming the key, for
+/// a value that is no number, boolean, text or path.
+Metrics to_metrics(nb::handle mapping);
+Dict to_dict(const Metrics& metrics);
+
+/// What the constructor of baton.Result takes.
+inline Dict fields_of(const Result& result) {
+  Dict fields;
+  fields["status"] = to_string(result.status);
+  fields["error"] = to_text(result.error);
+  fields["metrics"] = to_dict(result.metrics);
+  fields["latest_checkpoint"] = result.latest_checkpoint;
+  fields["best_checkpoint"] = result.best_checkpoint;
+  fields["best_checkpoints"] = result.best_checkpoints;
+  fields["trial_dir"] = result.trial_dir;
+  fields["earliest_good_checkpoint"] = result.earliest_good_checkpoint;
+  fields["best_model"] = result.best_model;
+  return fields;
+}
 
 }  // namespace baton::python

@@ -3,8 +3,7 @@
 
 #include <fmt/core.h>
 
-#include "metrics.hpp"
-#include "result.hpp"
+#include "bindings.hpp"
 
 namespace baton::python {
 namespace {

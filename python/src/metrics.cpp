@@ -1,5 +1,3 @@
-#include "metrics.hpp"
-
 #include <baton/error.hpp>
 
 #include <fmt/core.h>
@@ -7,6 +5,7 @@
 #include <array>
 #include <optional>
 
+#include "bindings.hpp"
 #include "core/text.hpp"
 
 namespace baton::python {

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "array.hpp"
-#include "metrics.hpp"
+#include "bindings.hpp"
 #include "session/active_session.hpp"
 #include "session/signals.hpp"
 

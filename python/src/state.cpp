@@ -8,12 +8,11 @@
 #include <deque>
 
 #include "array.hpp"
+#include "bindings.hpp"
 #include "checkpoint/snapshot/snapshot.hpp"
 #include "checkpoint/snapshot/warm_up.hpp"
 #include "checkpoint/state/state.hpp"
-#include "checkpoint/storage/stored_checkpoint.hpp"
 #include "core/text.hpp"
-#include "metrics.hpp"
 
 namespace baton::python {
 namespace {

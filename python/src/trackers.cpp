@@ -4,8 +4,7 @@
 #include <cxxabi.h>
 #include <unistd.h>
 
-#include "metrics.hpp"
-#include "result.hpp"
+#include "bindings.hpp"
 
 namespace baton::python {
 namespace {

@@ -4,7 +4,6 @@
 
 #include <utility>
 
-#include "core/json.hpp"
 #include "core/reduction.hpp"
 #include "core/text.hpp"
 #include "flags.hpp"

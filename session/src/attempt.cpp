@@ -16,7 +16,7 @@
 
 #include "channel/transport.hpp"
 #include "core/log.hpp"
-#include "core/place.hpp"
+#include "core/process.hpp"
 
 namespace baton::detail {
 namespace {

@@ -160,7 +160,7 @@ ReadableCheckpoint::ReadableCheckpoint(Channel& channel, const Resumption& resum
   }
   const auto send = [&](const CreateFile& create) {
     for (const FileRecord& file : original.index().files) {
-      send_copy(original.folder() / file.name, *create(file.name), false);
+      send_copy([&] { return original.source().open(file.name); }, *create(file.name), false);
     }
   };
   relay(channel, kStartCall, 0, receivers, send, [&](const std::string& name) {

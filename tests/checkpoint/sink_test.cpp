@@ -49,7 +49,8 @@ class MemoryStorage final : public detail::Sink, public detail::Source {
   std::unique_ptr<detail::File> put(detail::SaveId /*save*/, const std::string& name) override {
     return std::make_unique<StringFile>(objects_[name]);
   }
-  void commit(detail::SaveId /*save*/, std::span<const detail::Receipt> /*all*/) override {}
+  void seal(detail::SaveId /*save*/, std::span<const detail::Receipt> /*all*/) override {}
+  void commit(detail::SaveId /*save*/) override {}
   void abort(detail::SaveId /*save*/) override { objects_.clear(); }
   [[nodiscard]] std::optional<detail::Path> folder_for_files(
       detail::SaveId /*save*/) const override {
@@ -127,14 +128,15 @@ TEST_F(Sinks, WhatAnySourceGivesIsVerified) {
 TEST_F(Sinks, AFolderHasNoCheckpointBeforeTheCommit) {
   const auto receipts = put_all(folder);
   EXPECT_FALSE(std::filesystem::exists(checkpoints / "checkpoint_000001"));
-  folder.commit(kSave, receipts);
+  folder.seal(kSave, receipts);
+  folder.commit(kSave);
   EXPECT_NO_THROW(detail::StoredCheckpoint{checkpoints / "checkpoint_000001"}.verify());
 }
 
 TEST_F(Sinks, AFolderRefusesToCommitAFileThatHasGoneSinceItsReceipt) {
   const auto receipts = put_all(folder);
   std::filesystem::remove(checkpoints / ".saving_000001_1/rank-00001.h5");
-  EXPECT_THAT([&] { folder.commit(kSave, receipts); },
+  EXPECT_THAT([&] { folder.seal(kSave, receipts); },
               ThrowsMessage<Error>(HasSubstr("rank-00001.h5 was removed")));
   EXPECT_FALSE(std::filesystem::exists(checkpoints / "checkpoint_000001"));
 }

@@ -12,7 +12,7 @@
 #include <random>
 #include <set>
 
-#include "checkpoint/state/declarations.hpp"
+#include "checkpoint/state/state.hpp"
 #include "support/checkpoints.hpp"
 #include "support/scratch.hpp"
 

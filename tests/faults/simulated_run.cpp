@@ -206,7 +206,8 @@ class Runner {
         whole.elsewhere.push_back(piece);
       }
       whole.receipts.push_back(detail::put_file(sink, id, writer, whole));
-      trial.commit(iteration, [&] { sink.commit(id, whole.receipts); });
+      sink.seal(id, whole.receipts);
+      trial.commit(iteration, [&] { sink.commit(id); });
     } catch (const Error&) {
       trial.abort_save([&] { sink.abort(id); });
       note_failure(iteration);

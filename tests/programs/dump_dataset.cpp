@@ -26,7 +26,7 @@
 
 #include "core/text.hpp"
 #include "data/shards.hpp"
-#include "dataset_opener.hpp"
+#include "data_files.hpp"
 #include "support/counting_file_system.hpp"
 
 namespace {

@@ -13,7 +13,7 @@
 #include "checkpoint/storage/folder.hpp"
 #include "checkpoint/storage/store.hpp"
 #include "core/files.hpp"
-#include "core/place.hpp"
+#include "core/process.hpp"
 
 namespace baton::testing {
 
@@ -87,7 +87,8 @@ class CheckpointWriter {
 
   Checkpoint commit(detail::FileContents& contents) {
     contents.receipts.push_back(detail::put_file(sink_, id(), writer_, contents));
-    sink_.commit(id(), contents.receipts);
+    sink_.seal(id(), contents.receipts);
+    sink_.commit(id());
     return Checkpoint::open(store_.folder() / detail::checkpoint_name(iteration_));
   }
 

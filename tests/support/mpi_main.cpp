@@ -6,6 +6,7 @@
 #include <mpi.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <string>
 
 #include "support/mpi.hpp"
@@ -40,7 +41,9 @@ class RankPrinter final : public testing::EmptyTestEventListener {
 
 int main(int argc, char** argv) {
   int provided = 0;
-  MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
+  // A save's receipts travel in another way at each level.
+  const int level = std::getenv("TEST_MPI_FUNNELED") ? MPI_THREAD_FUNNELED : MPI_THREAD_MULTIPLE;
+  MPI_Init_thread(&argc, &argv, level, &provided);
   testing::InitGoogleMock(&argc, argv);
 
   testing::TestEventListeners& listeners = testing::UnitTest::GetInstance()->listeners();

@@ -5,7 +5,7 @@
 #include <memory>
 #include <utility>
 
-#include "dataset_opener.hpp"
+#include "data_files.hpp"
 
 namespace baton::testing {
 

@@ -7,7 +7,7 @@
 #include <typeinfo>
 
 #include "core/log.hpp"
-#include "core/place.hpp"
+#include "core/process.hpp"
 #include "core/text.hpp"
 
 namespace baton {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 namespace baton::detail {
 
 /// The terminal on which this process's standard output ends up, if it is sure that there is one.

@@ -6,7 +6,7 @@
 
 #include "core/text.hpp"
 #include "format/memory_driver.hpp"
-#include "hdf5/types.hpp"
+#include "hdf5/hdf5.hpp"
 
 namespace baton::detail {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "checkpoint/format/layout.hpp"
-#include "hdf5/handle.hpp"
+#include "hdf5/hdf5.hpp"
 
 namespace baton::detail {
 

@@ -1,5 +1,3 @@
-#include "checkpoint/state/declarations.hpp"
-
 #include <fmt/core.h>
 
 #include <array>

@@ -19,7 +19,7 @@ std::unique_ptr<File> FolderSink::put(SaveId save, const std::string& name) {
   return file_system().open(staging_path(save) / name, OpenMode::create_direct);
 }
 
-void FolderSink::commit(SaveId save, std::span<const Receipt> receipts) {
+void FolderSink::seal(SaveId save, std::span<const Receipt> receipts) {
   const Path staging = staging_path(save);
   // A purge may have taken a file since its receipt. This is the first time that this client asks
   // for another's file by name, so a network file system has no cached answer.
@@ -31,7 +31,10 @@ void FolderSink::commit(SaveId save, std::span<const Receipt> receipts) {
     }
   }
   file_system().sync_directory(staging);
-  file_system().rename(staging, checkpoints_ / checkpoint_name(save.iteration));
+}
+
+void FolderSink::commit(SaveId save) {
+  file_system().rename(staging_path(save), checkpoints_ / checkpoint_name(save.iteration));
   file_system().sync_directory(checkpoints_);
 }
 

@@ -12,7 +12,8 @@ class DrySink final : public Sink {
   std::unique_ptr<File> put(SaveId /*save*/, const std::string& /*name*/) override {
     return std::make_unique<NullFile>();
   }
-  void commit(SaveId /*save*/, std::span<const Receipt> /*receipts*/) override {}
+  void seal(SaveId /*save*/, std::span<const Receipt> /*receipts*/) override {}
+  void commit(SaveId /*save*/) override {}
   void abort(SaveId /*save*/) override {}
   [[nodiscard]] std::optional<Path> folder_for_files(SaveId /*save*/) const override { return {}; }
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "checkpoint/storage/folder.hpp"
-#include "storage/parallel_read.hpp"
+#include "checkpoint/storage/range_reader.hpp"
 #include "storage/verified_file.hpp"
 
 namespace baton::detail {

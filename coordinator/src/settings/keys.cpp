@@ -13,7 +13,6 @@
 #include "core/process.hpp"
 #include "core/quantities.hpp"
 #include "core/text.hpp"
-#include "settings/toml_file.hpp"
 
 namespace baton::detail {
 namespace {

@@ -1,11 +1,10 @@
-#include "settings/toml_file.hpp"
-
 #include <fmt/core.h>
 #include <toml++/toml.h>
 
 #include <algorithm>
 #include <cmath>
 
+#include "coordinator/settings/keys.hpp"
 #include "core/encoding.hpp"
 #include "core/files.hpp"
 #include "core/text.hpp"
@@ -28,7 +27,7 @@ std::string read_contents(const Path& path) {
     if (status.type != FileType::regular) throw refusal("is not a regular file");
     if (status.size > kLargestSettingsFile) throw refusal("is larger than 64 KiB");
     const std::string bytes = read_file(path, kLargestSettingsFile);
-    text = to_utf8(bytes);
+    text = to_utf8(bytes.substr(bytes.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0));
     const auto is_undefined = [](char32_t c) { return c == 0xFFFD || (c > '~' && is_control(c)); };
     if (!is_utf8(bytes) && std::ranges::any_of(code_points(text), is_undefined)) {
       throw refusal("is not UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.");

@@ -9,7 +9,6 @@
 #include "checkpoint/storage/store.hpp"
 #include "core/log.hpp"
 #include "core/process.hpp"
-#include "tracked_report.hpp"
 #include "trackers/known.hpp"
 #include "trial/trial_view.hpp"
 

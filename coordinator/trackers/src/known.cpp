@@ -10,7 +10,6 @@
 
 #include "core/shell.hpp"
 #include "core/text.hpp"
-#include "trackers/syncable.hpp"
 
 namespace baton::detail {
 namespace {

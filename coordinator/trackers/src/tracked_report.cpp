@@ -1,9 +1,8 @@
-#include "tracked_report.hpp"
-
 #include <algorithm>
 #include <utility>
 
 #include "core/files.hpp"
+#include "trackers/follower.hpp"
 
 namespace baton::detail {
 namespace {

@@ -5,7 +5,7 @@
 #include "checkpoint/storage/store.hpp"
 #include "core/files.hpp"
 #include "core/log.hpp"
-#include "trial/checkpoints.hpp"
+#include "trial/trial_view.hpp"
 
 namespace baton::detail {
 

@@ -7,7 +7,7 @@
 
 #include "core/files.hpp"
 #include "core/log.hpp"
-#include "trial/checkpoints.hpp"
+#include "trial/trial_view.hpp"
 
 namespace baton::detail {
 

@@ -9,7 +9,7 @@
 #include "core/json.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
-#include "trial/checkpoints.hpp"
+#include "trial/trial_view.hpp"
 
 namespace baton::detail {
 namespace {

@@ -8,9 +8,9 @@
 #include "checkpoint/format/model_export.hpp"
 #include "core/files.hpp"
 #include "core/heartbeat.hpp"
-#include "trial/checkpoints.hpp"
 #include "trial/journal.hpp"
 #include "trial/lease.hpp"
+#include "trial/trial_view.hpp"
 #include "trial_storage.hpp"
 
 namespace baton::detail {

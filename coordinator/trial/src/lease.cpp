@@ -61,11 +61,11 @@ Lease::Lease(const Path& trial_dir, std::function<void()> on_stop_request)
     std::this_thread::sleep_for(std::chrono::milliseconds{10 + (jitter() % 40)});
   }
   renewed_ = Clock::now();
-  heartbeat_.emplace(kHeartbeatPeriod, [this] { renew(); });
+  heartbeat_ = start_ticker(kHeartbeatPeriod, [this] { renew(); });
 }
 
 Lease::~Lease() {
-  heartbeat_.reset();
+  heartbeat_ = {};
   try {
     file_system().remove(file_);
     file_system().remove(stop_request_path(file_));

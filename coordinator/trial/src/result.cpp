@@ -1,4 +1,3 @@
-#include <baton/error.hpp>
 #include <baton/result.hpp>
 
 #include <fmt/core.h>

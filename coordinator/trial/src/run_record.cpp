@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <limits>
 #include <nlohmann/json.hpp>
@@ -10,7 +9,6 @@
 #include "core/files.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
-#include "status.hpp"
 #include "trial/journal_reader.hpp"
 
 namespace baton::detail {

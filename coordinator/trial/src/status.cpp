@@ -1,9 +1,9 @@
-#include "status.hpp"
-
 #include <sysexits.h>
 
 #include <algorithm>
 #include <array>
+
+#include "trial/run_record.hpp"
 
 namespace baton {
 namespace {

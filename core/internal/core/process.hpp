@@ -45,4 +45,15 @@ std::optional<ProcessFacts> inspect_process(int pid);
 /// Whether the process that had this id and start time may still be running.
 bool may_be_alive(int pid, std::int64_t start_time);
 
+/// A process's rank, and the number of ranks in its job.
+struct Place {
+  int rank = 0;
+  int world_size = 1;
+};
+
+/// What the running session has set, for the layers below it. The default outside a session.
+/// There is one for the process, which any thread may read.
+Place current_place();
+void set_current_place(Place place);
+
 }  // namespace baton::detail

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "images/limits.hpp"
+#include "images/sheet.hpp"
 
 namespace baton {
 namespace {

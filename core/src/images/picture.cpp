@@ -9,7 +9,6 @@
 #include <set>
 
 #include "core/text.hpp"
-#include "images/limits.hpp"
 #include "images/sheet.hpp"
 
 namespace baton::detail {

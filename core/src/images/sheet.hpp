@@ -10,6 +10,12 @@
 // with a cell for each column.
 namespace baton::detail {
 
+/// Of an image, and of a table's sheet.
+inline constexpr std::int64_t kLongestImageSide = 32768;
+inline constexpr std::int64_t kMostImagePixels = std::int64_t{8192} * 8192;
+
+inline constexpr std::int64_t kMostTableCells = 10000;
+
 struct SheetPlan {
   std::int64_t height = 0;
   std::int64_t width = 0;

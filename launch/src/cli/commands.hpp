@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "run/options.hpp"
+#include "run/supervisor.hpp"
 
 namespace baton::launch {
 

@@ -12,23 +12,23 @@ void add_path(CLI::App& command, const std::string& name, std::string& path,
 }
 
 void add_status(CommandLine& line) {
-  const auto options = std::make_shared<StatusOptions>();
+  const auto options = std::make_shared<inspect::StatusOptions>();
   CLI::App& command = line.add("status", "Show how a trial is doing, or an experiment's trials",
                                "  baton status runs/fashion/main\n"
                                "  baton status runs/fashion --sort eval/loss --order min\n"
                                "  baton status runs/fashion/main --json | jq -r .status",
-                               [options] { return show_status(*options); });
+                               [options] { return inspect::show_status(*options); });
   add_path(command, "PATH", options->path, "A trial or an experiment");
   command.add_flag("--json", options->json, "Print JSON");
   add_ranking_options(command, options->sort, options->order);
 }
 
 void add_stop(CommandLine& line) {
-  const auto options = std::make_shared<StopOptions>();
+  const auto options = std::make_shared<inspect::StopOptions>();
   CLI::App& command = line.add("stop", "Ask a running trial to save and stop, from any host",
                                "  baton stop runs/fashion/main\n"
                                "  baton stop --wait --timeout 5m runs/fashion/main",
-                               [options] { return stop(*options); });
+                               [options] { return inspect::stop(*options); });
   add_path(command, "TRIAL", options->path, "The trial");
   command.add_flag("--wait", options->wait, "Return only once it has stopped");
   command.add_option("--timeout", options->timeout, "Wait, but fail after this long")
@@ -41,7 +41,7 @@ void add_rewind(CommandLine& line) {
   CLI::App& command = line.add("rewind", "Make a stopped trial go on from an older checkpoint",
                                "  baton rewind runs/fashion/main 940\n\n"
                                "Newer checkpoints and reports are set aside. Nothing is deleted.",
-                               [path, checkpoint] { return rewind(*path, *checkpoint); });
+                               [path, checkpoint] { return inspect::rewind(*path, *checkpoint); });
   add_path(command, "TRIAL", *path, "The trial");
   command.add_option("ITERATION", *checkpoint, "The checkpoint's iteration, or its name")
       ->type_name("N")
@@ -88,7 +88,7 @@ void add_inspect_commands(CommandLine& line) {
                           .path_name = "TRIAL",
                           .path_help = "The trial",
                           .examples = "  baton checkpoints runs/fashion/main",
-                          .run = show_checkpoints});
+                          .run = inspect::show_checkpoints});
   add_path_command(line,
                    {.name = "inspect",
                     .summary = "Show what a checkpoint holds",
@@ -96,7 +96,7 @@ void add_inspect_commands(CommandLine& line) {
                     .path_help = "A checkpoint, or a trial for its latest",
                     .examples = "  baton inspect runs/fashion/main/checkpoints/checkpoint_000940\n"
                                 "  baton inspect runs/fashion/main",
-                    .run = show_contents});
+                    .run = inspect::show_contents});
   add_path_command(line,
                    {.name = "verify",
                     .summary = "Check every byte of a checkpoint, or of a run's checkpoints",
@@ -105,8 +105,53 @@ void add_inspect_commands(CommandLine& line) {
                     .examples = "  baton verify runs/fashion/main/checkpoints/checkpoint_000940\n"
                                 "  baton verify runs/fashion\n\n"
                                 "The exit code is 1 if anything is damaged.",
-                    .run = verify});
+                    .run = inspect::verify});
   add_rewind(line);
+}
+
+void add_export_command(CommandLine& line) {
+  const auto options = std::make_shared<inspect::ExportOptions>();
+  CLI::App& command =
+      line.add("export", "Write a checkpoint's model as a safetensors file",
+               "  baton export runs/fashion/main -o model.safetensors\n"
+               "  baton export runs/fashion/main --best --prefix ema -o ema.safetensors\n"
+               "  baton export runs/fashion/main/best_model -o model.safetensors",
+               [options] { return inspect::export_tensors(*options); });
+  command
+      .add_option("PATH", options->path, "A checkpoint, a best_model, or a trial for its latest")
+      ->type_name("FOLDER")
+      ->required();
+  command.add_option("-o,--output", options->output, "Where to write it")
+      ->type_name("FILE")
+      ->required();
+  command
+      .add_option("--prefix", options->prefix,
+                  "Export the entries under this name, or all for '' (default: model)")
+      ->type_name("NAME");
+  command.add_flag("--best", options->best, "Take the trial's best checkpoint");
+}
+
+void add_report_command(CommandLine& line) {
+  const auto options = std::make_shared<inspect::ReportOptions>();
+  CLI::App& command =
+      line.add("report", "Write a web page on a trial or an experiment",
+               "  baton report runs/fashion/main\n"
+               "  baton report runs/fashion -o sweep.html\n"
+               "  baton report runs/fashion/main --metric 'grad/*' --metric '*loss'",
+               [options] { return inspect::write_report(*options); });
+  command.add_option("PATH", options->path, "A trial or an experiment")
+      ->type_name("FOLDER")
+      ->required();
+  command
+      .add_option("-o,--output", options->output,
+                  "Where to write it, or - for standard output (default: PATH/report.html)")
+      ->type_name("FILE");
+  command
+      .add_option("--metric", options->metrics,
+                  "Show only the metrics and images that match; may be repeated")
+      ->type_name("GLOB")
+      ->allow_extra_args(false);
+  add_ranking_options(command, options->sort, options->order);
 }
 
 }  // namespace baton::launch

@@ -7,13 +7,13 @@
 #include <memory>
 
 #include "cli/commands.hpp"
-#include "inspect/sync.hpp"
+#include "inspect/commands.hpp"
 
 namespace baton::launch {
 namespace {
 
 struct SyncLine {
-  SyncOptions options{};
+  inspect::SyncOptions options{};
   /// The options that only some trackers take, with those trackers.
   std::vector<std::pair<const CLI::Option*, std::vector<std::string>>> owners{};
 
@@ -32,7 +32,7 @@ struct SyncLine {
     options.mlflow.run_name = options.comet.run_name = options.wandb.run_name;
     options.comet.project = options.wandb.project;
     options.comet.python = options.wandb.python;
-    return sync(options);
+    return inspect::sync(options);
   }
 };
 
@@ -69,7 +69,7 @@ void add_tracker_options(CLI::App& command, SyncLine& line) {
 
 void add_sync_command(CommandLine& line) {
   const auto sync_line = std::make_shared<SyncLine>();
-  SyncOptions& options = sync_line->options;
+  inspect::SyncOptions& options = sync_line->options;
   CLI::App& command =
       line.add("sync", "Send a trial's reports to an experiment tracker",
                "  baton sync runs/fashion/main --to mlflow\n"

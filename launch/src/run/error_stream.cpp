@@ -1,6 +1,5 @@
 #include "run/error_stream.hpp"
 
-#include <algorithm>
 #include <utility>
 
 namespace baton::launch {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/process.hpp"
-#include "run/options.hpp"
+#include "run/supervisor.hpp"
 
 namespace baton::launch {
 
@@ -38,5 +38,10 @@ struct Command {
 Command launch_command(const Launcher& launcher, const RunOptions& options,
                        const Variables& for_ranks, const std::filesystem::path& scratch,
                        const std::vector<std::string>& program);
+
+/// The variables that ranks need on every host: the settings, with flags over variables; search
+/// paths; and those that the user named. Throws Refusal for a bad setting, so that it is found
+/// before a job is launched or queued.
+Variables rank_environment(const RunOptions& options);
 
 }  // namespace baton::launch

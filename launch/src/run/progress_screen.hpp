@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "run/launcher.hpp"
-#include "run/options.hpp"
+#include "run/supervisor.hpp"
 
 namespace baton::launch {
 

@@ -1,5 +1,3 @@
-#include "run/rank_environment.hpp"
-
 #include <baton/error.hpp>
 
 #include <fmt/core.h>
@@ -11,6 +9,7 @@
 #include "coordinator/supervisor_link.hpp"
 #include "core/process.hpp"
 #include "core/text.hpp"
+#include "run/launcher.hpp"
 
 namespace baton::launch {
 namespace {

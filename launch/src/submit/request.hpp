@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "submit/job_array.hpp"
-#include "submit/options.hpp"
+#include "submit/submit.hpp"
 
 namespace baton::launch {
 

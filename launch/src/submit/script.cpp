@@ -1,8 +1,7 @@
-#include "submit/script.hpp"
-
 #include <fmt/core.h>
 
 #include "core/shell.hpp"
+#include "submit/scheduler.hpp"
 
 namespace baton::launch {
 namespace {

@@ -19,8 +19,8 @@
 #include "core/terminal.hpp"
 #include "core/text.hpp"
 #include "program_path.hpp"
-#include "run/rank_environment.hpp"
-#include "submit/script.hpp"
+#include "run/launcher.hpp"
+#include "submit/scheduler.hpp"
 
 namespace baton::launch {
 namespace {

@@ -41,7 +41,7 @@ class BatchData::Values {
 };
 
 BatchData::BatchData(std::shared_ptr<const NamedTable> dataset, std::vector<std::int64_t> indices,
-                     std::shared_ptr<ReadThread> thread)
+                     std::shared_ptr<JobThread> thread)
     : dataset_(std::move(dataset)),
       indices_(std::make_shared<const std::vector<std::int64_t>>(std::move(indices))),
       thread_(std::move(thread)) {}
@@ -59,7 +59,7 @@ std::span<const std::byte> BatchData::column(std::string_view name, ElementType 
 
   if (values->is_read()) return values->bytes();
   if (thread_) {
-    wait_with_heartbeat(thread_->run_next([values] { values->read(); }));
+    wait_with_heartbeat(thread_->submit([values] { values->read(); }));
   } else if (dataset_->table->reads_storage()) {
     without_heartbeat([&] { values->read(); });
   } else {
@@ -81,7 +81,7 @@ void BatchData::read_ahead(const std::vector<std::size_t>& columns) {
     if (slot) continue;
     slot = std::make_shared<Values>(dataset_->table, index, indices_);
     // If this fails, `column` tries again, and so throws the error at the batch that has it.
-    thread_->run_later([wanted = std::weak_ptr{slot}] {
+    thread_->submit_when_idle([wanted = std::weak_ptr{slot}] {
       if (const std::shared_ptr<Values> values = wanted.lock()) values->read();
     });
   }

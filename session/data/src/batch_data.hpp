@@ -10,8 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/threads.hpp"
 #include "data/table.hpp"
-#include "read_thread.hpp"
 
 namespace baton::detail {
 
@@ -21,7 +21,7 @@ class BatchData {
  public:
   /// With no `thread`, a column is read by the thread that asks for it.
   BatchData(std::shared_ptr<const NamedTable> dataset, std::vector<std::int64_t> indices,
-            std::shared_ptr<ReadThread> thread);
+            std::shared_ptr<JobThread> thread);
 
   [[nodiscard]] const NamedTable& dataset() const { return *dataset_; }
   [[nodiscard]] Rows indices() const { return *indices_; }
@@ -39,7 +39,7 @@ class BatchData {
 
   std::shared_ptr<const NamedTable> dataset_;
   std::shared_ptr<const std::vector<std::int64_t>> indices_;
-  std::shared_ptr<ReadThread> thread_;
+  std::shared_ptr<JobThread> thread_;
 
   mutable std::mutex mutex_;  ///< Never held during a read.
   std::map<std::size_t, std::shared_ptr<Values>> columns_;

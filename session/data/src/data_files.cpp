@@ -8,13 +8,9 @@
 #include <string_view>
 
 #include "core/text.hpp"
-#include "formats/csv.hpp"
-#include "formats/hdf5.hpp"
-#include "formats/idx.hpp"
-#include "formats/npy.hpp"
+#include "data/table.hpp"
+#include "formats/formats.hpp"
 #include "input_stream.hpp"
-#include "joined_table.hpp"
-#include "patterns.hpp"
 
 namespace baton::detail {
 namespace {

@@ -1,10 +1,11 @@
 #include <baton/dataset.hpp>
+
 #include <baton/error.hpp>
 
 #include <fmt/core.h>
 
-#include "dataset_opener.hpp"
-#include "formats/tokens.hpp"
+#include "data_files.hpp"
+#include "formats/formats.hpp"
 
 namespace baton {
 

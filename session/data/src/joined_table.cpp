@@ -1,5 +1,3 @@
-#include "joined_table.hpp"
-
 #include <baton/error.hpp>
 
 #include <fmt/core.h>
@@ -10,6 +8,7 @@
 #include <map>
 
 #include "core/text.hpp"
+#include "data/table.hpp"
 #include "row_order.hpp"
 
 namespace baton::detail {

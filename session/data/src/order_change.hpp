@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "data/position.hpp"
+#include "data/sample_order.hpp"
 
 namespace baton::detail {
 

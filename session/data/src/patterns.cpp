@@ -1,5 +1,3 @@
-#include "patterns.hpp"
-
 #include <fmt/core.h>
 #include <fnmatch.h>
 
@@ -8,6 +6,7 @@
 #include <string>
 
 #include "core/text.hpp"
+#include "data_files.hpp"
 
 namespace baton::detail {
 namespace {

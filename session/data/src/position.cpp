@@ -1,8 +1,8 @@
-#include "data/position.hpp"
-
 #include <charconv>
 #include <string>
 #include <string_view>
+
+#include "data/sample_order.hpp"
 
 namespace baton::detail {
 namespace {

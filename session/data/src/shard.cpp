@@ -10,8 +10,8 @@
 #include "batch_data.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
+#include "core/threads.hpp"
 #include "order_change.hpp"
-#include "read_thread.hpp"
 
 namespace baton {
 namespace detail {
@@ -50,7 +50,7 @@ Shard::Shard(NamedTable dataset, std::uint64_t seed, Place place)
     : dataset_(std::make_shared<const NamedTable>(std::move(dataset))), seed_(seed), place_(place) {
   const Table& table = *dataset_->table;
   if (table.reads_storage() && table.reads_from_any_thread()) {
-    read_thread_ = std::make_shared<ReadThread>();
+    read_thread_ = std::make_shared<JobThread>("baton-reader", JobThread::Waking::prompt);
   }
 }
 

@@ -11,7 +11,7 @@
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "data/shard.hpp"
-#include "dataset_opener.hpp"
+#include "data_files.hpp"
 
 namespace baton::detail {
 namespace {

@@ -10,7 +10,6 @@
 
 #include "checkpoint/storage/stored_checkpoint.hpp"
 #include "session/channel/channel.hpp"
-#include "session/run_context.hpp"
 
 namespace baton::detail {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <mpi.h>
-
 #include <baton/session.hpp>
+
+#include <mpi.h>
 
 #include <cstdint>
 #include <optional>
@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "core/file_system.hpp"
-#include "core/place.hpp"
+#include "core/process.hpp"
 
 namespace baton::detail {
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/place.hpp"
+#include "core/process.hpp"
 
 namespace baton::detail {
 

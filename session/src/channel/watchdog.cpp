@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/place.hpp"
 #include "core/process.hpp"
 
 namespace baton::detail {
@@ -30,7 +29,7 @@ Watchdog::Watchdog(Attempt& attempt, const Timeouts& timeouts)
     : attempt_(attempt),
       timeouts_(timeouts),
       launcher_(::getppid()),
-      ticker_(50ms, [this] { tick(); }) {}
+      ticker_(start_ticker(50ms, [this] { tick(); })) {}
 
 void Watchdog::set_timeouts(const Timeouts& timeouts) {
   const std::scoped_lock lock{mutex_};

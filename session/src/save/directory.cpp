@@ -178,6 +178,10 @@ class Merge {
         first, second, quote(name));
   }
 
+  [[nodiscard]] std::unique_ptr<File> open(const Item& item) const {
+    return file_system().open(source_ / item.name, OpenMode::read);
+  }
+
   [[nodiscard]] bool is_due(const Item& item, bool supplies) const {
     return !item.is_folder && (suppliers_.at(item.name) == channel_.place().rank) == supplies;
   }
@@ -207,7 +211,7 @@ class Merge {
     for (const Item& item : items_) {
       if (!is_due(item, supplies)) continue;
       if (!supplies || !try_link(item)) {
-        send_copy(source_ / item.name, *create(item.name, channel_.place().rank), syncs);
+        send_copy([&] { return open(item); }, *create(item.name, channel_.place().rank), syncs);
       } else if (syncs) {
         file_system().open(target_ / item.name, OpenMode::read)->sync();
       }
@@ -219,7 +223,7 @@ class Merge {
       attempt([&] {
         for (const Item& item : items_) {
           if (is_due(item, supplies))
-            send_copy(source_ / item.name, *create_remote(item.name), false);
+            send_copy([&] { return open(item); }, *create_remote(item.name), false);
         }
       });
     };

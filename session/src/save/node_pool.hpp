@@ -3,7 +3,6 @@
 // One file for each node. The other ranks of a node keep their snapshots in shared memory, from
 // which its first rank, the leader, writes. So pooling costs no second copy and no message.
 
-#include <cstdint>
 #include <deque>
 #include <vector>
 

@@ -1,13 +1,12 @@
-#include "save/plan.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <iterator>
 #include <utility>
 
-#include "checkpoint/state/declarations.hpp"
+#include "checkpoint/state/state.hpp"
 #include "core/files.hpp"
+#include "save/save.hpp"
 #include "session/channel/messages.hpp"
 #include "session/checkpoint_wire.hpp"
 

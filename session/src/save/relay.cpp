@@ -121,11 +121,11 @@ void relay(Channel& channel, const Call& call, int from, const std::vector<int>&
   if (failure) std::rethrow_exception(failure);
 }
 
-void send_copy(const Path& source, File& copy, bool sync) {
+void send_copy(const std::function<std::unique_ptr<File>()>& open, File& copy, bool sync) {
   std::unique_ptr<File> file;
   std::int64_t size = 0;
   with_heartbeat([&] {
-    file = file_system().open(source, OpenMode::read);
+    file = open();
     size = file->size();
   });
   for (std::int64_t offset = 0; offset < size; offset += kWindowSize) {

@@ -22,7 +22,8 @@ using CreateFile = std::function<std::unique_ptr<File>(const std::string& name)>
 void relay(Channel& channel, const Call& call, int from, const std::vector<int>& to,
            const std::function<void(const CreateFile&)>& send, const CreateFile& receive);
 
-/// Writes a copy of `source` and closes it. It waits for the source's storage, with a heartbeat.
-void send_copy(const Path& source, File& copy, bool sync);
+/// Writes a copy of the file that `open` gives, and closes it. It waits for that file with a
+/// heartbeat.
+void send_copy(const std::function<std::unique_ptr<File>()>& open, File& copy, bool sync);
 
 }  // namespace baton::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <baton/state.hpp>
+
 #include <atomic>
 #include <chrono>
 #include <future>
@@ -9,8 +11,10 @@
 #include <vector>
 
 #include "checkpoint/snapshot/pending_copy.hpp"
+#include "checkpoint/snapshot/snapshot.hpp"
 #include "checkpoint/storage/sink.hpp"
 #include "save/receipts.hpp"
+#include "session/channel/channel.hpp"
 
 namespace baton::detail {
 
@@ -40,5 +44,17 @@ struct Save {
   std::atomic<bool> has_failed_here = false;
   std::string failure{};  ///< On rank 0, once `done`. Empty if it is committed.
 };
+
+/// What every rank must know of the others' parts in a save.
+struct SavePlan {
+  bool has_rank_files = false;
+  std::vector<int> relayed{};  ///< The ranks whose files go through rank 0.
+};
+
+/// Collective, once `save.rank_file` has its payloads. Rank 0 learns where every piece will be, and
+/// gets the small ones for `save.state_file`. The run is refused if the ranks declare different
+/// States, or slices that do not tile an array.
+SavePlan agree_on_plan(Channel& channel, const State& state, const Snapshot& snapshot,
+                       bool sees_storage, Save& save);
 
 }  // namespace baton::detail

@@ -7,8 +7,8 @@
 #include "checkpoint/storage/store.hpp"
 #include "flags.hpp"
 #include "save/directory.hpp"
-#include "save/plan.hpp"
 #include "save/relay.hpp"
+#include "save/save.hpp"
 #include "session/channel/messages.hpp"
 
 namespace baton::detail {
@@ -137,7 +137,8 @@ void Saver::commit(Save& save) {
     contents.receipts = std::move(all.files);
     if (save.moved_files) add_gathered_files(*save.moved_files, contents);
     contents.receipts.push_back(put_file(sink_, save.id, state_file_writer_, contents));
-    controller_->commit(save.id.iteration, [&] { sink_.commit(save.id, contents.receipts); });
+    sink_.seal(save.id, contents.receipts);
+    controller_->commit(save.id.iteration, [&] { sink_.commit(save.id); });
     writer_.submit([this] { controller_->prune(); });
   } catch (const std::exception& error) {
     save.failure = describe_failure(save, error.what());

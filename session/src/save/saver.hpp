@@ -9,9 +9,9 @@
 
 #include "checkpoint/snapshot/snapshot.hpp"
 #include "checkpoint/snapshot/warm_up.hpp"
+#include "core/threads.hpp"
 #include "save/node_pool.hpp"
 #include "save/save.hpp"
-#include "save/writer_thread.hpp"
 #include "session/channel/channel.hpp"
 #include "session/controller.hpp"
 #include "session/run_context.hpp"
@@ -79,7 +79,7 @@ class Saver {
   StateFileWriter state_file_writer_;
 
   WarmUp warm_up_;
-  WriterThread writer_;
+  JobThread writer_{"baton-writer", JobThread::Waking::gentle};
 };
 
 }  // namespace baton::detail

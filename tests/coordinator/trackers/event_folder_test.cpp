@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "support/scratch.hpp"
-#include "tensorboard/records.hpp"
+#include "tensorboard/events.hpp"
 
 namespace baton::detail::tensorboard {
 namespace {

@@ -126,8 +126,6 @@ TEST_F(Saves, HoldTheValuesFromTheTimeOfTheCallOnASlowDisk) {
   }
 }
 
-// This program starts MPI without threads, so receipts travel in its calls. The tests that start
-// whole programs cover the other case.
 TEST_F(Saves, AreCommittedInTheProgramsLaterCalls) {
   finish([&] {
     session::report({});

@@ -9,7 +9,7 @@
 #include "checkpoint/format/state_file.hpp"
 #include "checkpoint/snapshot/page_buffer.hpp"
 #include "checkpoint/snapshot/pending_copy.hpp"
-#include "core/place.hpp"
+#include "core/process.hpp"
 
 namespace baton::detail {
 

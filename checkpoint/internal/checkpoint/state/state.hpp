@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "core/element.hpp"
 
@@ -31,5 +32,14 @@ std::int64_t count_of(const Binding& binding);
 /// A numeric entry's shape now: of the whole array, for a slice. Throws Refusal if its memory does
 /// not fit what was declared.
 Dimensions shape_of(const std::string& name, const StateEntry& entry);
+
+// What all ranks must declare alike: the entries of a State that are replicated or sharded.
+// For the thread that owns the State. They throw as `shape_of` does, and change nothing.
+
+/// A line for each such entry, with what the ranks must agree on.
+std::vector<std::string> shared_declarations(const State& state);
+
+/// A checksum of the same facts, which is quick enough for every save.
+std::uint64_t digest_of_shared_declarations(const State& state);
 
 }  // namespace baton::detail

@@ -16,7 +16,8 @@ class FolderSink final : public Sink {
 
   void begin(SaveId save) override;
   std::unique_ptr<File> put(SaveId save, const std::string& name) override;
-  void commit(SaveId save, std::span<const Receipt> receipts) override;
+  void seal(SaveId save, std::span<const Receipt> receipts) override;
+  void commit(SaveId save) override;
   void abort(SaveId save) override;
   [[nodiscard]] std::optional<Path> folder_for_files(SaveId save) const override;
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -40,5 +41,10 @@ class RangeReader {
   const StoredCheckpoint& checkpoint_;
   std::map<std::int64_t, std::unique_ptr<VerifiedFile>> open_;
 };
+
+/// Calls `read(share, shares)` for each share of a job that reads `bytes`, on as many threads as
+/// pay for that size and as this rank has processors. Throws what the first share that failed
+/// threw.
+void read_in_shares(std::int64_t bytes, const std::function<void(int, int)>& read);
 
 }  // namespace baton::detail

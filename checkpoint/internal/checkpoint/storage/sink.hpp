@@ -27,9 +27,10 @@ class Sink {
   virtual void begin(SaveId save) = 0;
   /// A new file, to be written in aligned pages. It is durable once synced and closed.
   virtual std::unique_ptr<File> put(SaveId save, const std::string& name) = 0;
-  /// On rank 0, with the receipts for all files. The checkpoint appears whole and durably, or not
-  /// at all. After a failure it may have done either.
-  virtual void commit(SaveId save, std::span<const Receipt> receipts) = 0;
+  /// On rank 0, with the receipts for all files. It does all the slow work that a commit needs.
+  virtual void seal(SaveId save, std::span<const Receipt> receipts) = 0;
+  /// Follows it. The checkpoint appears whole and durably, or after a failure perhaps not at all.
+  virtual void commit(SaveId save) = 0;
   /// On rank 0, once no rank is writing. Removes what the save has put.
   virtual void abort(SaveId save) = 0;
 

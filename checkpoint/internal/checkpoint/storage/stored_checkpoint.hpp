@@ -1,6 +1,7 @@
 #pragma once
 
 #include <baton/checkpoint.hpp>
+#include <baton/state.hpp>
 
 #include <atomic>
 #include <memory>
@@ -10,6 +11,7 @@
 #include <string>
 
 #include "checkpoint/format/description.hpp"
+#include "core/process.hpp"
 
 namespace baton::detail {
 
@@ -56,5 +58,8 @@ struct CheckpointAccess {
     return checkpoint.stored_.get();
   }
 };
+
+/// `Checkpoint::restore`, for the rank at `place`.
+void restore(const StoredCheckpoint& checkpoint, const State& state, Place place);
 
 }  // namespace baton::detail

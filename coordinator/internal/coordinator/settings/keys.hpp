@@ -2,6 +2,7 @@
 
 // The settings that can come from outside the program, by key, such as "checkpoints.keep".
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,5 +31,15 @@ Variables variables_from_file(const Variables& variables);
 /// Applies the BATON_* variables that are not empty. One that is no setting is refused if it looks
 /// like a slip for one, and is otherwise taken to be someone else's.
 void apply_variables(Settings& settings, const Variables& variables);
+
+/// A value as a variable would spell it. A list has commas between its items.
+struct FileSetting {
+  std::string key{};  ///< With dots between the names of its tables.
+  std::string text{};
+  std::string origin{};  ///< "baton.toml, line 3"
+};
+
+/// Throws Refusal, naming the line, if the file cannot be read, is not TOML, or is over 64 KiB.
+std::vector<FileSetting> read_toml_file(const std::filesystem::path& path);
 
 }  // namespace baton::detail

@@ -1,13 +1,16 @@
 #pragma once
 
+#include <baton/checkpoint_config.hpp>
 #include <baton/tracker.hpp>
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
-#include <string>
+#include <utility>
 
 #include "trackers/cursor.hpp"
 #include "trackers/journal_tail.hpp"
+#include "trial/journal_reader.hpp"
 #include "trial/run_record.hpp"
 
 namespace baton::detail {
@@ -64,5 +67,23 @@ class Follower {
   bool has_warned_of_images_ = false;
   std::int64_t reports_sent_ = 0;
 };
+
+/// How often a follower that has caught up looks at the journal.
+inline constexpr Seconds kFollowInterval{2};
+
+/// The pauses between tries of a tracker that fails: from a second, doubling, up to a minute.
+class TrackerBackOff {
+ public:
+  Seconds next() { return std::exchange(pause_, std::min(2 * pause_, Seconds{60})); }
+  void reset() { *this = {}; }
+
+ private:
+  Seconds pause_{1};
+};
+
+/// A journal line as trackers get it. An image that is missing or torn, as after a power cut, or
+/// that is no PNG, as behind a link to some other file, is left out, and its path is put in
+/// `unreadable`.
+TrackedReport tracked_report(JournalLine line, const Path& trial_dir, Path& unreadable);
 
 }  // namespace baton::detail

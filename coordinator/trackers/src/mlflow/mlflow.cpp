@@ -1,7 +1,5 @@
 #include <baton/trackers.hpp>
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <atomic>
 #include <charconv>
@@ -15,7 +13,7 @@
 #include "mlflow/client.hpp"
 #include "mlflow/find_run.hpp"
 #include "mlflow/remote_run.hpp"
-#include "trackers/syncable.hpp"
+#include "trackers/known.hpp"
 
 namespace baton::detail::mlflow {
 namespace {

@@ -17,7 +17,7 @@
 #include "core/text.hpp"
 #include "sdk/requests.hpp"
 #include "sdk/side_process.hpp"
-#include "trackers/syncable.hpp"
+#include "trackers/known.hpp"
 
 namespace baton::detail {
 namespace {

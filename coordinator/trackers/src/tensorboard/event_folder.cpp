@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "core/files.hpp"
-#include "tensorboard/records.hpp"
+#include "tensorboard/events.hpp"
 
 namespace baton::detail::tensorboard {
 namespace {

@@ -9,7 +9,6 @@
 
 #include "core/encoding.hpp"
 #include "core/text.hpp"
-#include "tensorboard/records.hpp"
 
 namespace baton::detail::tensorboard {
 namespace {

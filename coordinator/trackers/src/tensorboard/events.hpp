@@ -46,4 +46,12 @@ class SummaryRecord {
 [[nodiscard]] std::string params_file(const Metrics& params, double started);
 [[nodiscard]] std::string status_file(const Result& result, Moment end);
 
+// The framing of an event file: a length, its checksum, the payload and its checksum.
+
+/// The record that holds `payload`.
+[[nodiscard]] std::string framed(std::string_view payload);
+
+/// Removes the first record from `bytes` and returns its payload, unless it is torn or damaged.
+[[nodiscard]] std::optional<std::string_view> take_record(std::string_view& bytes);
+
 }  // namespace baton::detail::tensorboard

@@ -1,9 +1,9 @@
-#include "tensorboard/records.hpp"
-
 #include <bit>
 #include <boost/crc.hpp>
 #include <cstdint>
 #include <cstring>
+
+#include "tensorboard/events.hpp"
 
 namespace baton::detail::tensorboard {
 namespace {

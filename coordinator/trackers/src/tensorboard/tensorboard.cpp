@@ -3,7 +3,6 @@
 
 #include <atomic>
 #include <unordered_map>
-#include <utility>
 
 #include "core/files.hpp"
 #include "tensorboard/event_folder.hpp"

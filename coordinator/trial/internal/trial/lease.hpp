@@ -5,7 +5,7 @@
 #include <functional>
 #include <optional>
 
-#include "core/ticker.hpp"
+#include "core/threads.hpp"
 #include "trial/owner.hpp"
 
 namespace baton::detail {
@@ -46,7 +46,7 @@ class Lease {
   Owner self_ = Owner::self();
   std::atomic<Clock::time_point> renewed_{Clock::now()};
   std::atomic<bool> is_asked_to_stop_ = false;
-  std::optional<Ticker> heartbeat_;
+  std::jthread heartbeat_;
 };
 
 }  // namespace baton::detail

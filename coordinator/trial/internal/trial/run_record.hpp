@@ -72,4 +72,7 @@ void clear_abort_reason(const Path& trial_dir, int attempt);
 /// Completes the record of an attempt that died, from the journal and its abort reason.
 void complete_dead_attempt(const Path& trial_dir, AttemptRecord& attempt);
 
+int exit_code_of(Status status);
+std::optional<Status> status_named(std::string_view name);
+
 }  // namespace baton::detail

@@ -12,7 +12,6 @@
 #include <vector>
 
 #include "checkpoint/format/description.hpp"
-#include "checkpoint/storage/store.hpp"
 #include "trial/media_store.hpp"
 #include "trial/run_record.hpp"
 

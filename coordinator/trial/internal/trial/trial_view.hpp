@@ -1,7 +1,13 @@
 #pragma once
 
-#include <optional>
+#include <baton/metrics.hpp>
 
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "checkpoint/storage/stored_checkpoint.hpp"
 #include "trial/owner.hpp"
 #include "trial/run_record.hpp"
 
@@ -18,5 +24,18 @@ struct TrialView {
 /// Changes nothing, and is safe from any thread while a job runs. It may wait as `find_live_owner`
 /// does. Throws Refusal if the folder is not a trial or its run.json is damaged.
 TrialView view_trial(const Path& trial_dir);
+
+// For readers of a trial's checkpoints and of its exported model. These change nothing, and may be
+// called from any thread, also while a job runs.
+
+inline constexpr std::string_view kBestModelFolder = "best_model";
+/// A rewind sets each later checkpoint aside as `<label>_<name>`.
+inline constexpr std::string_view kRewoundLabel = "rewound";
+
+/// NaN unless the key is there and is a number.
+double score_in(const Metrics& metrics, const std::string& key);
+
+/// Null unless the trial has an export whose description can be read.
+std::shared_ptr<const StoredCheckpoint> find_best_model(const Path& trial_dir);
 
 }  // namespace baton::detail

@@ -5,9 +5,11 @@
 // returns the exit code, or throws: Refusal for a wrong path or option, and Error for the rest.
 
 #include <baton/checkpoint_config.hpp>
+#include <baton/trackers.hpp>
 
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace baton::inspect {
 
@@ -42,13 +44,47 @@ int stop(const StopOptions& options);
 /// the way, the trial still resumes, from that checkpoint or a later one.
 int rewind(const std::string& path, const std::string& checkpoint);
 
-}  // namespace baton::inspect
+struct ExportOptions {
+  std::string path{};
+  std::string output{};
+  std::string prefix = "model";
+  bool best = false;
+};
 
-namespace baton::launch {
-using inspect::rewind;
-using inspect::show_checkpoints;
-using inspect::show_contents;
-using inspect::StatusOptions;
-using inspect::StopOptions;
-using inspect::verify;
-}  // namespace baton::launch
+/// `baton export`: writes a checkpoint's arrays as a safetensors file, on the caller's thread. Safe
+/// while a job runs. Returns the exit code. Throws Refusal for what it will not read or replace,
+/// and Error if reading or writing fails. The output is replaced whole, or not at all.
+int export_tensors(const ExportOptions& options);
+
+struct ReportOptions {
+  std::string path{};
+  std::optional<std::string> output{};  ///< "-" is standard output.
+  std::vector<std::string> metrics{};   ///< Shell patterns. With none, all match.
+  /// For an experiment, as in StatusOptions.
+  std::string sort{};
+  std::optional<Order> order{};
+};
+
+/// `baton report`: writes one HTML page, and returns the exit code once its own threads have ended.
+/// Safe while a job runs. Throws Refusal for a path that is not a run, or an existing output that
+/// is not a web page. The output is replaced whole, or not at all, and nothing else changes.
+int write_report(const ReportOptions& options);
+
+struct SyncOptions {
+  std::string path{};
+  std::string to{};
+  bool follow = false;
+  bool afresh = false;
+  // An option that several trackers share, such as the run's name, is set in each of these.
+  trackers::MlflowOptions mlflow{};
+  trackers::WandbOptions wandb{};
+  trackers::CometOptions comet{};
+};
+
+/// `baton sync`: sends a trial's journal to a tracker, which it makes and owns, from the caller's
+/// thread. Safe while a job runs. Returns the exit code, or throws what the tracker throws. The
+/// next call then goes on from the tracker's stored cursor. With `follow`, it retries all but
+/// a Refusal.
+int sync(const SyncOptions& options);
+
+}  // namespace baton::inspect

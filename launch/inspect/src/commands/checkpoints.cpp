@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <algorithm>
 #include <cmath>
 #include <map>
 
@@ -11,8 +10,8 @@
 #include "inspect/commands.hpp"
 #include "reading/checkpoint_list.hpp"
 #include "table.hpp"
-#include "trial/checkpoints.hpp"
 #include "trial/run_record.hpp"
+#include "trial/trial_view.hpp"
 
 namespace baton::inspect {
 namespace {

@@ -10,11 +10,11 @@
 #include "inspect/commands.hpp"
 #include "reading/checkpoint_list.hpp"
 #include "table.hpp"
-#include "trial/checkpoints.hpp"
 #include "trial/journal.hpp"
 #include "trial/journal_reader.hpp"
 #include "trial/lease.hpp"
 #include "trial/run_record.hpp"
+#include "trial/trial_view.hpp"
 
 namespace baton::inspect {
 namespace {

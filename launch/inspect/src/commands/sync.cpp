@@ -1,15 +1,13 @@
-#include "inspect/sync.hpp"
-
 #include <fmt/core.h>
 
 #include <cstdio>
 #include <thread>
 #include <utility>
 
+#include "inspect/commands.hpp"
 #include "reading/target.hpp"
-#include "trackers/back_off.hpp"
 #include "trackers/follower.hpp"
-#include "trackers/syncable.hpp"
+#include "trackers/known.hpp"
 #include "trial/journal_reader.hpp"
 #include "trial/trial_view.hpp"
 

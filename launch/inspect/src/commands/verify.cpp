@@ -9,9 +9,9 @@
 #include "inspect/commands.hpp"
 #include "reading/checkpoint_list.hpp"
 #include "table.hpp"
-#include "trial/checkpoints.hpp"
 #include "trial/journal_reader.hpp"
 #include "trial/run_record.hpp"
+#include "trial/trial_view.hpp"
 
 namespace baton::inspect {
 namespace {

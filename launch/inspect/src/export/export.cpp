@@ -1,5 +1,3 @@
-#include "inspect/export/export.hpp"
-
 #include <fmt/core.h>
 
 #include <optional>
@@ -8,7 +6,8 @@
 #include "core/files.hpp"
 #include "core/quantities.hpp"
 #include "core/text.hpp"
-#include "export/selection.hpp"
+#include "export/safetensors.hpp"
+#include "inspect/commands.hpp"
 #include "reading/checkpoint_list.hpp"
 #include "table.hpp"
 #include "trial/run_record.hpp"

@@ -31,4 +31,14 @@ bool looks_like_safetensors(detail::File& file);
 std::int64_t write_safetensors(const detail::StoredCheckpoint& checkpoint, const Tensors& tensors,
                                detail::File& file);
 
+struct Selection {
+  Tensors tensors{};  ///< They point into the checkpoint's index.
+  /// A sentence on the entries under the prefix that the format cannot hold. Empty if none.
+  std::string left_out{};
+};
+
+/// The entries under `prefix`, named without it and with "." for "/". Throws Refusal if there is
+/// none to export, or if two would get one name.
+Selection select_tensors(const detail::StoredCheckpoint& checkpoint, std::string prefix);
+
 }  // namespace baton::inspect

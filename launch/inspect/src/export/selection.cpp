@@ -1,5 +1,3 @@
-#include "export/selection.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -7,6 +5,7 @@
 #include <vector>
 
 #include "core/text.hpp"
+#include "export/safetensors.hpp"
 
 namespace baton::inspect {
 namespace {

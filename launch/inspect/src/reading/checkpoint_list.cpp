@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "checkpoint/storage/store.hpp"
-#include "trial/checkpoints.hpp"
+#include "trial/trial_view.hpp"
 
 namespace baton::inspect {
 

@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "core/text.hpp"
-#include "trial/checkpoints.hpp"
+#include "trial/trial_view.hpp"
 
 namespace baton::inspect {
 namespace {

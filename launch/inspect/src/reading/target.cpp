@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "checkpoint/format/description.hpp"
 #include "checkpoint/storage/store.hpp"

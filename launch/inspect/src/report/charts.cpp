@@ -1,5 +1,3 @@
-#include "report/charts.hpp"
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -10,7 +8,8 @@
 
 #include "core/text.hpp"
 #include "report/html.hpp"
-#include "trial/checkpoints.hpp"
+#include "report/sections.hpp"
+#include "trial/trial_view.hpp"
 
 namespace baton::inspect {
 namespace {

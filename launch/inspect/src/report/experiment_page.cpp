@@ -5,12 +5,8 @@
 #include <map>
 #include <span>
 
-#include "report/charts.hpp"
-#include "report/gallery.hpp"
 #include "report/html.hpp"
-#include "report/pages.hpp"
-#include "report/timeline.hpp"
-#include "report/trial_tables.hpp"
+#include "report/sections.hpp"
 
 namespace baton::inspect {
 namespace {

@@ -1,5 +1,3 @@
-#include "report/gallery.hpp"
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -11,6 +9,7 @@
 #include "core/files.hpp"
 #include "core/quantities.hpp"
 #include "report/html.hpp"
+#include "report/sections.hpp"
 
 namespace baton::inspect {
 namespace {

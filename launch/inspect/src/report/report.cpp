@@ -1,12 +1,11 @@
-#include "inspect/report/report.hpp"
-
 #include <fmt/core.h>
 
 #include <cstdio>
 
 #include "core/files.hpp"
 #include "core/text.hpp"
-#include "report/pages.hpp"
+#include "inspect/commands.hpp"
+#include "report/sections.hpp"
 
 namespace baton::inspect {
 namespace {

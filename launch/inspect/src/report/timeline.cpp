@@ -1,5 +1,3 @@
-#include "report/timeline.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -9,6 +7,7 @@
 
 #include "core/text.hpp"
 #include "report/html.hpp"
+#include "report/sections.hpp"
 
 namespace baton::inspect {
 namespace {

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <baton/metrics.hpp>
+
 #include <cstdint>
+#include <optional>
 #include <vector>
 
-#include "core/place.hpp"
+#include "core/process.hpp"
 
 namespace baton::detail {
 
@@ -52,6 +55,18 @@ struct SampleOrder {
   [[nodiscard]] std::int64_t batch_size(std::int64_t step) const;
   /// The samples in a part of that batch.
   [[nodiscard]] std::vector<std::int64_t> indices(std::int64_t step, BatchPart part) const;
+};
+
+/// How far a training stream has come. A plain value, of which its `Shard` has the current one.
+struct Position {
+  SampleOrder order;
+  std::int64_t step = 0;  ///< The batches handed out so far.
+
+  /// As a checkpoint stores it.
+  [[nodiscard]] Metrics to_record() const;
+  /// Nothing unless `to_record` could have made it. So a setting that a later version adds is never
+  /// ignored.
+  static std::optional<Position> from_record(const Metrics& record);
 };
 
 }  // namespace baton::detail

@@ -10,12 +10,12 @@
 #include <vector>
 
 #include "data/cursor.hpp"
-#include "data/position.hpp"
+#include "data/sample_order.hpp"
 #include "data/table.hpp"
 
 namespace baton::detail {
 
-class ReadThread;
+class JobThread;
 
 /// The state behind a DatasetShard: its table and its one position. `Shards` owns it. Thread-safe.
 /// A call that throws leaves the position as it was.
@@ -61,7 +61,7 @@ class Shard {
   std::shared_ptr<const NamedTable> dataset_;
   std::uint64_t seed_;
   Place place_;
-  std::shared_ptr<ReadThread> read_thread_;
+  std::shared_ptr<JobThread> read_thread_;
   DatasetShard handle_{*this};
 
   mutable std::mutex mutex_;

@@ -10,7 +10,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/place.hpp"
+#include "core/process.hpp"
 
 namespace baton::detail {
 

@@ -79,4 +79,8 @@ struct NamedTable {
   [[nodiscard]] std::size_t find_column(std::string_view column, ElementType type) const;
 };
 
+/// One or more tables end to end, each named after its file. Columns are matched by name. Throws
+/// Error, naming two of the files, if their columns differ.
+TablePtr join_tables(const std::vector<NamedTable>& parts);
+
 }  // namespace baton::detail

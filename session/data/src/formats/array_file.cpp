@@ -7,8 +7,6 @@
 #include <array>
 
 #include "core/text.hpp"
-#include "formats/fortran_table.hpp"
-#include "formats/stored_values.hpp"
 
 namespace baton::detail {
 namespace {

@@ -1,15 +1,46 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "formats/strided_table.hpp"
+#include "data/table.hpp"
 #include "input_stream.hpp"
+#include "random_access.hpp"
 
 namespace baton::detail {
 
 inline constexpr std::size_t kMostDimensions = 32;
+
+// What all formats of arrays have in common.
+
+/// The limit on one sample of a column, and on one chunk.
+inline constexpr std::int64_t kMostBytesAtOnce = std::int64_t{1} << 30;
+
+/// Why a column's samples cannot be read, as in "holds ...". Empty if they can.
+std::string why_samples_unreadable(const Column& column);
+
+/// Makes stored values fit to use: in this machine's byte order, and each bool 0 or 1.
+void make_native(std::span<std::byte> values, ElementType type, bool is_big_endian);
+
+/// A column, and where its first sample lies.
+struct Field {
+  Column column;
+  std::int64_t offset = 0;
+  bool is_big_endian = false;
+};
+
+/// Samples that each lie in one piece, `stride` bytes after the one before. They may overlap.
+/// Reading one fetches only its own bytes. All must lie within `contents`.
+TablePtr strided_table(RandomAccessPtr contents, std::int64_t size, std::int64_t stride,
+                       std::vector<Field> fields);
+
+/// An array whose first index varies fastest, so that each sample is spread over all of it. The
+/// samples arrive in C order, like any others.
+TablePtr fortran_table(RandomAccessPtr contents, std::int64_t size, const Field& field);
 
 /// A part of each record of an array.
 struct RecordField {

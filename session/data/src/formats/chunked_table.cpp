@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "formats/stored_values.hpp"
+#include "formats/array_file.hpp"
 
 namespace baton::detail {
 namespace {

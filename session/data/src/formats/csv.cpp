@@ -1,5 +1,3 @@
-#include "formats/csv.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -9,6 +7,7 @@
 #include "core/encoding.hpp"
 #include "core/text.hpp"
 #include "formats/csv_table.hpp"
+#include "formats/formats.hpp"
 
 namespace baton::detail {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "core/encoding.hpp"
 #include "core/log.hpp"
-#include "core/place.hpp"
+#include "core/process.hpp"
 #include "formats/csv_cell.hpp"
 #include "formats/csv_dialect.hpp"
 

@@ -2,11 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <set>
 
 #include "core/log.hpp"
-#include "core/place.hpp"
+#include "core/process.hpp"
 #include "core/text.hpp"
 
 namespace baton::detail::csv {

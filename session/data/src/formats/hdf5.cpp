@@ -1,11 +1,10 @@
-#include "formats/hdf5.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "core/files.hpp"
 #include "core/text.hpp"
+#include "formats/formats.hpp"
 #include "formats/hdf5_array.hpp"
 
 namespace baton::detail {

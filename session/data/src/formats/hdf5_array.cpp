@@ -4,9 +4,8 @@
 
 #include <array>
 
-#include "formats/stored_values.hpp"
-#include "formats/strided_table.hpp"
-#include "hdf5/types.hpp"
+#include "formats/array_file.hpp"
+#include "hdf5/hdf5.hpp"
 
 namespace baton::detail {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "core/file_system.hpp"
 #include "data/table.hpp"
-#include "hdf5/handle.hpp"
+#include "hdf5/hdf5.hpp"
 
 // One HDF5 dataset as a table of one column. Callers hold a QuietHdf5, and add to each Error which
 // file and dataset it is about.

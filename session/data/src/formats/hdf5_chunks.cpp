@@ -6,9 +6,9 @@
 #include <new>
 
 #include "core/text.hpp"
+#include "formats/array_file.hpp"
 #include "formats/chunked_table.hpp"
 #include "formats/hdf5_array.hpp"
-#include "formats/stored_values.hpp"
 #include "random_access.hpp"
 
 namespace baton::detail {

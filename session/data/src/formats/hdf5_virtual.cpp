@@ -4,10 +4,9 @@
 #include <array>
 #include <numeric>
 
-#include "core/files.hpp"
 #include "core/text.hpp"
+#include "data/table.hpp"
 #include "formats/hdf5_array.hpp"
-#include "joined_table.hpp"
 
 namespace baton::detail {
 namespace {

@@ -1,10 +1,9 @@
-#include "formats/idx.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "formats/array_file.hpp"
+#include "formats/formats.hpp"
 
 namespace baton::detail {
 namespace {

@@ -1,5 +1,3 @@
-#include "formats/npy.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -8,8 +6,9 @@
 #include <utility>
 
 #include "core/text.hpp"
+#include "formats/array_file.hpp"
+#include "formats/formats.hpp"
 #include "formats/python_literal.hpp"
-#include "formats/stored_values.hpp"
 
 namespace baton::detail {
 namespace {

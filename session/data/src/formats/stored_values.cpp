@@ -1,9 +1,9 @@
-#include "formats/stored_values.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <bit>
+
+#include "formats/array_file.hpp"
 
 namespace baton::detail {
 namespace {

@@ -1,14 +1,12 @@
-#include "formats/tokens.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "core/text.hpp"
-#include "formats/npy.hpp"
-#include "formats/stored_values.hpp"
-#include "joined_table.hpp"
-#include "patterns.hpp"
+#include "data/table.hpp"
+#include "data_files.hpp"
+#include "formats/array_file.hpp"
+#include "formats/formats.hpp"
 
 namespace baton::detail {
 namespace {

@@ -4,11 +4,10 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 
-#include "core/place.hpp"
+#include "core/process.hpp"
 #include "session/channel/call.hpp"
 #include "session/channel/roster.hpp"
 #include "session/channel/watchdog.hpp"

@@ -2,7 +2,6 @@
 
 // Rounds that carry typed messages. All are collective, and throw as Channel::exchange does.
 
-#include <cstdint>
 #include <cstring>
 #include <string>
 #include <type_traits>

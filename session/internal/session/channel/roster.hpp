@@ -2,7 +2,6 @@
 
 #include <baton/session.hpp>
 
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>

@@ -10,7 +10,7 @@
 #include <optional>
 #include <string>
 
-#include "core/ticker.hpp"
+#include "core/threads.hpp"
 #include "session/attempt.hpp"
 #include "session/channel/call.hpp"
 #include "session/channel/roster.hpp"
@@ -92,7 +92,7 @@ class Watchdog {
   std::uint64_t seen_progress_ = 0;
   Seconds idle_{};
   int launcher_;
-  Ticker ticker_;
+  std::jthread ticker_;
 };
 
 }  // namespace baton::detail

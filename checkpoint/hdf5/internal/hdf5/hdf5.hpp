@@ -1,7 +1,10 @@
 #pragma once
 
+#include <baton/element.hpp>
+
 #include <hdf5.h>
 
+#include <cstdint>
 #include <string_view>
 #include <utility>
 
@@ -54,5 +57,11 @@ class QuietHdf5 {
   H5E_auto2_t print_ = nullptr;
   void* data_ = nullptr;
 };
+
+/// The HDF5 type of a numeric element as it is in memory, spelled as h5py spells it.
+Hdf5Handle hdf5_type(ElementType type);
+
+/// UTF-8 text of at most `size` bytes, which must be at least 1.
+Hdf5Handle hdf5_string_type(std::int64_t size);
 
 }  // namespace baton::detail

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <baton/dataset.hpp>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/file_system.hpp"
+#include "data/table.hpp"
+#include "formats/array_file.hpp"
+
+namespace baton::detail {
+
+/// Whether the file has HDF5's signature, at its start or after a user block.
+bool is_hdf5(const Path& path);
+
+/// The datasets at the paths `columns`, or all, side by side. Their first dimension counts the
+/// samples. Throws Error, naming the file, the dataset and the cause.
+TablePtr open_hdf5(const Path& path, const std::vector<std::string>& columns);
+
+// NumPy's format for one array: a signature, a version, the header's length, a Python dictionary
+// with the array's type, order and shape, and then the values.
+
+/// Whether contents that start with `head` are meant to be a .npy file.
+bool is_npy(std::string_view head);
+
+ArrayHeader read_npy_header(ArrayFile& file);
+
+/// The first dimension counts the samples, and a structured array's fields are columns. Throws
+/// Error, naming the path and the cause.
+TablePtr open_npy(const Path& path, const std::vector<std::string>& columns = {});
+
+// IDX is the format of MNIST: two zero bytes, a type code, the number of dimensions, a 32-bit
+// extent for each, and then the values. All of it is big-endian.
+
+/// Whether contents that start with `head` are meant to be IDX.
+bool is_idx(std::string_view head);
+
+/// The first dimension counts the samples. Throws Error, naming the path and the cause.
+TablePtr open_idx(const Path& path, const std::vector<std::string>& columns = {});
+
+/// As `Dataset::tokens`. Throws Error, naming the file or the option, and the cause.
+TablePtr open_tokens(const std::vector<Path>& patterns, const TokenOptions& options);
+
+// Delimited text, as docs/guides/data.md describes it.
+
+/// Whether contents that start with `head` could be text, in an encoding of any width.
+bool is_text(std::string_view head);
+
+/// Reads the file once, to check it and to note where its rows are. The table goes back to it for
+/// the rows that are asked for. Throws Error, naming the path, the line and the cause.
+TablePtr open_csv(const Path& path, const OpenOptions& options);
+
+/// Text states no types, so files that belong together may be given different ones. Among the parts
+/// that `open_csv` made, this turns a column whose types differ into float64, and leaves out of all
+/// a column that one of them cannot give. Throws Error if no column remains.
+void reconcile_csv(std::vector<NamedTable>& parts);
+
+}  // namespace baton::detail

@@ -90,7 +90,7 @@ void measure_fit(RunConfig config, const Work& work, Costs& costs, std::size_t s
 
 void print_costs(std::string_view label, const Costs& costs) {
   const Samples ratios = by_round(costs.seconds[1], costs.seconds[0], std::divides{});
-  fmt::print("  {:<20}{:9.1f}{:9.1f}{:8.2f}{:>16}{:9.2f}{:9.1f}{:9.1f}\n", label,
+  fmt::print("  {:<20}{:9.1f}{:9.1f}{:8.2f}{:>16}{:11.2f}{:9.1f}{:9.1f}\n", label,
              1e3 * quantile(costs.seconds[0], 0.5), 1e3 * quantile(costs.seconds[1], 0.5),
              quantile(ratios, 0.5),
              fmt::format("{:.2f} - {:.2f}", quantile(ratios, 0), quantile(ratios, 1)),
@@ -157,7 +157,7 @@ void measure_all(const std::filesystem::path& storage, bool is_quick) {
   });
   if (is_root) {
     fmt::print("\nTen times as much, on {} ranks: medians of (so many) pairs\n", world_size);
-    fmt::print("{:<22}{:>9}{:>9}{:>8}{:>16}{:>9}{:>18}\n", "", "ms, 1x", "ms, 10x", "ratio",
+    fmt::print("{:<22}{:>9}{:>9}{:>8}{:>16}{:>11}{:>18}\n", "", "ms, 1x", "ms, 10x", "ratio",
                "range", "CPU ratio", "peak MiB 1x, 10x");
   }
   for (Subject subject : subjects()) {

@@ -15,16 +15,18 @@ std::string detect_encoding(std::string_view bytes) {
   ucsdet_setText(detector.getAlias(), bytes.data(), static_cast<int>(bytes.size()), &status);
   int count = 0;
   const UCharsetMatch** matches = ucsdet_detectAll(detector.getAlias(), &count, &status);
+  std::string found = "windows-1252";
   // Only ICU's Unicode answers count. It tells the one-byte code pages apart by a language's
   // letter frequencies, and so misreads a file as short as a table's header.
   for (const UCharsetMatch* match : std::span{matches, static_cast<std::size_t>(count)}) {
     constexpr int kMoreThanPossible = 25;
     const std::string_view name = ucsdet_getName(match, &status);
     if (name.starts_with("UTF") && ucsdet_getConfidence(match, &status) >= kMoreThanPossible) {
-      return std::string{name};
+      found = name;
+      if (!name.starts_with("UTF-32")) break;  // Digits between tabs in UTF-16 also pass for that.
     }
   }
-  return "windows-1252";
+  return found;
 }
 
 std::string to_utf8(std::string_view bytes, const std::string& encoding) {

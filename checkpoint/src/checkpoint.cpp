@@ -4,6 +4,7 @@
 
 #include <string_view>
 
+#include "checkpoint/state/restore_ledger.hpp"
 #include "checkpoint/storage/stored_checkpoint.hpp"
 #include "core/files.hpp"
 #include "core/heartbeat.hpp"
@@ -38,8 +39,9 @@ Checkpoint Checkpoint::open(const Path& path) {
   return detail::CheckpointAccess::wrap(std::make_shared<detail::StoredCheckpoint>(folder));
 }
 
-Checkpoint Checkpoint::from_directory(const Path& path) {
+Checkpoint Checkpoint::from_directory(const Path& path, bool move) {
   Checkpoint checkpoint;
+  checkpoint.moves_ = move;
   checkpoint.path_ = existing_folder(path, "make a checkpoint from");
   return checkpoint;
 }
@@ -52,6 +54,7 @@ std::vector<Checkpoint::Entry> Checkpoint::entries() const {
   std::vector<Entry> entries;
   if (!stored_) return entries;
   for (const detail::Piece& piece : stored_->index().pieces) {
+    if (piece.name.starts_with(detail::kReplicasPrefix)) continue;
     if (entries.empty() || entries.back().name != piece.name) {
       entries.push_back({piece.name, piece.type, piece.shape});
     }
@@ -67,6 +70,12 @@ void Checkpoint::restore(const State& state) const {
                     path_.string()));
   }
   detail::restore(*stored_, state, detail::current_place());
+}
+
+void Checkpoint::discard(const std::string& prefix) const {
+  if (!stored_) return;
+  detail::RestoreLedger::note(
+      stored_->summary(), {prefix.ends_with('/') ? prefix.substr(0, prefix.size() - 1) : prefix});
 }
 
 Path Checkpoint::as_directory() const {

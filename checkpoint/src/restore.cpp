@@ -1,13 +1,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <iterator>
 #include <optional>
+#include <ranges>
 #include <string>
 #include <vector>
 
 #include "checkpoint/snapshot/page_buffer.hpp"
 #include "checkpoint/snapshot/warm_up.hpp"
+#include "checkpoint/state/restore_ledger.hpp"
 #include "checkpoint/state/state.hpp"
 #include "checkpoint/storage/range_reader.hpp"
 #include "checkpoint/storage/stored_checkpoint.hpp"
@@ -28,6 +31,39 @@ struct Target {
   std::string text{};
 };
 
+template <typename T>
+bool is_within_rounding(ByteView a, ByteView b, double tolerance) {
+  const auto at = [](ByteView bytes, std::size_t i) -> double {
+    const T value = reinterpret_cast<const T*>(bytes.data())[i];
+    if constexpr (std::is_floating_point_v<T>) {
+      return value;
+    } else {
+      return value.to_float();
+    }
+  };
+  double scale = 0;
+  double gap = 0;
+  for (std::size_t i = 0; i < a.size() / sizeof(T); ++i) {
+    if (std::isfinite(at(a, i)) && std::isfinite(at(b, i))) {
+      scale = std::max(scale, std::abs(at(a, i)));
+      gap = std::max(gap, std::abs(at(a, i) - at(b, i)));
+    } else if (at(a, i) != at(b, i) && !(std::isnan(at(a, i)) && std::isnan(at(b, i)))) {
+      return false;
+    }
+  }
+  return gap <= tolerance * scale;
+}
+
+/// Floats may differ in the last few bits of the array's largest value.
+bool is_equal_but_for_rounding(ElementType type, ByteView a, ByteView b) {
+  if (a.size() != b.size()) return false;
+  if (type == ElementType::float64) return is_within_rounding<double>(a, b, 1e-12);
+  if (type == ElementType::float32) return is_within_rounding<float>(a, b, 1e-5);
+  if (type == ElementType::float16) return is_within_rounding<Float16>(a, b, 0x1p-9);
+  if (type == ElementType::bfloat16) return is_within_rounding<BFloat16>(a, b, 0x1p-6);
+  return std::ranges::equal(a, b);
+}
+
 /// Matches a State's entries with a checkpoint's. It reads no data and changes nothing.
 class Matcher {
  public:
@@ -43,11 +79,21 @@ class Matcher {
     }
     std::span<const Piece> pieces = checkpoint_.pieces_of(name);
     if (pieces.empty()) refuse(name, "is not there. It has: " + quote_list(stored_names()));
-    if ((pieces[0].sharing == Sharing::per_rank) != (entry.sharing == Sharing::per_rank)) {
+    const auto replicas = checkpoint_.pieces_of(std::string{kReplicasPrefix} + name);
+    if (!replicas.empty() && entry.sharing != Sharing::sharded) {
+      if (entry.sharing == Sharing::per_rank && keeps_own_engine(name, entry.binding, pieces[0]))
+        return std::nullopt;
+      if (entry.sharing == Sharing::replicated &&
+          checkpoint_.summary().world_size != place_.world_size) {
+        refuse_unless_alike(pieces, replicas);
+      } else if (const auto own = std::ranges::find(replicas, place_.rank, &Piece::rank);
+                 own != replicas.end()) {
+        pieces = {own, 1};
+      }
+    } else if ((pieces[0].sharing == Sharing::per_rank) != (entry.sharing == Sharing::per_rank)) {
       refuse(name, fmt::format("is {} there, but {} in this program", to_string(pieces[0].sharing),
                                to_string(entry.sharing)));
-    }
-    if (entry.sharing == Sharing::per_rank) {
+    } else if (entry.sharing == Sharing::per_rank) {
       if (keeps_own_engine(name, entry.binding, pieces[0])) return std::nullopt;
       const auto own = std::ranges::find(pieces, place_.rank, &Piece::rank);
       if (own == pieces.end()) refuse(name, fmt::format("was not saved by rank {}", place_.rank));
@@ -69,6 +115,26 @@ class Matcher {
       if (names.empty() || names.back() != piece.name) names.push_back(piece.name);
     }
     return names;
+  }
+
+  /// Outside a resume, a reader gets rank 0's value, as h5py does.
+  void refuse_unless_alike(std::span<const Piece> zeros, std::span<const Piece> replicas) const {
+    if (!RestoreLedger::is_for(checkpoint_.summary())) return;
+    RangeReader reader{checkpoint_};
+    const auto read = [&](const Piece& piece) {
+      std::vector<std::byte> bytes(static_cast<std::size_t>(piece.bytes()));
+      with_heartbeat([&] { reader.read({piece.file, piece.offset, piece.bytes(), bytes.data()}); });
+      return bytes;
+    };
+    const std::vector<std::byte> first = read(zeros[0]);
+    for (const Piece& replica : replicas) {
+      if (is_equal_but_for_rounding(replica.type, first, read(replica))) continue;
+      refuse(zeros[0].name,
+             fmt::format(
+                 "differs between ranks 0 and {0} of the {1} that saved it, and this job has {2}. "
+                 "Run on {1} ranks, or discard it and leave it out of the State that is restored.",
+                 replica.rank, checkpoint_.summary().world_size, place_.world_size));
+    }
   }
 
   [[nodiscard]] bool keeps_own_engine(const std::string& name, const Binding& binding,
@@ -204,6 +270,7 @@ void restore(const StoredCheckpoint& checkpoint, const State& state, Place place
   targets.reserve(StateAccess::entries(state).size());
   std::vector<std::string> kept_engines;
   for (const auto& [name, entry] : StateAccess::entries(state)) {
+    if (entry.binding.may_be_missing && checkpoint.pieces_of(name).empty()) continue;
     if (auto target = matcher.match(name, entry)) {
       targets.push_back(std::move(*target));
     } else {
@@ -214,6 +281,10 @@ void restore(const StoredCheckpoint& checkpoint, const State& state, Place place
   RangeReader reader{checkpoint};
   check_data(checkpoint, matcher, reader, targets);
   fill(reader, targets);
+  if (RestoreLedger::is_for(checkpoint.summary())) {
+    const auto names = std::views::keys(StateAccess::entries(state));
+    RestoreLedger::note(checkpoint.summary(), {names.begin(), names.end()});
+  }
 
   const int saved_ranks = checkpoint.summary().world_size;
   if (!kept_engines.empty() && place.rank == saved_ranks) {

@@ -1,10 +1,15 @@
 #include "checkpoint/retention.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
 #include <map>
+#include <numeric>
 #include <tuple>
+
+#include "core/text.hpp"
 
 namespace baton::detail {
 namespace {
@@ -27,7 +32,69 @@ double highest_good_loss(double best, double tolerance) {
                   std::numeric_limits<double>::max());
 }
 
+std::vector<Candidate> without(std::span<const Candidate> all, bool Candidate::* flag) {
+  std::vector<Candidate> rest;
+  std::ranges::remove_copy(all, std::back_inserter(rest), true, flag);
+  return rest;
+}
+
+/// Applies a rule as if those with the flag were not there.
+KeepRule ignoring(bool Candidate::* flag, KeepRule rule) {
+  return [flag, rule = std::move(rule)](std::span<const Candidate> all) {
+    return rule(without(all, flag));
+  };
+}
+
+/// A misspelt metric must not cost the best checkpoint.
+Iterations keep_all_unless_scored(std::span<const Candidate> all) {
+  if (std::ranges::any_of(all, &Candidate::has_metric)) return {};
+  return first_of(iterations_of(all), kKeepAll);
+}
+
 }  // namespace
+
+double score_in(const Metrics& metrics, const std::string& key) {
+  const bool has_score =
+      metrics.contains(key) && (std::holds_alternative<double>(metrics.at(key)) ||
+                                std::holds_alternative<std::int64_t>(metrics.at(key)));
+  return has_score ? metrics.number(key) : std::numeric_limits<double>::quiet_NaN();
+}
+
+Candidate candidate_for(const Summary& summary, const std::string& metric) {
+  return {.iteration = summary.iteration,
+          .score = summary.has_diverged() ? std::numeric_limits<double>::quiet_NaN()
+                                          : score_in(summary.metrics, metric),
+          .has_metric = metric.empty() || summary.metrics.contains(metric),
+          .has_diverged = summary.has_diverged(),
+          .is_provisional = summary.is_provisional};
+}
+
+std::optional<Order> order_of(const std::string& metric, std::optional<Order> given) {
+  if (given || metric.empty()) return given.value_or(Order::max);
+  std::vector<std::string> words = words_of(metric);
+  const auto ends_in = [&](const std::set<std::string>& some) {
+    return !words.empty() && some.contains(words.back());
+  };
+  if (ends_in({"epoch", "window", "batch", "step"})) words.pop_back();
+  for (const char* negation : {"neg", "negative", "negated", "minus", "inv", "inverse", "not"}) {
+    if (std::ranges::count(words, negation) != 0) return std::nullopt;
+  }
+  for (const char* sign : {"/-", "_-", "/1-", "_1-", "/1 -"}) {
+    if (("/" + metric).find(sign) != std::string::npos) return std::nullopt;
+  }
+  if (ends_in({"loss", "error", "perplexity"})) return Order::min;
+  if (ends_in({"accuracy", "f1", "auc", "bleu", "reward"})) return Order::max;
+  return std::nullopt;
+}
+
+Order require_order(const std::string& metric, std::optional<Order> given,
+                    std::string_view setting) {
+  if (const auto order = order_of(metric, given)) return *order;
+  throw Refusal(
+      fmt::format("the name {} does not tell whether its highest or its lowest value is the best. "
+                  "Set {} to max or min.",
+                  quote(metric), setting));
+}
 
 std::vector<std::int64_t> rank_candidates(std::span<const Candidate> candidates, Order order) {
   const double sign = order == Order::max ? 1 : -1;
@@ -37,6 +104,17 @@ std::vector<std::int64_t> rank_candidates(std::span<const Candidate> candidates,
     return std::tuple{has_score, has_score ? sign * candidate.score : 0, candidate.iteration};
   });
   return iterations_of(sorted);
+}
+
+std::vector<std::int64_t> best_first(const CheckpointConfig& config,
+                                     std::span<const Candidate> candidates) {
+  const auto order = order_of(config.metric, config.order);
+  std::vector<Candidate> all = without(candidates, &Candidate::has_diverged);
+  if (auto lasting = without(all, &Candidate::is_provisional); !lasting.empty())
+    all = std::move(lasting);
+  const auto has_score = [](const Candidate& one) { return !std::isnan(one.score); };
+  if (!order || (!config.metric.empty() && std::ranges::none_of(all, has_score))) return {};
+  return rank_candidates(all, *order);
 }
 
 KeepRule keep_best(std::int64_t count, Order order) {
@@ -76,7 +154,8 @@ KeepRule keep_earliest_good(double tolerance, Order order) {
   return [tolerance, order](std::span<const Candidate> candidates) {
     std::map<std::int64_t, double> losses;
     double best = std::numeric_limits<double>::infinity();
-    for (const auto& [iteration, score] : candidates) {
+    for (const Candidate& candidate : candidates) {
+      const auto [iteration, score] = std::pair{candidate.iteration, candidate.score};
       if (std::isnan(score)) continue;
       losses[iteration] = order == Order::min ? score : -score;
       best = std::min(best, losses[iteration]);
@@ -94,9 +173,10 @@ KeepRule keep_earliest_good(double tolerance, Order order) {
 
 std::optional<std::int64_t> earliest_good(const CheckpointConfig& config,
                                           std::span<const Candidate> candidates) {
-  if (!config.earliest_good_tolerance) return std::nullopt;
-  const Iterations good =
-      keep_earliest_good(*config.earliest_good_tolerance, config.order)(candidates);
+  const auto order = order_of(config.metric, config.order);
+  if (!config.earliest_good_tolerance || !order) return std::nullopt;
+  const Iterations good = keep_earliest_good(
+      *config.earliest_good_tolerance, *order)(without(candidates, &Candidate::is_provisional));
   return good.empty() ? std::nullopt : std::optional{*good.begin()};
 }
 
@@ -106,18 +186,52 @@ std::int64_t best_to_keep(const CheckpointConfig& config) {
 }
 
 std::vector<KeepRule> contested_rules(const CheckpointConfig& config) {
-  std::vector rules{keep_best(best_to_keep(config), config.order),
-                    keep_latest(config.keep_last.value_or(1))};
-  if (config.earliest_good_tolerance) {
-    rules.push_back(keep_earliest_good(*config.earliest_good_tolerance, config.order));
+  std::vector<KeepRule> rules{keep_latest(config.keep_last.value_or(1)), keep_all_unless_scored};
+  for (const Order order : {Order::max, Order::min}) {
+    if (order_of(config.metric, config.order).value_or(order) != order) continue;
+    rules.push_back(keep_best(best_to_keep(config), order));
+    if (config.earliest_good_tolerance) {
+      rules.push_back(keep_earliest_good(*config.earliest_good_tolerance, order));
+    }
   }
+  for (KeepRule& rule : rules) rule = ignoring(&Candidate::is_provisional, std::move(rule));
+  rules.push_back(keep_latest(1));
+  rules.push_back(ignoring(&Candidate::has_diverged, keep_latest(1)));
   return rules;
 }
 
 std::vector<KeepRule> keep_rules(const CheckpointConfig& config) {
   std::vector<KeepRule> rules = contested_rules(config);
-  if (config.archive_every) rules.push_back(keep_archive(*config.archive_every));
+  if (config.archive_every) {
+    rules.push_back(ignoring(&Candidate::is_provisional, keep_archive(*config.archive_every)));
+  }
   return rules;
+}
+
+CheckpointConfig widen(CheckpointConfig own, const CheckpointConfig& other) {
+  const auto larger = [](std::optional<Count> a, std::optional<Count> b) {
+    return a && (!b || std::int64_t{*a} > *b) ? a : b;
+  };
+  const std::int64_t best = best_to_keep(own);
+  own.keep = larger(best, other.keep);
+  own.keep_last = larger(own.keep_last, other.keep_last);
+  if (other.archive_every) {
+    own.archive_every =
+        std::gcd<std::int64_t, std::int64_t>(*other.archive_every, own.archive_every.value_or(0));
+  }
+  own.earliest_good_tolerance =
+      std::max(own.earliest_good_tolerance, other.earliest_good_tolerance);
+  if (own.metric.empty() && !other.metric.empty()) {
+    own.metric = other.metric;
+    if (best != kKeepAll) own.keep_last = larger(own.keep_last, best);
+  }
+  if (!own.order) own.order = other.order;
+  // One config cannot rank in two ways.
+  if ((!other.metric.empty() && other.metric != own.metric) ||
+      (other.order && other.order != own.order)) {
+    own.keep = kKeepAll;
+  }
+  return own;
 }
 
 Iterations kept_by(std::span<const KeepRule> rules, std::span<const Candidate> candidates) {

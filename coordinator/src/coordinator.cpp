@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "coordinator/settings/settings.hpp"
 #include "coordinator/supervisor_link.hpp"
 #include "core/scheduler.hpp"
 
@@ -13,8 +14,9 @@ StopPolicy::Options policy_options(const RunConfig& config, Seconds now) {
   for (const auto& left : {scheduler_time_left(), supervisor_time_left()}) {
     if (left) limit = std::min(limit.value_or(Seconds::max()), now + *left);
   }
-  return {limit, config.stop_timeout, config.checkpoints.interval,
-          config.checkpoints.mean_time_between_failures};
+  return {limit, config.stop_timeout, interval_of(config.checkpoints),
+          config.checkpoints.mean_time_between_failures,
+          !config.checkpoints.interval && interval_of(config.checkpoints) > Seconds{}};
 }
 
 }  // namespace
@@ -38,12 +40,12 @@ void Coordinator::note_save(Seconds stall) {
   policy_.note_save(now(), stall);
 }
 
-void Coordinator::commit(std::int64_t iteration, const std::function<void()>& publish) {
-  trial_.commit(iteration, publish);
+void Coordinator::commit(const Summary& summary, const std::function<void()>& publish) {
+  trial_.commit(summary, publish);
   const bool is_first = last_write_.exchange(now() - write_began_.load()) == Seconds{};
   // A restart gains nothing from a simulated save.
   if (is_first && !trial_.is_simulated()) {
-    tell_supervisor({.kind = RunEvent::Kind::saved, .iteration = iteration});
+    tell_supervisor({.kind = RunEvent::Kind::saved, .iteration = summary.iteration});
   }
 }
 

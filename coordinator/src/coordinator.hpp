@@ -29,7 +29,10 @@ class Coordinator final : public Controller {
   void add_picture(std::string key, Picture picture) override {
     trial_.media().add(std::move(key), std::move(picture));
   }
-  void commit(std::int64_t iteration, const std::function<void()>& publish) override;
+  void commit(const Summary& summary, const std::function<void()>& publish) override;
+  void add_score(std::int64_t iteration, double score) override {
+    trial_.add_score(iteration, score);
+  }
   void prune() override { trial_.prune(); }
   void abort_save(const std::function<void()>& discard) override { trial_.abort_save(discard); }
 

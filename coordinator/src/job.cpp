@@ -10,7 +10,9 @@
 #include "coordinator/supervisor_link.hpp"
 #include "core/files.hpp"
 #include "core/process.hpp"
+#include "core/secrets.hpp"
 #include "core/text.hpp"
+#include "data/table.hpp"
 #include "result_wire.hpp"
 #include "session/active_session.hpp"
 #include "session/channel/messages.hpp"
@@ -116,6 +118,7 @@ Result Job::run(const std::function<void()>& train) {
     open_datasets();
     open_trial();
     find_start();
+    check_contents();
     begin_attempt();
   } catch (...) {
     channel_.share_failure(set_up_failure(), true);
@@ -145,6 +148,7 @@ Ending Job::set_up_failure() const {
 }
 
 void Job::agree_on_settings() {
+  remember_secrets(config_.params);
   const CommonSettings common = from_root(channel_, kStartCall, [this] {
     settings_ = resolve_settings(config_);
     const RunConfig& config = settings_.config;
@@ -185,6 +189,8 @@ void Job::open_trial() {
     return trial_->proof_of_access().string();
   };
   const std::string proof = from_root(channel_, kStartCall, refusing_bad_paths(open));
+  context_.metric =
+      from_root(channel_, kStartCall, [this] { return trial_->checkpoints().metric; });
   // A simulation needs no proof: whether a rank can read a checkpoint is tested by reading it.
   context_.sees_storage = channel_.is_root() || context_.is_simulated;
   if (!context_.sees_storage) with_heartbeat([&] { context_.sees_storage = can_write(proof); });
@@ -207,6 +213,36 @@ void Job::find_start() {
   readable_ = std::make_unique<ReadableCheckpoint>(channel_, resumption,
                                                    context_.trial_id + context_.trial_dir.string());
   context_.checkpoint = readable_->get();
+}
+
+void Job::check_contents() {
+  using Texts = std::map<std::string, std::string>;
+  using Fingerprints = std::map<std::string, Metrics>;
+  if (config_.datasets.empty()) return;
+  Fingerprints own;
+  with_heartbeat([&] { own = shards_->fingerprints(); });
+  auto [differences,
+        refusal] = ask_root(channel_, kStartCall, own, [&](std::vector<Fingerprints>& all) {
+    Texts found;
+    for (std::size_t rank = 1; rank < all.size(); ++rank) {
+      for (const auto& [name, sums] : own) {
+        const std::string column = differing_column(sums, all[rank][name]);
+        if (column.empty()) continue;
+        found.try_emplace(name, fmt::format("ranks 0 and {} have different samples in column {}",
+                                            rank, quote(column)));
+      }
+    }
+    for (const auto& [name, sums] : own) {
+      // What a checkpoint stores must be the same on all ranks.
+      const auto lacks_some = [&](Fingerprints& other) { return other[name] != own[name]; };
+      if (std::ranges::any_of(all, lacks_some)) found.try_emplace(name);
+    }
+    return std::pair{found, trial_->refusal_without_batches()};
+  });
+  for (const auto& [name, sums] : own) {
+    const Metrics shared = differences.contains(name) ? Metrics{} : sums;
+    shards_->set_checks(name, {shared, differences[name], refusal});
+  }
 }
 
 int Job::begin_on_root() {

@@ -36,6 +36,7 @@ class Job {
   void open_datasets();
   void open_trial();
   void find_start();
+  void check_contents();
   void begin_attempt();
   int begin_on_root();
   [[nodiscard]] Ending set_up_failure() const;

@@ -19,12 +19,13 @@ struct ResultMessage {
   std::string error{};
   Metrics metrics{};
   std::string trial_dir{};
-  std::vector<CheckpointMessage> best_then_latest{};
+  std::vector<CheckpointMessage> best{};
+  CheckpointMessage latest{};
   CheckpointMessage earliest_good{};
   CheckpointMessage best_model{};
 
   void serialize(auto& archive, unsigned /*version*/) {
-    fields(archive, status, error, metrics, trial_dir, best_then_latest, earliest_good, best_model);
+    fields(archive, status, error, metrics, trial_dir, best, latest, earliest_good, best_model);
   }
 };
 
@@ -39,11 +40,11 @@ std::optional<Checkpoint> checkpoint_in(const CheckpointMessage& message) {
       std::make_shared<StoredCheckpoint>(message.folder, message.summary));
 }
 
-ResultMessage to_message(Result result) {
+ResultMessage to_message(const Result& result) {
   ResultMessage message{result.status, result.error, result.metrics, result.trial_dir};
-  if (result.latest_checkpoint) result.best_checkpoints.push_back(*result.latest_checkpoint);
+  message.latest = message_for(result.latest_checkpoint);
   for (const Checkpoint& checkpoint : result.best_checkpoints) {
-    message.best_then_latest.push_back(message_for(checkpoint));
+    message.best.push_back(message_for(checkpoint));
   }
   message.earliest_good = message_for(result.earliest_good_checkpoint);
   message.best_model = message_for(result.best_model);
@@ -57,14 +58,12 @@ Result from_message(const ResultMessage& message) {
                 .trial_dir = message.trial_dir,
                 .earliest_good_checkpoint = checkpoint_in(message.earliest_good),
                 .best_model = checkpoint_in(message.best_model)};
-  for (const auto& [folder, summary] : message.best_then_latest) {
+  for (const auto& [folder, summary] : message.best) {
     result.best_checkpoints.push_back(
         CheckpointAccess::wrap(std::make_shared<StoredCheckpoint>(folder, summary)));
   }
-  if (result.best_checkpoints.empty()) return result;
-  result.latest_checkpoint = result.best_checkpoints.back();
-  result.best_checkpoints.pop_back();
-  result.best_checkpoint = result.best_checkpoints.front();
+  result.latest_checkpoint = checkpoint_in(message.latest);
+  if (!message.best.empty()) result.best_checkpoint = result.best_checkpoints.front();
   return result;
 }
 

@@ -44,7 +44,8 @@ Decision StopPolicy::decide(Seconds now, Signals signals) {
   }
   return {.wants_checkpoint = !reason_.empty() || is_save_due(now),
           .stop_is_pending = !reason_.empty(),
-          .stop_is_overdue = terminated_at_ && now - *terminated_at_ >= options_.stop_timeout};
+          .stop_is_overdue = terminated_at_ && now - *terminated_at_ >= options_.stop_timeout,
+          .is_provisional = reason_.empty() && options_.interval_is_default};
 }
 
 bool StopPolicy::is_near_limit(Seconds now) const {

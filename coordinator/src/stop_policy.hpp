@@ -24,6 +24,7 @@ class StopPolicy {
     Seconds stop_timeout{};
     Seconds interval{};
     Seconds mean_time_between_failures{};
+    bool interval_is_default = false;
   };
 
   /// `now` is when `train` starts.

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 
 namespace baton {
 namespace {
@@ -42,6 +43,23 @@ constexpr auto kTypes = std::to_array<TypeFacts>({
 /// Drops the low `count` bits, rounding to the nearest even.
 std::uint32_t round_off(std::uint32_t bits, unsigned count) {
   return (bits + (1U << (count - 1)) - 1 + ((bits >> count) & 1U)) >> count;
+}
+
+/// Looks at the most significant `Bits` of each `kSize` bytes, so that the loop is vectorized.
+template <typename Bits, std::size_t kSize>
+std::int64_t count_full_exponents(std::span<const std::byte> bytes, Bits exponent) {
+  constexpr std::size_t kBlock = 1 << 14;  // So that a narrow counter cannot overflow.
+  std::int64_t total = 0;
+  for (; !bytes.empty(); bytes = bytes.subspan(std::min(bytes.size(), kBlock))) {
+    Bits count = 0;
+    for (std::size_t i = 0; i < std::min(bytes.size(), kBlock) / kSize; ++i) {
+      Bits bits = 0;
+      std::memcpy(&bits, bytes.data() + ((i + 1) * kSize) - sizeof bits, sizeof bits);
+      count += (bits & exponent) == exponent ? 1 : 0;
+    }
+    total += count;
+  }
+  return total;
 }
 
 }  // namespace
@@ -105,6 +123,15 @@ std::optional<std::int64_t> element_count(const Dimensions& shape) {
     count *= std::max<std::int64_t>(extent, 1);
   }
   return is_empty ? 0 : count;
+}
+
+std::int64_t count_non_finite(ElementType type, std::span<const std::byte> bytes) {
+  using enum ElementType;
+  if (type == float16) return count_full_exponents<std::uint16_t, 2>(bytes, 0x7C00);
+  if (type == bfloat16) return count_full_exponents<std::uint16_t, 2>(bytes, 0x7F80);
+  if (type == float32) return count_full_exponents<std::uint32_t, 4>(bytes, 0x7F80'0000);
+  if (type == float64) return count_full_exponents<std::uint32_t, 8>(bytes, 0x7FF0'0000);
+  return 0;
 }
 
 bool is_possible_count(std::int64_t count) { return count >= 0 && count <= kMostElements; }

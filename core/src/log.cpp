@@ -10,6 +10,7 @@
 
 #include "core/files.hpp"
 #include "core/process.hpp"
+#include "core/secrets.hpp"
 
 namespace baton::detail {
 namespace {
@@ -70,6 +71,8 @@ Log& the_log() {
 }  // namespace
 
 void log_message(LogLevel level, std::string_view message) {
+  const std::string shown = redact_known(message);
+  message = shown;
   while (!message.empty()) {
     const std::string_view line = message.substr(0, message.find('\n'));
     the_log().logger.log(to_spdlog(level), "[rank {}] {}", current_place().rank, line);

@@ -90,4 +90,12 @@ std::optional<Seconds> scheduler_time_left() {
   return std::nullopt;
 }
 
+int launched_ranks() {
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    if (const auto size = whole_number(environment(name).value_or("")))
+      return static_cast<int>(*size);
+  }
+  return 1;
+}
+
 }  // namespace baton::detail

@@ -129,6 +129,19 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
+std::vector<std::string> words_of(std::string_view name) {
+  const auto is_lower = [](char c) { return c >= 'a' && c <= 'z'; };
+  const auto is_upper = [](char c) { return c >= 'A' && c <= 'Z'; };
+  const auto is_part = [&](char c) { return is_lower(c) || is_upper(c) || (c >= '0' && c <= '9'); };
+  std::vector<std::string> words;
+  for (char last = ' '; const char c : name) {
+    if (is_part(c) && (!is_part(last) || (is_lower(last) && is_upper(c)))) words.emplace_back();
+    if (is_part(c)) words.back() += lower_case({&c, 1});
+    last = c;
+  }
+  return words;
+}
+
 std::string nearest_name(std::string_view text, const std::vector<std::string>& names) {
   std::string nearest;
   std::size_t least = text.size() <= 4 ? 2 : 3;

@@ -37,9 +37,12 @@ class Checkpoint:
         return cls(_core.Checkpoint.open(path))
 
     @classmethod
-    def from_directory(cls, path: str | os.PathLike[str]) -> Self:
-        """Names a folder of the program's own files, which `session.report` moves into the run."""
-        return cls(_core.Checkpoint.from_directory(path))
+    def from_directory(cls, path: str | os.PathLike[str], *, move: bool = False) -> Self:
+        """Names a folder of the program's own files, which `session.report` copies into the run.
+
+        With `move`, it takes the files instead, and leaves the folder empty.
+        """
+        return cls(_core.Checkpoint.from_directory(path, move))
 
     def path(self) -> Path:
         """Its folder."""
@@ -73,6 +76,13 @@ class Checkpoint:
             del restore.core  # Breaks the reference cycle, as `Restore.run` does.
             raise
         restore.run()
+
+    def discard(self, prefix: str) -> None:
+        """Gives up the stored entry `prefix` and those under it, or all for "".
+
+        A resumed attempt may save only once each entry has been restored or given up.
+        """
+        self._core.discard(prefix)
 
     def as_directory(self) -> _Directory:
         """The folder of the files that were reported, verified. It must not be changed."""

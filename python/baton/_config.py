@@ -11,6 +11,8 @@ from baton._metrics import Metrics
 from baton.trackers import BuiltInTracker, Tracker, tensorboard
 
 Seconds: TypeAlias = float | timedelta
+# Told apart by its identity: a checkpoint that only this asks for is kept while it is the latest.
+DEFAULT_INTERVAL = timedelta(minutes=30)
 
 
 class Order(enum.StrEnum):
@@ -26,8 +28,8 @@ class CheckpointConfig:
 
     keep: int | None = None
     metric: str = ""
-    order: Order | str = Order.max
-    interval: Seconds = 0
+    order: Order | str | None = None
+    interval: Seconds | None = DEFAULT_INTERVAL
     mean_time_between_failures: Seconds = 0
     keep_last: int | None = None
     archive_every: int | None = None

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from baton import _core, _scope
 from baton._arguments import enum_member, name_list
 from baton._checkpoint import Checkpoint
-from baton._config import CheckpointConfig, RunConfig
+from baton._config import DEFAULT_INTERVAL, CheckpointConfig, RunConfig
 from baton._dataset import core_datasets
 from baton._errors import Refusal, Stop
 from baton._result import Result
@@ -127,11 +127,17 @@ def _run_fields(config: RunConfig) -> dict[str, Any]:
     for name, (kind, wanted) in _COMPOUND_SETTINGS.items():
         if not isinstance(value := getattr(config, name), kind):
             raise Refusal(f"the setting {name} must be {wanted}, not {value!r}")
-    order = enum_member(_core.Order, config.checkpoints.order, "the setting order is")
+    rules = _plain_fields(config.checkpoints)
+    if rules["order"] is not None:
+        rules["order"] = enum_member(_core.Order, rules["order"], "the setting order is")
+    if config.checkpoints.interval is DEFAULT_INTERVAL:
+        rules["interval"] = None
+    elif rules["interval"] is None:
+        rules["interval"] = 0
     start = config.resume_from
     return _plain_fields(config) | {
         "experiment": config.experiment or _program_name(),
-        "checkpoints": _plain_fields(config.checkpoints) | {"order": order},
+        "checkpoints": rules,
         "datasets": dict(core_datasets(config.datasets)),
         "may_change": name_list(config.may_change),
         "resume_from": start.path() if isinstance(start, Checkpoint) else start or "",

@@ -1,6 +1,7 @@
 """What the frameworks' adapters keep for the length of one `fit`."""
 
 import contextlib
+from collections.abc import Callable
 from typing import Any
 
 
@@ -11,6 +12,8 @@ class FitScope(contextlib.ExitStack):
         super().__init__()
         self.is_in_train = is_in_train  # Still true in a child that `train` has forked.
         self.values: dict[str, Any] = {}
+        # While one is true, a save that Baton asks for waits. Each is the same on all ranks.
+        self.save_holds: list[Callable[[], bool]] = []
 
 
 # Outside `train` this is a scope that nothing closes.

@@ -49,6 +49,13 @@ class Batch:
         """This rank's samples of a column, along the first axis. The array is yours to keep."""
         return self._core.column(name)
 
+    def finish(self) -> None:
+        """For a loop that fetches ahead: says that this batch has been trained on.
+
+        Once it is called, a checkpoint holds the position after the last finished batch.
+        """
+        self._core.finish()
+
     def micro_batches(self) -> list["Batch"]:
         """This rank's parts of `micro_size` samples. They share this batch's memory."""
         return [Batch(micro) for micro in self._core.micro_batches()]

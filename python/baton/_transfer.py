@@ -17,6 +17,8 @@ from baton._errors import Refusal
 Placement = _core.Placement
 REPLICATED: Final = Placement(_core.Sharing.replicated, 0, ())
 PER_RANK: Final = Placement(_core.Sharing.per_rank, 0, ())
+# Replicated, though ranks rightly differ in it: rank 0's value counts.
+RANK_ZERO: Final = Placement(_core.Sharing.replicated, 0, (), True)
 
 
 def sliced(offset: int, whole: Sequence[int]) -> Placement:
@@ -93,6 +95,10 @@ class Restore(Transfer):
         inside = (entry for entry in self.stored if entry.startswith(group))
         return [entry[len(group) :] for entry in inside if not f"{entry}/".startswith(others)]
 
+    def discard(self, prefix: str) -> None:
+        """Gives up the stored entry `prefix` and those under it, once the restore has succeeded."""
+        self.on_success(lambda: self._checkpoint.discard(prefix))
+
     def for_new_memory(self) -> "Restore":
         """A second restore, to run first, into arrays that the program does not use yet."""
         return Restore(self._checkpoint)
@@ -153,6 +159,10 @@ class Part(abc.ABC):
 
     def declare(self, sizes: _core.DeclaredBytes, placement: Placement) -> None:  # noqa: B027
         """Adds the sizes that a save will likely have, so that its buffer is allocated early."""
+
+    def is_abandoned(self) -> bool:
+        """Whether nothing but this part can reach the value, which could otherwise change."""
+        return False
 
     @abc.abstractmethod
     def bind_save(self, save: Save, name: str, placement: Placement) -> None: ...

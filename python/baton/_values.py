@@ -13,15 +13,29 @@ from numpy.typing import DTypeLike, NDArray
 
 from baton import _core
 from baton._errors import Refusal
-from baton._json import from_json, to_json
+from baton._json import filled, from_json, to_json
 from baton._transfer import Part, Placement, Restore, Save, Transfer
 
 Copy = Callable[[NDArray[Any]], object]
 
 
-@dataclass
-class _Array(Part):
-    value: Any
+class _Held(Part):
+    """A value that the program changes in place."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def is_abandoned(self) -> bool:
+        return sys.getrefcount(self.value) <= 2  # This part's reference, and the argument.
+
+
+class _Array(_Held):
+    def is_abandoned(self) -> bool:
+        return super().is_abandoned() and self._owns_writable_memory()
+
+    def _owns_writable_memory(self) -> bool:
+        value = self.value
+        return isinstance(value, np.ndarray) and value.flags.owndata and value.flags.writeable
 
     def declare(self, sizes: _core.DeclaredBytes, placement: Placement) -> None:
         sizes.add(placement.sharing, True, int(getattr(self.value, "nbytes", 0)))
@@ -42,6 +56,12 @@ def _capsule_maker() -> Callable[[Any, bool], object | None]:
 
 class _Tensor(_Array):
     """A PyTorch tensor, bound through a DLPack capsule where it can be, which is faster."""
+
+    def _owns_writable_memory(self) -> bool:
+        # The tensor is one user of its storage, and the object that names the storage another.
+        storage = self.value.untyped_storage()
+        users: int = sys.modules["torch"]._C._storage_Use_Count(storage._cdata)
+        return users <= 2 and storage.resizable()
 
     def bind_save(self, save: Save, name: str, placement: Placement) -> None:
         self._bind(save, name, placement)
@@ -89,22 +109,17 @@ def external(
     return _External(extents, "boolean" if name == "bool" else name, copy_out, copy_in)
 
 
-def _plain_scalar(value: Any, place: str) -> Any:
-    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
-        return value.item()
+def _refuse_item(value: Any, place: str) -> Any:
     raise TypeError(
         f'its "{place}" is a {type(value).__name__}. A dict or a list in a State holds only '
         "numbers, text and more of those: give an array an entry of its own."
     )
 
 
-@dataclass
-class _Container(Part):
-    value: dict[Any, Any] | list[Any]
-
+class _Container(_Held):
     def bind_save(self, save: Save, name: str, placement: Placement) -> None:
         try:
-            text = to_json(self.value, _plain_scalar)
+            text = to_json(self.value, _refuse_item, keeps_types=True)
         except (TypeError, ValueError, RecursionError) as error:
             raise save.refusal(name, str(error)) from None
         save.text(name, placement, text)
@@ -114,19 +129,11 @@ class _Container(Part):
 
     def _prepare(self, text: str) -> Callable[[], None]:
         own, stored = self.value, from_json(text)
-        if not isinstance(own, type(stored)):
+        if not isinstance(own, dict if isinstance(stored, dict) else type(stored)):
             raise TypeError(
                 f"it is a {type(stored).__name__} there, but a {type(own).__name__} here"
             )
-
-        def replace() -> None:
-            own.clear()
-            if isinstance(own, dict):
-                own.update(stored)
-            else:
-                own.extend(stored)
-
-        return replace
+        return lambda: filled(own, stored, set())
 
 
 @dataclass
@@ -184,6 +191,10 @@ def part_for(name: str, value: Any) -> Part:
         return value
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         return _Tensor(value)
+    if (masked := sys.modules.get("numpy.ma")) and isinstance(value, masked.MaskedArray):
+        raise Refusal(
+            f'the state entry "{name}" is a masked array. Give its data and its mask an entry each.'
+        )
     if hasattr(value, "__dlpack__") and not isinstance(value, np.generic):
         return _Array(value)
     if isinstance(value, dict | list):

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from baton import _core
+from baton import _core, _scope
 from baton._arguments import enum_member
 from baton._checkpoint import Checkpoint
 from baton._errors import OutsideSessionWarning, Refusal
@@ -171,8 +171,12 @@ def get_communicator() -> Any:
 
 
 def should_checkpoint() -> bool:
-    """Whether a stop is pending or the save interval has passed. The same on every rank."""
-    return _warned(_core.should_checkpoint())
+    """Whether a stop is pending, the save interval has passed, or a stream is at its last batch.
+
+    The same on every rank. It is collective if no other collective call was made for some steps.
+    """
+    is_due = _warned(_core.is_save_due()) and not any(hold() for hold in _scope.current.save_holds)
+    return is_due or _core.has_unsaved_end()
 
 
 def report(
@@ -184,7 +188,7 @@ def report(
     """Adds an iteration to the journal, and returns the reduced metrics. Collective.
 
     With a State, which every rank must pass, it also saves that, and the arrays may change as soon
-    as it returns. With a `Checkpoint.from_directory`, it moves those files into the run, and ranks
+    as it returns. With a `Checkpoint.from_directory`, it puts those files into the run, and ranks
     that have none pass None. If a stop is pending, a report that saves raises `baton.Stop`.
     With a `fence`, it returns before a State's large arrays are copied.
     """

@@ -106,6 +106,7 @@ void bind_batch(nb::module_& module) {
       .def("size", &Batch::size)
       .def("global_size", &Batch::global_size)
       .def("micro_index", &Batch::micro_index)
+      .def("finish", &Batch::finish)
       .def("micro_batches", &Batch::micro_batches)
       // A copy: the program may change it, and the batch reads its columns by these indices.
       .def("indices",
@@ -141,7 +142,12 @@ void bind_shard(nb::module_& module) {
       .def("seed", [](HeldLoop& held) { return cursor_of(held).shard().seed(); })
       .def("dataset_size", [](HeldLoop& held) { return cursor_of(held).shard().size(); })
       .def("next_step", [](HeldLoop& held) { return cursor_of(held).next_step(); })
-      .def("steps_left", [](HeldLoop& held) { return cursor_of(held).steps_left(); })
+      .def("steps_left",
+           [](HeldLoop& held) {
+             // A loader that finds nothing left never asks for a batch.
+             if (cursor_of(held).steps_left() == 0) DataAccess::cursor(held.get().stream).start();
+             return cursor_of(held).steps_left();
+           })
       .def("indices_ahead", [](HeldLoop& held, std::int64_t ahead) {
         return index_array(cursor_of(held).indices_ahead(ahead));
       });

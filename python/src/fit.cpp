@@ -32,7 +32,7 @@ CheckpointConfig checkpoint_config_from(nb::handle fields) {
   read_field_as<MaybeCount>(fields, "keep", config.keep);
   read_field(fields, "metric", config.metric);
   read_field(fields, "order", config.order);
-  read_field_as<double>(fields, "interval", config.interval);
+  read_field_as<std::optional<double>>(fields, "interval", config.interval);
   read_field_as<double>(fields, "mean_time_between_failures", config.mean_time_between_failures);
   read_field_as<MaybeCount>(fields, "keep_last", config.keep_last);
   read_field_as<MaybeCount>(fields, "archive_every", config.archive_every);

@@ -105,7 +105,8 @@ void bind_getters(nb::module_& module) {
   module.def("get_trial_id", &session::get_trial_id);
   module.def("get_trial_dir", &session::get_trial_dir);
   module.def("get_checkpoint", &session::get_checkpoint);
-  module.def("should_checkpoint", &session::should_checkpoint);
+  module.def("is_save_due", &detail::is_save_due, WithoutGil{});
+  module.def("has_unsaved_end", &detail::has_unsaved_end);
   module.def("get_communicator", []() -> std::optional<int> {
     MPI_Comm communicator = session::get_communicator();
     if (running_train().expired()) return std::nullopt;  // MPI may not have been started.

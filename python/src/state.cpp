@@ -26,6 +26,7 @@ struct Placement {
   Sharing sharing{};
   std::int64_t offset = 0;
   Dimensions whole{};
+  bool is_rank_zeros = false;
 };
 
 /// Owns the arrays of its entries, which then need only a pointer and so allocate nothing.
@@ -37,6 +38,7 @@ void add_entry(State& state, std::string name, const Placement& placement, Bindi
                Dimensions shape) {
   const bool is_slice = placement.sharing == Sharing::sharded;
   binding.is_scalar = !is_slice && shape.empty() && detail::is_numeric(binding.type);
+  binding.is_rank_zeros = placement.is_rank_zeros;
   if (is_slice) shape = placement.whole;
   detail::StateAccess::add(
       state, std::move(name),
@@ -137,7 +139,8 @@ void bind_state(nb::module_& module) {
       .value("sharded", Sharing::sharded)
       .value("per_rank", Sharing::per_rank);
   nb::class_<Placement>(module, "Placement")
-      .def(nb::init<Sharing, std::int64_t, Dimensions>())
+      .def(nb::init<Sharing, std::int64_t, Dimensions, bool>(), "sharing"_a, "offset"_a, "whole"_a,
+           "is_rank_zeros"_a = false)
       .def_ro("sharing", &Placement::sharing);
   nb::class_<detail::DeclaredBytes>(module, "DeclaredBytes")
       .def(nb::init<>())
@@ -166,6 +169,7 @@ void bind_state(nb::module_& module) {
       .def("metrics", [](const Checkpoint& checkpoint) { return to_dict(checkpoint.metrics()); })
       .def("entries", &stored_entries, WithoutGil{})
       .def("restore", &Checkpoint::restore, WithoutGil{})
+      .def("discard", &Checkpoint::discard)
       .def("as_directory", &Checkpoint::as_directory, WithoutGil{});
 }
 

@@ -2,11 +2,17 @@
 
 #include <fmt/core.h>
 
+#include <cstring>
 #include <utility>
 
+#include "checkpoint/retention.hpp"
+#include "checkpoint/storage/stored_checkpoint.hpp"
+#include "core/files.hpp"
 #include "core/reduction.hpp"
+#include "core/secrets.hpp"
 #include "core/text.hpp"
 #include "flags.hpp"
+#include "save/first_save.hpp"
 #include "save/saver.hpp"
 #include "session/channel/messages.hpp"
 #include "session/checkpoint_wire.hpp"
@@ -20,18 +26,32 @@ class SaveFailure : public Error {
   using Error::Error;
 };
 
+bool is_plain_number(const Metrics& metrics, const std::string& key) {
+  return metrics.contains(key) && (std::holds_alternative<double>(metrics.at(key)) ||
+                                   std::holds_alternative<std::int64_t>(metrics.at(key)));
+}
+
 /// Reduces the metrics on their way up, and brings rank 0's result back down.
 template <typename Record>
 class ReportMessage final : public Message {
  public:
-  ReportMessage(const Metrics& own, int rank, const Record& record)
-      : metrics_(rank == 0 ? own : reduced_entries(own)), rank_(rank), record_(record) {}
+  /// If `metric` is a plain number, it also takes the mean of that.
+  ReportMessage(const Metrics& own, int rank, const Record& record, const std::string& metric = {})
+      : metrics_(rank == 0 ? own : reduced_entries(own)), rank_(rank), record_(record) {
+    if (!metric.empty() && is_plain_number(own, metric)) plain_score_ = mean(own.number(metric));
+  }
 
   void absorb(std::string_view body, int child) override {
-    merge_reduced(metrics_, rank_, unpack<Metrics>(body), child);
+    Reduced theirs;
+    std::memcpy(&theirs, body.data(), sizeof theirs);
+    plain_score_ = combine(plain_score_, theirs);
+    merge_reduced(metrics_, rank_, unpack<Metrics>(body.substr(sizeof theirs)), child);
   }
-  void write_up(std::string& out) override { pack(metrics_, out); }
-  void conclude(Flags flags) override { record_(metrics_, flags); }
+  void write_up(std::string& out) override {
+    out += text_of(std::as_bytes(std::span{&plain_score_, 1}));
+    pack(metrics_, out);
+  }
+  void conclude(Flags flags) override { record_(metrics_, flags, plain_score_); }
   void write_down(std::string& out) override { pack(metrics_, out); }
   void read_down(std::string_view body) override { metrics_ = unpack<Metrics>(body); }
 
@@ -39,6 +59,7 @@ class ReportMessage final : public Message {
 
  private:
   Metrics metrics_;
+  Reduced plain_score_{.weight = 0};
   int rank_;
   const Record& record_;
 };
@@ -77,6 +98,13 @@ Session::Session(Channel& channel, const RunContext& run, const Shards& shards, 
       controller_(controller),
       iteration_(run.checkpoint ? run.checkpoint->iteration() : 0),
       saver_(std::make_unique<Saver>(channel, run, sink, controller)) {
+  if (run.checkpoint) {
+    const Summary& start = CheckpointAccess::stored(*run.checkpoint)->summary();
+    if (!start.has_files) ledger_.emplace(start);
+    last_report_ = {
+        .steps = shards.progress().steps,
+        .is_unscored_save = start.trial_id == run.trial_id && !start.metrics.contains(run.metric)};
+  }
   const auto own_flags = [this] {
     saver_->poll();
     const Signals signals = attempt_.signals();
@@ -90,7 +118,8 @@ Session::Session(Channel& channel, const RunContext& run, const Shards& shards, 
         controller_->decide({has_flag(flags, kUserSignal), has_flag(flags, kTerminateSignal)});
     return flag_if(decision.wants_checkpoint, kWantsCheckpoint) |
            flag_if(decision.stop_is_pending, kStopIsPending) |
-           flag_if(decision.stop_is_overdue, kStopIsOverdue);
+           flag_if(decision.stop_is_overdue, kStopIsOverdue) |
+           flag_if(decision.is_provisional, kSaveIsProvisional);
   };
   channel_.set_hooks({own_flags, decide});
 }
@@ -158,6 +187,9 @@ void Session::leave() {
   // Only now, so that an error in a report's save names that report's iteration.
   attempt_.set_iteration(iteration_ + 1);
   wants_checkpoint_ = has_flag(channel_.last_flags(), kWantsCheckpoint);
+  is_wish_provisional_ = has_flag(channel_.last_flags(), kSaveIsProvisional);
+  batches_at_round_ = shards_.progress().batches;
+  asks_since_round_ = 0;
   channel_.watchdog().enter(Watchdog::Phase::program);
 }
 
@@ -182,16 +214,50 @@ void Session::stop_if_overdue() {
 }
 
 Summary Session::summary_for(const Metrics& metrics, bool has_files) {
+  shards_.check_can_save();
+  if (!std::exchange(has_saved_, true) && ledger_) refuse_dropped_entries(channel_, run_, *ledger_);
   Positions positions = shards_.positions();
   PositionsMessage message{positions, channel_.place().rank};
   channel_.exchange(kSaveCall, message);
-  return {iteration_,  channel_.place().world_size, run_.attempt, run_.trial_id, has_files, metrics,
-          run_.params, std::move(positions)};
+  Summary summary{iteration_,   channel_.place().world_size,
+                  run_.attempt, run_.trial_id,
+                  has_files,    redact(metrics),
+                  run_.params,  std::move(positions)};
+  if (score_for_save_ && score_for_save_ != score_in(metrics, run_.metric))
+    summary.metrics.set(run_.metric, *score_for_save_);
+  return summary;
+}
+
+/// A save and the report next to it are of the same model if no stream has moved between them.
+void Session::note_score(std::optional<double> score, bool saves) {
+  const std::int64_t steps = shards_.progress().steps;
+  const bool is_same_step = steps > 0 && steps == last_report_.steps;
+  if (score && is_same_step && last_report_.is_unscored_save) saver_->add_score(iteration_, *score);
+  score_for_save_ = score || !is_same_step ? score : last_report_.score;
+  last_report_ = {steps, score, saves && !score_for_save_};
+}
+
+void Session::renew_decision() {
+  // A program that makes a collective call in every step never gets this far.
+  constexpr std::int64_t kStaleBatches = 3;
+  constexpr std::int64_t kStaleAsks = 5;
+  if (is_in_call_ || wants_checkpoint_) return;
+  const std::int64_t batches = shards_.progress().batches;
+  if (batches > 0 && batches_at_round_ == 0) batches_at_round_ = batches - 1;
+  if (batches > 0 ? batches - batches_at_round_ < kStaleBatches : ++asks_since_round_ < kStaleAsks)
+    return;
+  has_asked_to_save_ = true;
+  collective([](Channel& channel) { channel.exchange({Call::Kind::should_checkpoint}); });
+}
+
+bool Session::has_unsaved_end() const {
+  const std::int64_t ended = shards_.progress().ended;
+  return ended > 0 && ended != saved_end_;
 }
 
 Metrics Session::report(const Metrics& metrics, const State* state,
                         const std::optional<Checkpoint>& files, CopyFence* fence) {
-  const auto record = [&](Metrics& reduced, Flags flags) {
+  const auto record = [&](Metrics& reduced, Flags flags, const Reduced& plain_score) {
     reduced = resolve(std::move(reduced));
     const bool saves = state != nullptr || has_flag(flags, kHasFiles);
     if (saves && run_.checkpoint && !has_flag(flags, kTookCheckpoint)) {
@@ -202,26 +268,46 @@ Metrics Session::report(const Metrics& metrics, const State* state,
           run_.checkpoint->path().filename().string()));
     }
     has_asked_to_save_ = false;
-    controller_->record(iteration_ + 1, reduced, saves);
+    const auto is_text = [](const auto& entry) {
+      return std::holds_alternative<std::string>(entry.value);
+    };
+    const bool has_text = std::ranges::any_of(reduced, is_text);
+    if (has_text) {
+      controller_->record(iteration_ + 1, redact(reduced), saves);
+    } else {
+      controller_->record(iteration_ + 1, reduced, saves);
+    }
+    if (plain_score.weight > 0) {
+      note_score(plain_score.value, saves);
+    } else if (!run_.metric.empty()) {
+      note_score(is_plain_number(reduced, run_.metric) ? std::optional{reduced.number(run_.metric)}
+                                                       : std::nullopt,
+                 saves);
+    }
   };
 
   Metrics reduced;
   collective([&](Channel& channel) {
-    ReportMessage message{metrics, channel.place().rank, record};
-    const Flags flags =
-        channel.exchange({state != nullptr ? Call::Kind::report_state : Call::Kind::report},
-                         message, flag_if(files.has_value(), kHasFiles));
+    ReportMessage message{metrics, channel.place().rank, record, run_.metric};
+    const bool is_provisional = was_told_to_save_.exchange(false) && is_wish_provisional_;
+    const bool moves = files && CheckpointAccess::moves(*files);
+    const Flags flags = channel.exchange(
+        {state != nullptr ? Call::Kind::report_state : Call::Kind::report}, message,
+        flag_if(files.has_value(), kHasFiles) | flag_if(moves, kMovesFiles));
     reduced = message.take();
     ++iteration_;
 
     const bool saves = state != nullptr || has_flag(flags, kHasFiles);
     if (saves || has_flag(flags, kSaveFailed)) wait_for_save(Call::Kind::save);
     if (!saves) return;
+    Summary summary = summary_for(reduced, state == nullptr);
+    summary.is_provisional = is_provisional && !shards_.progress().ends_epoch && !has_unsaved_end();
+    saved_end_ = shards_.progress().ended;
     if (state != nullptr) {
-      auto copy = saver_->save(summary_for(reduced, false), *state, fence != nullptr);
+      auto copy = saver_->save(summary, *state, fence != nullptr);
       if (fence != nullptr) fence->copy_ = std::move(copy);
     } else {
-      saver_->save(summary_for(reduced, true), files);
+      saver_->save(summary, files, has_flag(flags, kMovesFiles));
     }
     if (has_flag(channel.last_flags(), kStopIsPending)) {
       wait_for_save(Call::Kind::save);
@@ -232,7 +318,7 @@ Metrics Session::report(const Metrics& metrics, const State* state,
 }
 
 Metrics Session::reduce(const Metrics& metrics) {
-  const auto keep = [](Metrics& /*reduced*/, Flags /*flags*/) {};
+  const auto keep = [](Metrics& /*reduced*/, Flags /*flags*/, const Reduced& /*score*/) {};
   ReportMessage message{metrics, channel_.place().rank, keep};
   collective([&](Channel& channel) { channel.exchange({Call::Kind::reduce}, message); });
   return message.take();

@@ -17,6 +17,7 @@
 #include "channel/transport.hpp"
 #include "core/log.hpp"
 #include "core/process.hpp"
+#include "core/secrets.hpp"
 
 namespace baton::detail {
 namespace {
@@ -49,13 +50,13 @@ Ending ending_for_current_exception() {
   try {
     throw;
   } catch (const Refusal& refusal) {
-    return {Ending::Kind::refused, refusal.what()};
+    return {Ending::Kind::refused, redact_known(refusal.what())};
   } catch (const std::exception& error) {
-    return {Ending::Kind::failed, error.what()};
+    return {Ending::Kind::failed, redact_known(error.what())};
   } catch (const std::string& text) {
-    return {Ending::Kind::failed, text};
+    return {Ending::Kind::failed, redact_known(text)};
   } catch (const char* text) {
-    return {Ending::Kind::failed, text};
+    return {Ending::Kind::failed, redact_known(text)};
   } catch (...) {
     return {Ending::Kind::failed, "an exception that is no std::exception"};
   }

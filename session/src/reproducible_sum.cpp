@@ -185,7 +185,7 @@ void ReproducibleSum<T>::all_reduce(std::span<T> total) {
   };
 
   if (auto* session =
-          detail::session_for_collective("all_reduce", "returns its own values, as on one rank")) {
+          detail::session_for_exchange("all_reduce", "returns its own values, as on one rank")) {
     session->collective([&](detail::Channel& channel) {
       const detail::Call call{.kind = detail::Call::Kind::reproducible_sum,
                               .type = detail::element_type_of<T>,

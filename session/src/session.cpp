@@ -17,6 +17,7 @@
 #include "core/images/picture.hpp"
 #include "core/log.hpp"
 #include "core/reduction.hpp"
+#include "core/scheduler.hpp"
 #include "session/active_session.hpp"
 
 namespace baton {
@@ -25,6 +26,7 @@ namespace {
 using detail::Channel;
 using detail::Session;
 using detail::session_for_collective;
+using detail::session_for_exchange;
 
 std::mutex active_mutex;
 Session* active = nullptr;
@@ -117,21 +119,44 @@ Session* detail::session_for_collective(std::string_view function, std::string_v
   return nullptr;
 }
 
+Session* detail::session_for_exchange(std::string_view function, std::string_view fallback) {
+  if (active_on_this_thread == nullptr && launched_ranks() > 1) {
+    const std::scoped_lock lock{active_mutex};
+    if (active == nullptr) {
+      throw Error(
+          fmt::format("baton::session::{}() was called outside baton::fit in a job of {} ranks, "
+                      "where it cannot reach the others. Call it inside train.",
+                      function, launched_ranks()));
+    }
+  }
+  return session_for_collective(function, fallback);
+}
+
+bool detail::is_save_due() {
+  if (active_on_this_thread != nullptr) active_on_this_thread->renew_decision();
+  return get("should_checkpoint", "returns false", false,
+             [](Session& now) { return now.should_checkpoint(); });
+}
+
+bool detail::has_unsaved_end() {
+  return active_on_this_thread != nullptr && active_on_this_thread->has_unsaved_end();
+}
+
 void detail::all_reduce(std::span<std::byte> values, ElementType type, Op op) {
-  if (Session* session = session_for_collective("all_reduce", kAsOneRank)) {
+  if (Session* session = session_for_exchange("all_reduce", kAsOneRank)) {
     session->collective([&](Channel& channel) { all_reduce(channel, values, type, op); });
   }
 }
 
 void detail::broadcast(std::span<std::byte> values, int root) {
-  if (Session* session = session_for_collective("broadcast", kAsOneRank)) {
+  if (Session* session = session_for_exchange("broadcast", kAsOneRank)) {
     session->collective([&](Channel& channel) { broadcast(channel, values, root); });
   }
 }
 
 void detail::all_gather(std::span<const std::byte> values, std::size_t element_size,
                         const std::function<std::byte*(std::size_t)>& allocate) {
-  if (Session* session = session_for_collective("all_gather", kAsOneRank)) {
+  if (Session* session = session_for_exchange("all_gather", kAsOneRank)) {
     session->collective(
         [&](Channel& channel) { all_gather(channel, values, element_size, allocate); });
   } else {
@@ -208,10 +233,7 @@ DatasetShard* get_dataset_shard(std::string_view name) {
                             [name](const Session& now) { return now.shards().find(name); });
 }
 
-bool should_checkpoint() {
-  return get("should_checkpoint", "returns false", false,
-             [](Session& now) { return now.should_checkpoint(); });
-}
+bool should_checkpoint() { return detail::is_save_due() || detail::has_unsaved_end(); }
 
 MPI_Comm get_communicator() {
   return get<MPI_Comm>("get_communicator", "returns MPI_COMM_SELF", MPI_COMM_SELF,
@@ -239,7 +261,7 @@ Metrics report(const Metrics& metrics, const std::optional<Checkpoint>& checkpoi
 }
 
 Metrics reduce(const Metrics& metrics) {
-  Session* now = session_for_collective("reduce", kAsOneRank);
+  Session* now = session_for_exchange("reduce", kAsOneRank);
   return now != nullptr ? now->reduce(metrics) : metrics;
 }
 
@@ -249,7 +271,7 @@ void wait_for_checkpoint() {
 }
 
 void barrier() {
-  if (Session* now = session_for_collective("barrier", "returns at once")) {
+  if (Session* now = session_for_exchange("barrier", "returns at once")) {
     now->collective([](Channel& channel) { channel.exchange({detail::Call::Kind::barrier}); });
   }
 }

@@ -207,7 +207,7 @@ class Runner {
       }
       whole.receipts.push_back(detail::put_file(sink, id, writer, whole));
       sink.seal(id, whole.receipts);
-      trial.commit(iteration, [&] { sink.commit(id); });
+      trial.commit({.iteration = iteration}, [&] { sink.commit(id); });
     } catch (const Error&) {
       trial.abort_save([&] { sink.abort(id); });
       note_failure(iteration);

@@ -103,6 +103,7 @@ void load_json(const Json& json, const StoredLoopState& stored, LoopState& state
   state.epoch_tally = tally_from_json(json.at("epoch_tally"));
   load_windows(json.at("windows"), stored.windows, state);
   for (const Json& logs : json.at("history")) state.history.push_back(metrics_from_json(logs));
+  state.given_rates = json.value("given_rates", decltype(state.given_rates){});
   for (const auto& [name, rates] : json.at("learning_rates").items()) {
     for (const Json& rate : rates) state.learning_rates[name].push_back(number_from_json(rate));
   }
@@ -144,7 +145,8 @@ void store(const LoopState& state, StoredLoopState& stored) {
                            {"epoch_tally", tally_to_json(state.epoch_tally)},
                            {"windows", windows},
                            {"history", history},
-                           {"learning_rates", rates}});
+                           {"learning_rates", rates},
+                           {"given_rates", state.given_rates}});
 }
 
 void load(const StoredLoopState& stored, LoopState& state) {

@@ -48,6 +48,8 @@ struct LoopState {
   std::vector<Metrics> history{};
   std::map<std::string, std::vector<double>>
       learning_rates{};  ///< By optimizer, as of the last save.
+  /// Those that the program gave before any restore or schedule, to tell when it changes them.
+  std::map<std::string, std::vector<double>> given_rates{};
 };
 
 /// A LoopState as a checkpoint holds it. docs/reference/format.md has the layout.

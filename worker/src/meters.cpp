@@ -37,10 +37,6 @@ void add_tally(Metrics& total, const Metrics& more) {
   }
 }
 
-bool is_within(std::string_view key, std::string_view group) {
-  return key.starts_with(group) && (key.size() == group.size() || key[group.size()] == '/');
-}
-
 void log_tally(Metrics& logs, const Metrics& tally, const std::vector<Reducer>& reducers,
                std::string_view prefix, std::string_view suffix) {
   const auto name = [&](const std::string& key) {

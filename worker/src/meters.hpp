@@ -13,6 +13,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/text.hpp"
+
 namespace baton::detail {
 
 /// A step's result as a tally, in which a plain number is a mean over `samples`.
@@ -24,9 +26,6 @@ void add_tally(Metrics& total, const Metrics& more);
 /// Sets `<prefix>/<key><suffix>` in `logs` for each of the tally's keys, after the reducers.
 void log_tally(Metrics& logs, const Metrics& tally, const std::vector<Reducer>& reducers,
                std::string_view prefix, std::string_view suffix = {});
-
-/// Whether `key` is `group`, or is nested under it.
-bool is_within(std::string_view key, std::string_view group);
 
 /// Reduces the last `length` values, in amortised constant time for each. It never subtracts, so a
 /// NaN or a huge value leaves no trace once it is out. Values are combined in blocks that start at

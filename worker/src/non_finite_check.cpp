@@ -13,28 +13,11 @@
 namespace baton::detail {
 namespace {
 
-template <typename T>
-std::int64_t count_non_finite(std::span<const std::byte> bytes) {
-  const std::span values{reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
-  return std::ranges::count_if(values, [](T value) {
-    if constexpr (std::is_floating_point_v<T>) {
-      return !std::isfinite(value);
-    } else {
-      return !std::isfinite(value.to_float());
-    }
-  });
-}
-
 std::map<std::string, std::int64_t> non_finite_by_name(const State& parts) {
   std::map<std::string, std::int64_t> counts;
   for (const auto& [name, entry] : StateAccess::entries(parts)) {
     if (!name.starts_with("model/") || !entry.binding.memory) continue;
-    const auto bytes = entry.binding.memory();
-    const ElementType type = entry.binding.type;
-    if (type == ElementType::float32) counts[name] = count_non_finite<float>(bytes);
-    if (type == ElementType::float64) counts[name] = count_non_finite<double>(bytes);
-    if (type == ElementType::float16) counts[name] = count_non_finite<Float16>(bytes);
-    if (type == ElementType::bfloat16) counts[name] = count_non_finite<BFloat16>(bytes);
+    counts[name] = count_non_finite(entry.binding.type, entry.binding.memory());
   }
   return counts;
 }

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "checkpoint/retention.hpp"
 #include "core/log.hpp"
 #include "core/reduction.hpp"
 #include "core/text.hpp"
@@ -82,6 +83,7 @@ void LearningRateSchedule::on_train_step_begin(Trainer& trainer) {
 
 detail::PlateauWatcher::PlateauWatcher(Plateau plateau) : plateau_(std::move(plateau)) {
   if (plateau_.metric.empty()) throw Refusal("a Plateau needs a metric");
+  plateau_.order = require_order(plateau_.metric, plateau_.order, "Plateau::order");
   require_at_least("Plateau::patience", as_double(plateau_.patience), 1);
   require_at_least("Plateau::least_change", plateau_.least_change, 0);
 }

@@ -9,6 +9,7 @@
 #include <array>
 #include <utility>
 
+#include "session/active_session.hpp"
 #include "trainer_loop.hpp"
 
 namespace baton::detail {
@@ -26,7 +27,7 @@ void TrainerLoop::fire(Hook hook, SaveRule rule) {
 
   const bool is_due = rule == SaveRule::if_unsaved
                           ? has_unsaved_work_
-                          : rule != SaveRule::if_requested && session::should_checkpoint();
+                          : rule != SaveRule::if_requested && is_save_due();
   const bool saves = wants_checkpoint || is_due;
   if (!has_report && !wants_logs && !saves) return;
 

@@ -115,6 +115,7 @@ void TrainerLoop::take_step(const Batch& next) {
   optimizers.log_learning_rates(state.logs);
   fence_.wait();
   optimizers.step();
+  next.finish();
 
   const Metrics tally = session::reduce(own);
   Position& position = state.position;

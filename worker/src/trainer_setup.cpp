@@ -118,11 +118,21 @@ void TrainerLoop::set_up(std::int64_t steps_per_epoch) {
 }
 
 void TrainerLoop::restore() {
-  const auto checkpoint = session::get_checkpoint();
-  if (!checkpoint) return;
-  checkpoint->restore(parts_);
-  load(stored_, state);
-  optimizers.restore(state.learning_rates);
+  const auto given = optimizers.rates_by_name();
+  if (const auto checkpoint = session::get_checkpoint()) {
+    checkpoint->restore(parts_);
+    load(stored_, state);
+    for (auto& [name, rates] : state.learning_rates) {
+      const std::vector<double>& before = state.given_rates[name];
+      if (!given.contains(name) || before.size() != rates.size() ||
+          given.at(name).size() != rates.size())
+        continue;
+      for (std::size_t i = 0; i < rates.size(); ++i)
+        rates[i] = resumed_rate(rates[i], before[i], given.at(name)[i]);
+    }
+    optimizers.restore(state.learning_rates);
+  }
+  state.given_rates = given;
 }
 
 }  // namespace baton::detail

@@ -34,7 +34,8 @@ class Checkpoint {
 
   /// Names a folder of the program's own files, for `session::report`. Until it is reported it has
   /// iteration 0, world size 0, and no metrics or entries. Throws Refusal if it is no folder.
-  static Checkpoint from_directory(const std::filesystem::path& path);
+  /// The report copies the files, or with `move` takes them and leaves the folder empty.
+  static Checkpoint from_directory(const std::filesystem::path& path, bool move = false);
 
   [[nodiscard]] std::filesystem::path path() const { return path_; }
   [[nodiscard]] std::int64_t iteration() const;
@@ -50,6 +51,10 @@ class Checkpoint {
   /// shape.
   void restore(const State& state) const;
 
+  /// Gives up the stored entry `prefix` and those under it, or all for "". A resumed attempt may
+  /// save only once each entry has been restored or given up, on any rank.
+  void discard(const std::string& prefix) const;
+
   /// The folder of the files that were reported, verified. It lasts as long as the checkpoint is
   /// kept, and must not be changed. Throws Refusal if the checkpoint was made from a State.
   std::filesystem::path as_directory() const;  // NOLINT(modernize-use-nodiscard): it also verifies
@@ -59,6 +64,7 @@ class Checkpoint {
   Checkpoint() = default;
 
   std::filesystem::path path_;
+  bool moves_ = false;
   std::shared_ptr<const detail::StoredCheckpoint> stored_;
 };
 

@@ -17,13 +17,15 @@ struct CheckpointConfig {
   /// Keeps the best this many, and always the latest. Unset: all, unless `keep_last`,
   /// `archive_every` or `earliest_good_tolerance` is set, and then the best one.
   std::optional<Count> keep{};
-  /// A checkpoint's score is this key in its own report. Missing and NaN rank below every number,
-  /// and a tie goes to the later. Empty: later is better.
+  /// A checkpoint's score is this key in its own report, or in the one before or after it at the
+  /// same step. Missing and NaN rank below every number, and a tie goes to the later. Empty: later
+  /// is better.
   std::string metric{};
-  Order order = Order::max;
-
-  /// Asks for a checkpoint this long after the last one. Zero: no interval.
-  Seconds interval{};
+  /// Unset: what the metric's name implies. If it implies none, both ends are kept.
+  std::optional<Order> order{};
+  /// Asks for a checkpoint this long after the last one. Zero: never. Unset: 30 minutes, and such
+  /// a checkpoint is kept only while it is the latest.
+  std::optional<Seconds> interval{};
   /// If not zero, works out the interval that loses the least time, from this and the measured cost
   /// of a save (Young and Daly's rule). With `interval` too, the shorter of the two holds.
   Seconds mean_time_between_failures{};

@@ -54,12 +54,12 @@ inline void add_module(State& state, const std::string& name, const ::torch::nn:
   State added = state;
   for (const auto& item : module.named_parameters()) {
     const auto add = detail::is_plain_memory(item.value()) ? detail::add_plain_tensor
-                                                           : detail::add_copied_tensor;
+                                                           : detail::add_copied_tensor<>;
     add(added, name + "/" + item.key(), item.value());
   }
-  // Running statistics differ between ranks. A copied entry is all rank 0's, and never a mixture.
+  // Running statistics differ between ranks.
   for (const auto& item : module.named_buffers()) {
-    detail::add_copied_tensor(added, name + "/" + item.key(), item.value());
+    detail::add_copied_tensor<true>(added, name + "/" + item.key(), item.value());
   }
   state = std::move(added);
 }
@@ -79,13 +79,22 @@ inline void add_optimizer(State& state, const std::string& name,
       detail::add_parameter_state(added, name + "/state/" + std::to_string(index++), optimizer,
                                   parameter, options());
     }
+    const std::string prefix = name + "/param_groups/" + std::to_string(group);
+    const double given = options().get_lr();
+    const auto before = std::make_shared<double>(given);
+    // Entries are restored in the order of their names, so this comes before the rate.
+    detail::TorchBinding first = detail::bind_accessors<double>(
+        [given] { return given; }, [before](double lr) { *before = lr; });
+    first.may_be_missing = true;
+    added.replicated(prefix + "/given_lr", first);
     detail::TorchBinding rate = detail::bind_accessors<double>(
-        [options] { return options().get_lr(); }, [options](double lr) { options().set_lr(lr); });
+        [options] { return options().get_lr(); },
+        [=](double lr) { options().set_lr(detail::resumed_rate(lr, *before, given)); });
     rate.count = [name, &optimizer, layout] {
       if (detail::layout_of(optimizer) == *layout) return std::int64_t{1};
       throw detail::torch_refusal(name, "has other parameters than when it was added to the State");
     };
-    added.replicated(name + "/param_groups/" + std::to_string(group) + "/lr", rate);
+    added.replicated(prefix + "/lr", rate);
   }
   state = std::move(added);
 }

@@ -10,19 +10,39 @@
 #include <span>
 #include <vector>
 
+#include "checkpoint/format/description.hpp"
+
 // What to keep. Everything here is pure: the same candidates give the same answer, in any order.
 namespace baton::detail {
 
 struct Candidate {
   std::int64_t iteration = 0;
-  double score = 0;  ///< NaN if it has none.
+  double score = 0;  ///< NaN if it has none, or has diverged.
+  bool has_metric = true;
+  bool has_diverged = false;
+  bool is_provisional = false;
 };
+
+/// NaN unless the key is there and is a number.
+double score_in(const Metrics& metrics, const std::string& key);
+Candidate candidate_for(const Summary& summary, const std::string& metric);
+
+/// `given`, or else what the last word of the metric's name implies, as "val/loss" does.
+std::optional<Order> order_of(const std::string& metric, std::optional<Order> given);
+/// As that, but it throws Refusal, which asks for `setting`, in place of returning nothing.
+Order require_order(const std::string& metric, std::optional<Order> given,
+                    std::string_view setting);
 
 using Iterations = std::set<std::int64_t>;
 using KeepRule = std::function<Iterations(std::span<const Candidate>)>;
 
 /// Iterations, best first. NaN ranks below every number, and a tie goes to the later.
 std::vector<std::int64_t> rank_candidates(std::span<const Candidate> candidates, Order order);
+
+/// The same without those that cannot be called the best: one that has diverged, a provisional one
+/// beside others, and all if the order is unknown or none has a score.
+std::vector<std::int64_t> best_first(const CheckpointConfig& config,
+                                     std::span<const Candidate> candidates);
 
 KeepRule keep_best(std::int64_t count, Order order);
 KeepRule keep_latest(std::int64_t count);
@@ -46,6 +66,9 @@ std::int64_t best_to_keep(const CheckpointConfig& config);
 std::vector<KeepRule> keep_rules(const CheckpointConfig& config);
 /// All but the archive: those by which a later checkpoint can displace one of any age.
 std::vector<KeepRule> contested_rules(const CheckpointConfig& config);
+
+/// A config that keeps all that either keeps. The `metric` and `order` are `own`'s if it has them.
+CheckpointConfig widen(CheckpointConfig own, const CheckpointConfig& other);
 
 /// What any of the rules keeps.
 Iterations kept_by(std::span<const KeepRule> rules, std::span<const Candidate> candidates);

@@ -54,6 +54,11 @@ std::string encode_summary(const Summary& summary) {
              {"params", metrics_to_json(summary.params)},
              {"positions", positions}});
   if (summary.is_export) json["is_export"] = true;
+  if (summary.is_provisional) json["is_provisional"] = true;
+  if (summary.non_finite_at_start >= 0) {
+    json["non_finite"] = summary.non_finite;
+    json["non_finite_at_start"] = summary.non_finite_at_start;
+  }
   return dump_json(json);
 }
 
@@ -241,7 +246,12 @@ Summary Head::summary() const {
                     .has_files = json.at("has_files"),
                     .metrics = metrics_from_json(json.at("metrics")),
                     .params = metrics_from_json(json.at("params")),
-                    .is_export = json.value("is_export", false)};
+                    .is_export = json.value("is_export", false),
+                    .is_provisional = json.value("is_provisional", false)};
+    if (json.contains("non_finite")) {
+      summary.non_finite = whole_number_at(json, "non_finite");
+      summary.non_finite_at_start = whole_number_at(json, "non_finite_at_start");
+    }
     for (const auto& [name, position] : json.at("positions").items()) {
       summary.positions[name] = metrics_from_json(position);
     }

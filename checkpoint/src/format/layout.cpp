@@ -76,6 +76,11 @@ std::int64_t add_dataset(hid_t file, hid_t link_properties, const DatasetSpec& d
   const Hdf5Handle type = dataset.type == ElementType::string
                               ? hdf5_string_type(dataset.string_size)
                               : hdf5_type(dataset.type);
+  if (!dataset.sources.empty()) {
+    // What a reader gets for a rank's file that is missing: NaN, or for integers all bits set.
+    const std::vector fill(H5Tget_size(type), std::byte{0xFF});
+    checked(H5Pset_fill_value(properties, type, fill.data()), action);
+  }
   const Hdf5Handle created{H5Dcreate2(file, dataset.path.c_str(), type, dataspace(dataset.shape),
                                       link_properties, properties, H5P_DEFAULT),
                            action};

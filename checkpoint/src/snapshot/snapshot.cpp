@@ -23,6 +23,7 @@ struct Part {
   Piece piece{};
   std::int64_t skipped = 0;  ///< Elements of the binding that come before the piece.
   bool in_rank_file = false;
+  bool may_differ = false;  ///< From rank to rank, though it is replicated.
 };
 
 std::int64_t whole_bytes(const Piece& piece) {
@@ -30,7 +31,7 @@ std::int64_t whole_bytes(const Piece& piece) {
 }
 
 bool is_splittable(const Part& part) {
-  return part.piece.sharing == Sharing::replicated && part.binding->memory &&
+  return part.piece.sharing == Sharing::replicated && part.binding->memory && !part.may_differ &&
          part.piece.bytes() >= kSplitArraysFrom;
 }
 
@@ -76,7 +77,8 @@ void send_large_state_to_rank_file(std::vector<Part>& parts, Sharing sharing) {
 }
 
 /// The pieces that this rank supplies. Text has no length yet.
-std::vector<Part> plan_parts(const State& state, Place place, bool share_replicated) {
+std::vector<Part> plan_parts(const State& state, Place place, bool share_replicated,
+                             const std::set<std::string>& differing) {
   std::vector<Part> parts;
   parts.reserve(StateAccess::entries(state).size());
   for (const auto& [name, entry] : StateAccess::entries(state)) {
@@ -92,7 +94,14 @@ std::vector<Part> plan_parts(const State& state, Place place, bool share_replica
       piece.shape = shape_of(name, entry);
       piece.count = count_of(binding);
     }
-    parts.push_back({&binding, std::move(piece)});
+    const bool differs = entry.sharing == Sharing::replicated && differing.contains(name);
+    if (differs && place.rank != 0) {
+      piece.name.insert(0, kReplicasPrefix);
+      piece.sharing = Sharing::per_rank;
+    }
+    parts.push_back({.binding = &binding,
+                     .piece = std::move(piece),
+                     .may_differ = differs || binding.is_rank_zeros});
   }
   if (place.world_size > 1) {
     if (share_replicated) split_replicated(parts, place);
@@ -150,7 +159,7 @@ void Snapshot::take(const State& state, Place place, bool share_replicated, Pend
   for_rank_file_.clear();
   texts_.clear();
 
-  std::vector<Part> parts = plan_parts(state, place, share_replicated);
+  std::vector<Part> parts = plan_parts(state, place, share_replicated, differing_);
   std::vector<std::int64_t> offsets;
   offsets.reserve(parts.size());
   std::int64_t size = 0;

@@ -54,8 +54,8 @@ std::unique_ptr<File> FolderSource::open(std::string_view name) const {
   return file_system().open(path, OpenMode::read);
 }
 
-bool FolderSource::has_folder(const std::string& name) const {
-  return file_system().status(folder_ / name).type == FileType::directory;
+bool FolderSource::has(std::string_view name, FileType type) const {
+  return file_system().status(folder_ / name).type == type;
 }
 
 }  // namespace baton::detail

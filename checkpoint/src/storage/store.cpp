@@ -38,6 +38,8 @@ void remove_listed_files(const Path& checkpoint) {
   for (const FileRecord& file : index.files | std::views::drop(1)) {
     if (is_own(file.name, FileType::regular)) file_system().remove(checkpoint / file.name);
   }
+  const bool has_added = is_own(kAddedMetricsFile, FileType::regular);
+  if (has_added) file_system().remove(checkpoint / kAddedMetricsFile);
   for (const Path& inner : own_folders | std::views::reverse) {
     if (inner.empty()) continue;
     if (file_system().list(checkpoint / inner).empty()) {
@@ -46,7 +48,8 @@ void remove_listed_files(const Path& checkpoint) {
       file_system().sync_directory(checkpoint / inner);
     }
   }
-  if (index.files.size() > 1 || !index.folders.empty()) file_system().sync_directory(checkpoint);
+  if (has_added || index.files.size() > 1 || !index.folders.empty())
+    file_system().sync_directory(checkpoint);
   file_system().remove(checkpoint / kStateFile);
 }
 

@@ -1,16 +1,29 @@
 #include "checkpoint/storage/stored_checkpoint.hpp"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "checkpoint/storage/folder.hpp"
 #include "checkpoint/storage/range_reader.hpp"
+#include "core/files.hpp"
+#include "core/json.hpp"
 #include "storage/verified_file.hpp"
 
 namespace baton::detail {
 
 StoredCheckpoint::StoredCheckpoint(std::unique_ptr<const Source> source)
-    : source_(std::move(source)), summary_(Head{*source_}.summary()) {}
+    : source_(std::move(source)), summary_(Head{*source_}.summary()) {
+  if (!source_->has(kAddedMetricsFile, FileType::regular)) return;
+  const auto file = source_->open(kAddedMetricsFile);
+  const std::string text = read_text(*file, 0, std::min(file->size(), kBlockSize));
+  try {
+    for (const auto& [key, value] : metrics_from_json(parse_json(text)))
+      summary_.metrics.set(key, value);
+  } catch (const Error& error) {
+    throw Damage(folder() / kAddedMetricsFile, std::string{"cannot be read: "} + error.what());
+  }
+}
 
 StoredCheckpoint::StoredCheckpoint(Path folder)
     : StoredCheckpoint(std::make_unique<FolderSource>(std::move(folder))) {}
@@ -44,7 +57,7 @@ void StoredCheckpoint::verify(int share, int shares) const {
     verify_blocks((std::int64_t{share} * parts) + part, std::int64_t{shares} * parts);
   });
   for (const std::string& inner : index().folders) {
-    if (share == 0 && !source_->has_folder(inner)) {
+    if (share == 0 && !source_->has(inner, FileType::directory)) {
       throw Damage(folder() / inner, "is missing");
     }
   }

@@ -207,6 +207,7 @@ void apply_setting(Settings& settings, std::string_view key, std::string_view te
   }
   try {
     setting->apply(settings, text);
+    settings.set_from_outside.emplace_back(key);
   } catch (const Refusal& refusal) {
     throw Refusal(fmt::format("{}: {}: {}", origin, key, refusal.what()));
   }

@@ -6,12 +6,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <fstream>
 
 #include "checkpoint/retention.hpp"
 #include "coordinator/settings/keys.hpp"
 #include "core/process.hpp"
 #include "core/reduction.hpp"
 #include "core/scheduler.hpp"
+#include "core/secrets.hpp"
 #include "core/text.hpp"
 #include "trackers/known.hpp"
 
@@ -62,13 +64,6 @@ void check_tolerance(const CheckpointConfig& checkpoints) {
   }
 }
 
-/// "all" stays a number only where an unset `keep` would mean something else.
-void unset_needless_keep(CheckpointConfig& checkpoints) {
-  if (!checkpoints.keep || *checkpoints.keep != kKeepAll) return;
-  checkpoints.keep.reset();
-  if (best_to_keep(checkpoints) != kKeepAll) checkpoints.keep = kKeepAll;
-}
-
 void check(const RunConfig& config) {
   check_names(config);
   if (config.storage.native().find('\0') != std::string::npos) {
@@ -83,7 +78,10 @@ void check(const RunConfig& config) {
   check_rule_count("checkpoints.keep_last", config.checkpoints.keep_last);
   check_rule_count("checkpoints.archive_every", config.checkpoints.archive_every);
   check_tolerance(config.checkpoints);
-  check_duration("checkpoints.interval", config.checkpoints.interval);
+  if (config.checkpoints.export_best || config.checkpoints.earliest_good_tolerance) {
+    require_order(config.checkpoints.metric, config.checkpoints.order, "checkpoints.order");
+  }
+  check_duration("checkpoints.interval", config.checkpoints.interval.value_or(Seconds{}));
   check_duration("checkpoints.mean_time_between_failures",
                  config.checkpoints.mean_time_between_failures);
   check_duration("time_limit", config.time_limit.value_or(Seconds{}));
@@ -94,31 +92,25 @@ void check(const RunConfig& config) {
   check_tracker_names(config.trackers);
 }
 
+std::vector<std::string> program_arguments() {
+  std::vector<std::string> words;
+  std::ifstream in{"/proc/self/cmdline"};
+  for (std::string word; std::getline(in, word, '\0');)
+    words.push_back(from_code_points(code_points(word)));
+  return {words.begin() + (words.empty() ? 0 : 1), words.end()};
+}
+
 Metrics describe_settings(const RunConfig& config) {
   const CheckpointConfig& checkpoints = config.checkpoints;
   Metrics settings{
-      {"checkpoints/metric", checkpoints.metric},
-      {"checkpoints/order", checkpoints.order == Order::min ? "min" : "max"},
-      {"checkpoints/interval", checkpoints.interval.count()},
+      {"checkpoints/interval", interval_of(checkpoints).count()},
       {"checkpoints/mean_time_between_failures", checkpoints.mean_time_between_failures.count()},
       {"seed", std::to_string(config.seed)},  // As text, since JSON readers round large numbers.
       {"stop_timeout", config.stop_timeout.count()},
       {"hang_timeout", config.hang_timeout.count()},
       {"step_timeout", config.step_timeout.count()}};
-  if (checkpoints.keep) settings.set("checkpoints/keep", std::int64_t{*checkpoints.keep});
-  if (checkpoints.keep_last) {
-    settings.set("checkpoints/keep_last", std::int64_t{*checkpoints.keep_last});
-  }
-  if (checkpoints.archive_every) {
-    settings.set("checkpoints/archive_every", std::int64_t{*checkpoints.archive_every});
-  }
-  if (checkpoints.earliest_good_tolerance) {
-    settings.set("checkpoints/earliest_good_tolerance", *checkpoints.earliest_good_tolerance);
-  }
   if (checkpoints.export_best) settings.set("checkpoints/export_best", true);
   if (config.time_limit) settings.set("time_limit", config.time_limit->count());
-  if (!config.resume_from.path.empty())
-    settings.set("resume_from", config.resume_from.path.string());
   return settings;
 }
 
@@ -132,10 +124,17 @@ TrialOptions Settings::trial_options() const {
           .params = config.params,
           .may_change = config.may_change,
           .resume_from = config.resume_from.path,
-          .settings = describe_settings(config)};
+          .settings = describe_settings(config),
+          .set_from_outside = set_from_outside,
+          .arguments = redact_words(program_arguments())};
 }
 
 Trackers default_trackers() noexcept { return {trackers::tensorboard()}; }
+
+Seconds interval_of(const CheckpointConfig& config) {
+  const bool has_own_rule = config.mean_time_between_failures > Seconds{};
+  return config.interval.value_or(has_own_rule ? Seconds{} : std::chrono::minutes{30});
+}
 
 void check_names(const RunConfig& config) {
   check_name("experiment", config.experiment);
@@ -154,8 +153,7 @@ Settings resolve_settings(const RunConfig& config) {
   if (resolved.storage.empty())
     throw Refusal(R"(the storage path is empty. Use "." for the working folder.)");
   resolved.storage = std::filesystem::absolute(resolved.storage);
-  resolved.params = resolve(resolved.params);
-  unset_needless_keep(resolved.checkpoints);
+  resolved.params = redact(resolve(resolved.params));
   if (settings.tracker_names) {
     check_tracker_names(resolved.trackers);
     resolved.trackers = choose_trackers(*settings.tracker_names, resolved.trackers);

@@ -35,6 +35,10 @@ std::string read_contents(const Path& path) {
   } catch (const IoError& error) {
     throw Refusal(error.what());
   }
+  if (text.find('\r') != std::string::npos && text.find('\n') == std::string::npos) {
+    throw refusal(
+        "ends its lines with CR alone, which TOML does not allow. Save it with LF or CRLF.");
+  }
   if (std::ranges::count(text, '.') > kMostDots)
     throw refusal(fmt::format("has more than {} dots", kMostDots));
   return text;
@@ -58,13 +62,13 @@ std::string spell(const Path& path, const std::string& key, const toml::node& no
                        clock->get().second);
   }
   const auto* items = node.as_array();
-  if (items == nullptr || is_item || key != "may_change") {
+  if (items == nullptr || is_item || (key != "may_change" && key != "trackers")) {
     throw Refusal(fmt::format("{}: {} must be one text or number", origin_of(path, node.source()),
                               quote(key)));
   }
   std::string joined;
   for (const toml::node& item : *items) joined += spell(path, key, item, true) + ",";
-  return joined;
+  return joined.empty() ? "," : joined;  // An empty text would count as unset.
 }
 
 void flatten(const Path& path, const std::string& prefix, const toml::table& table,

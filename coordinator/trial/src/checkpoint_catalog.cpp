@@ -15,11 +15,6 @@ bool is_number(const Metrics::Value& value) {
   return std::holds_alternative<double>(value) || std::holds_alternative<std::int64_t>(value);
 }
 
-double score_in(const Metrics& metrics, const std::string& key) {
-  const bool has_score = metrics.contains(key) && is_number(metrics.at(key));
-  return has_score ? metrics.number(key) : std::numeric_limits<double>::quiet_NaN();
-}
-
 bool CheckpointCatalog::exists(std::int64_t iteration) const {
   return path_exists(store_.folder() / checkpoint_name(iteration));
 }
@@ -27,6 +22,14 @@ bool CheckpointCatalog::exists(std::int64_t iteration) const {
 bool CheckpointCatalog::was_rewound(std::int64_t iteration) const {
   return path_exists(store_.folder() /
                      fmt::format("{}_{}", kRewoundLabel, checkpoint_name(iteration)));
+}
+
+void CheckpointCatalog::note_score(std::int64_t iteration, const std::string& metric,
+                                   double score) {
+  Summary summary = cache_.at(iteration)->summary();
+  summary.metrics.set(metric, score);
+  cache_[iteration] =
+      std::make_shared<StoredCheckpoint>(cache_[iteration]->folder(), std::move(summary));
 }
 
 bool CheckpointCatalog::load(std::int64_t iteration) {
@@ -55,7 +58,7 @@ std::vector<Candidate> CheckpointCatalog::scored(const Iterations& iterations,
   std::vector<Candidate> all;
   all.reserve(iterations.size());
   for (const std::int64_t iteration : iterations) {
-    all.push_back({iteration, score_in(cache_.at(iteration)->summary().metrics, metric)});
+    all.push_back(candidate_for(cache_.at(iteration)->summary(), metric));
   }
   return all;
 }
@@ -63,7 +66,7 @@ std::vector<Candidate> CheckpointCatalog::scored(const Iterations& iterations,
 void CheckpointCatalog::describe(const CheckpointConfig& config, Result& result) {
   const std::vector<Candidate> all = scored(refresh(), config.metric);
   result.best_checkpoints.clear();
-  for (const std::int64_t iteration : rank_candidates(all, config.order)) {
+  for (const std::int64_t iteration : best_first(config, all)) {
     if (config.keep && std::ssize(result.best_checkpoints) >= *config.keep) break;
     result.best_checkpoints.push_back(CheckpointAccess::wrap(cache_.at(iteration)));
   }
@@ -74,7 +77,7 @@ void CheckpointCatalog::describe(const CheckpointConfig& config, Result& result)
     result.earliest_good_checkpoint = CheckpointAccess::wrap(cache_.at(*good));
   }
   if (all.empty()) return;
-  result.best_checkpoint = result.best_checkpoints.front();
+  if (!result.best_checkpoints.empty()) result.best_checkpoint = result.best_checkpoints.front();
   result.latest_checkpoint = CheckpointAccess::wrap(cache_.at(all.back().iteration));
 }
 

@@ -34,6 +34,8 @@ class CheckpointCatalog {
   [[nodiscard]] const Cache& cached() const { return cache_; }
   /// Reads a description unless it is cached. False if it is unreadable or is another iteration's.
   bool load(std::int64_t iteration);
+  /// Adds it to a cached description.
+  void note_score(std::int64_t iteration, const std::string& metric, double score);
   /// Makes the cache match `list`, and returns those that could be loaded.
   Iterations refresh();
   virtual void forget(std::int64_t iteration) { cache_.erase(iteration); }

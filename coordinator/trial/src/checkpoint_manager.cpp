@@ -41,10 +41,18 @@ void CheckpointManager::note_report(const Metrics& metrics, bool has_checkpoint)
   for (const auto& entry : metrics) reported_keys_.insert(entry.key);
 }
 
-void CheckpointManager::note_saved(std::int64_t iteration) {
+void CheckpointManager::note_saved(std::int64_t iteration, bool is_provisional) {
   prunable_.insert(iteration);
+  may_have_provisional_ = may_have_provisional_ || is_provisional;
   ++saves_since_scan_;
   log(storage_.action_log_level(), "saved {}", checkpoint_name(iteration));
+}
+
+void CheckpointManager::add_score(std::int64_t iteration, double score) {
+  if (!catalog_.load(iteration)) return;  // Its save has failed.
+  storage_.add_metrics(iteration, {{config_.metric, score}});
+  catalog_.note_score(iteration, config_.metric, score);
+  prunable_.insert(iteration);
 }
 
 bool CheckpointManager::is_scan_due() const {
@@ -90,13 +98,15 @@ void CheckpointManager::warn_of_unknown_metric() {
   if (!std::exchange(may_warn_, false) || std::ranges::any_of(catalog_.cached(), has_metric))
     return;
   log(LogLevel::warning,
-      "checkpoints are ranked by {}, which no report has had so far, so the latest "
-      "are kept. The keys are: {}",
+      "checkpoints are ranked by {}, which no report has had so far, so all are kept and none is "
+      "the best. The keys are: {}",
       quote(config_.metric), quote_list({reported_keys_.begin(), reported_keys_.end()}));
 }
 
 void CheckpointManager::prune() {
-  if (best_to_keep(config_) == kKeepAll) return;
+  const bool keeps_all = best_to_keep(config_) == kKeepAll;
+  if (keeps_all && !may_have_provisional_) return;
+  needs_scan_ = needs_scan_ || may_have_provisional_;
   const bool scans = is_scan_due();
   const std::int64_t surely_kept =
       std::max<std::int64_t>(best_to_keep(config_), config_.keep_last.value_or(1));
@@ -109,7 +119,10 @@ void CheckpointManager::prune() {
     all = scan();
     kept = kept_by(keep_rules(config_), all);
   }
-  if (kept.size() < all.size()) warn_of_unknown_metric();
+  if (std::ssize(all) > surely_kept) warn_of_unknown_metric();
+  may_have_provisional_ = std::ranges::any_of(all, [&](const Candidate& candidate) {
+    return candidate.is_provisional && kept.contains(candidate.iteration);
+  });
   for (const Candidate& candidate : all) {
     if (kept.contains(candidate.iteration)) continue;
     storage_.remove_checkpoint(candidate.iteration);
@@ -117,6 +130,11 @@ void CheckpointManager::prune() {
     log(storage_.action_log_level(), "pruned {}", checkpoint_name(candidate.iteration));
   }
   if (config_.archive_every) prunable_ = kept_by(contested_rules(config_), all);
+}
+
+std::int64_t CheckpointManager::best_of(std::span<const Candidate> all) const {
+  const std::vector<std::int64_t> ranked = best_first(config_, all);
+  return ranked.empty() ? -1 : ranked.front();
 }
 
 /// Whether the export beats every checkpoint, and its own was lost rather than rewound.
@@ -129,19 +147,18 @@ bool CheckpointManager::is_last_copy_of_best(const Summary& exported,
   // A resumed run can save the export's iteration again. Doubling all iterations makes room to rank
   // the export as just older than that checkpoint.
   for (Candidate& candidate : all) candidate.iteration *= 2;
-  all.push_back({(2 * exported.iteration) - 1, score_in(exported.metrics, config_.metric)});
-  return rank_candidates(all, config_.order).front() == all.back().iteration;
+  all.push_back(candidate_for(exported, config_.metric));
+  all.back().iteration = (2 * exported.iteration) - 1;
+  return best_of(all) == all.back().iteration;
 }
 
 void CheckpointManager::export_best() {
   if (!config_.export_best) return;
   const bool scans = is_scan_due();
   std::vector<Candidate> all = shortlist();
-  if (!scans && !all.empty() && !catalog_.exists(rank_candidates(all, config_.order).front())) {
-    all = scan();
-  }
-  if (all.empty()) return;
-  const std::int64_t best = rank_candidates(all, config_.order).front();
+  if (!scans && !catalog_.exists(best_of(all))) all = scan();
+  const std::int64_t best = best_of(all);
+  if (best < 0) return;
   if (best_to_keep(config_) == kKeepAll) prunable_ = {best};
   const auto& exported = best_model_.source();
   if (exported && is_last_copy_of_best(*exported, all)) return;

@@ -31,7 +31,9 @@ class CheckpointManager {
   /// Throws Refusal if the report has a checkpoint and a score that is not a number.
   void note_report(const Metrics& metrics, bool has_checkpoint);
   /// Follows each commit.
-  void note_saved(std::int64_t iteration);
+  void note_saved(std::int64_t iteration, bool is_provisional = false);
+  /// Stores a score that came after the commit, if the checkpoint is there.
+  void add_score(std::int64_t iteration, double score);
 
   /// Deletes what no rule keeps. One whose description cannot be read is left alone.
   void prune();
@@ -49,6 +51,8 @@ class CheckpointManager {
   [[nodiscard]] bool all_exist(std::span<const Candidate> candidates) const;
   [[nodiscard]] bool is_last_copy_of_best(const Summary& exported,
                                           std::vector<Candidate> all) const;
+  /// Negative if none can be called the best.
+  [[nodiscard]] std::int64_t best_of(std::span<const Candidate> all) const;
   void warn_of_unknown_metric();
 
   TrialStorage& storage_;
@@ -57,6 +61,7 @@ class CheckpointManager {
   /// All but those that stay whatever is saved later and cannot become the best.
   Iterations prunable_;
   bool needs_scan_ = true;
+  bool may_have_provisional_ = true;
   std::int64_t saves_since_scan_ = 0;
   BestModel best_model_;
 

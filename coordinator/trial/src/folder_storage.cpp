@@ -8,6 +8,7 @@
 #include "checkpoint/format/model_export.hpp"
 #include "core/files.hpp"
 #include "core/heartbeat.hpp"
+#include "core/json.hpp"
 #include "trial/journal.hpp"
 #include "trial/lease.hpp"
 #include "trial/trial_view.hpp"
@@ -57,7 +58,7 @@ class FolderStorage final : public TrialStorage {
     replace_file(folder_ / kRunFile, encode_run_record(record));
   }
 
-  void append(std::int64_t iteration, const Metrics& metrics, bool /*has_checkpoint*/) override {
+  void append(std::int64_t iteration, const Metrics& metrics) override {
     const bool has_pictures = media_.has_waiting();
     const auto write = [&] {
       lease_.check_if_stale();
@@ -86,7 +87,7 @@ class FolderStorage final : public TrialStorage {
     journal_.value().sync();
   }
 
-  void commit(std::int64_t /*iteration*/, const std::function<void()>& publish) override {
+  void commit(const Summary& /*summary*/, const std::function<void()>& publish) override {
     media_.sync();
     journal_.value().sync();
     lease_.check();  // After the syncs, which may have taken long.
@@ -101,6 +102,12 @@ class FolderStorage final : public TrialStorage {
     }
     warn_if_cleanup_fails(discard);
     clear_leftovers();
+  }
+
+  void add_metrics(std::int64_t iteration, const Metrics& metrics) override {
+    lease_.check();
+    replace_file(store_.folder() / checkpoint_name(iteration) / kAddedMetricsFile,
+                 to_json_text(metrics) + "\n");
   }
 
   void remove_checkpoint(std::int64_t iteration) override {

@@ -18,16 +18,19 @@ constexpr std::int64_t kLargestFile = std::int64_t{256} << 20;
 constexpr std::int64_t kLargestInt = std::numeric_limits<int>::max() / 2;
 
 Json encode_attempt(const AttemptRecord& attempt) {
-  return {{"number", attempt.number},
-          {"status", to_string(attempt.status)},
-          {"reason", attempt.reason},
-          {"started", attempt.started},
-          {"ended", attempt.ended},
-          {"start_iteration", attempt.start_iteration},
-          {"end_iteration", attempt.end_iteration},
-          {"world_size", attempt.world_size},
-          {"hosts", attempt.hosts},
-          {"job", attempt.job}};
+  Json json{{"number", attempt.number},
+            {"status", to_string(attempt.status)},
+            {"reason", attempt.reason},
+            {"started", attempt.started},
+            {"ended", attempt.ended},
+            {"start_iteration", attempt.start_iteration},
+            {"end_iteration", attempt.end_iteration},
+            {"world_size", attempt.world_size},
+            {"hosts", attempt.hosts},
+            {"job", attempt.job}};
+  if (attempt.arguments) json["arguments"] = *attempt.arguments;
+  if (!attempt.threads.empty()) json["threads"] = attempt.threads;
+  return json;
 }
 
 AttemptRecord decode_attempt(const Json& json) {
@@ -42,7 +45,11 @@ AttemptRecord decode_attempt(const Json& json) {
           .end_iteration = whole_number_at(json, "end_iteration"),
           .world_size = static_cast<int>(whole_number_at(json, "world_size", kLargestInt)),
           .hosts = json.at("hosts").get<std::vector<std::string>>(),
-          .job = json.at("job")};
+          .job = json.at("job"),
+          .arguments = json.contains("arguments")
+                           ? std::optional{json.at("arguments").get<std::vector<std::string>>()}
+                           : std::nullopt,
+          .threads = json.value("threads", "")};
 }
 
 Path abort_reason_path(const Path& trial_dir, int attempt) {
@@ -50,26 +57,6 @@ Path abort_reason_path(const Path& trial_dir, int attempt) {
 }
 
 }  // namespace
-
-CheckpointConfig RunRecord::ranking() const {
-  CheckpointConfig config;
-  for (const auto& [key, value] : settings) {
-    const auto* text = std::get_if<std::string>(&value);
-    const auto* count = std::get_if<std::int64_t>(&value);
-    const auto* real = std::get_if<double>(&value);
-    if (count != nullptr && *count > 0) {
-      if (key == "checkpoints/keep") config.keep = *count;
-      if (key == "checkpoints/keep_last") config.keep_last = *count;
-      if (key == "checkpoints/archive_every") config.archive_every = *count;
-    }
-    if (key == "checkpoints/earliest_good_tolerance" && real != nullptr) {
-      config.earliest_good_tolerance = *real;
-    }
-    if (key == "checkpoints/metric" && text != nullptr) config.metric = *text;
-    if (key == "checkpoints/order" && text != nullptr && *text == "min") config.order = Order::min;
-  }
-  return config;
-}
 
 std::string encode_run_record(const RunRecord& record) {
   Json attempts = Json::array();

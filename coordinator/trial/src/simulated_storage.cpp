@@ -1,7 +1,5 @@
 // The TrialStorage for `checkpoints.simulate`.
 
-#include <map>
-#include <mutex>
 #include <utility>
 
 #include "trial_storage.hpp"
@@ -19,11 +17,10 @@ class SimulatedCatalog final : public CheckpointCatalog {
     return present_.contains(iteration);
   }
 
-  void add(std::int64_t iteration, Metrics metrics) {
-    present_.insert(iteration);
-    cache_[iteration] = std::make_shared<StoredCheckpoint>(
-        store_.folder() / checkpoint_name(iteration),
-        Summary{.iteration = iteration, .metrics = std::move(metrics)});
+  void add(const Summary& summary) {
+    present_.insert(summary.iteration);
+    cache_[summary.iteration] = std::make_shared<StoredCheckpoint>(
+        store_.folder() / checkpoint_name(summary.iteration), summary);
   }
 
   void forget(std::int64_t iteration) override {
@@ -58,17 +55,9 @@ class SimulatedStorage final : public TrialStorage {
     }
   }
 
-  void append(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint) override {
-    if (!has_checkpoint) return;
-    const std::scoped_lock lock{mutex_};
-    uncommitted_[iteration] = metrics;
-  }
-
-  void commit(std::int64_t iteration, const std::function<void()>& publish) override {
+  void commit(const Summary& summary, const std::function<void()>& publish) override {
     publish();
-    const std::scoped_lock lock{mutex_};
-    catalog_.add(iteration, std::move(uncommitted_.at(iteration)));
-    uncommitted_.erase(iteration);
+    catalog_.add(summary);
   }
 
   void remove_checkpoint(std::int64_t iteration) override { catalog_.forget(iteration); }
@@ -76,6 +65,8 @@ class SimulatedStorage final : public TrialStorage {
   bool write_export(const StoredCheckpoint& /*checkpoint*/) override { return true; }
 
   void write_record(const RunRecord& /*record*/) override {}
+  void add_metrics(std::int64_t /*iteration*/, const Metrics& /*metrics*/) override {}
+  void append(std::int64_t /*iteration*/, const Metrics& /*metrics*/) override {}
   void finish() override {}
   void abort_save(const std::function<void()>& /*discard*/) override {}
   void sync_export() override {}
@@ -88,8 +79,6 @@ class SimulatedStorage final : public TrialStorage {
   Path folder_;
   SimulatedCatalog catalog_{folder_};
   MediaStore media_{folder_};  ///< Never told to write.
-  std::mutex mutex_;
-  std::map<std::int64_t, Metrics> uncommitted_;  ///< The reports whose saves are in flight.
 };
 
 }  // namespace

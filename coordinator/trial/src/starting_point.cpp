@@ -10,6 +10,7 @@
 
 #include "checkpoint/storage/store.hpp"
 #include "core/json.hpp"
+#include "core/secrets.hpp"
 #include "core/text.hpp"
 
 namespace baton::detail {
@@ -40,11 +41,40 @@ std::vector<std::string> changed_params(const Metrics& before, const Metrics& no
     };
     const std::string was = stored_form(before, key);
     const std::string is = stored_form(stored_now, key);
+    if (was == quote(kRedacted) || is == quote(kRedacted)) continue;
     if (was != is && std::ranges::none_of(may_change, covers)) {
       changes.push_back(fmt::format("{} was {} and is now {}", quote(key), was, is));
     }
   }
   return changes;
+}
+
+std::string changed_arguments(const StartFacts& facts) {
+  if (facts.record.attempts.empty()) return {};
+  const auto& before = facts.record.attempts.back().arguments;
+  if (!before || !facts.arguments || before == facts.arguments) return {};
+  return fmt::format("the program's arguments have changed from {} to {}",
+                     quote(fmt::format("{}", fmt::join(*before, " "))),
+                     quote(fmt::format("{}", fmt::join(*facts.arguments, " "))));
+}
+
+void refuse_other_source(const StartFacts& facts) {
+  if (facts.resume_from.empty() || facts.record.attempts.empty()) return;
+  const auto is_given = [&](const Path& path) {
+    const auto full = [](const Path& part) {
+      return (std::filesystem::absolute(part) / "").lexically_normal();
+    };
+    return !path.empty() && full(path) == full(facts.resume_from);
+  };
+  const Metrics& settings = facts.record.settings;
+  const auto* used = settings.contains("resume_from")
+                         ? std::get_if<std::string>(&settings.at("resume_from"))
+                         : nullptr;
+  if ((used != nullptr && is_given(*used)) || is_given(facts.candidates.front())) return;
+  throw Refusal(fmt::format(
+      "cannot start {} from {}: it began from {}, and has checkpoints of its own. Start another "
+      "trial with --trial NAME, or leave resume_from out to go on with this one.",
+      facts.trial_dir.string(), facts.resume_from.string(), used != nullptr ? *used : "scratch"));
 }
 
 void refuse_unusable_start(const StartFacts& facts) {
@@ -67,7 +97,9 @@ void refuse_unusable_start(const StartFacts& facts) {
         facts.candidates.at(damage.size()).string()));
   }
   if (!facts.has_own_checkpoints) return;
-  const auto changes = changed_params(facts.verified->params, facts.params, facts.may_change);
+  refuse_other_source(facts);
+  const auto changes =
+      changed_params(redact(facts.verified->params), facts.params, facts.may_change);
   if (changes.empty()) return;
   throw Refusal(
       fmt::format("cannot resume {}: its params have changed since {}: {}. Restore them, "
@@ -105,6 +137,7 @@ StartingPoint choose_start(const StartFacts& facts) {
       std::max(facts.journal_attempt, start.has_record ? record.attempts.back().number : 0);
   if (facts.verified && facts.has_own_checkpoints) {
     start.is_resume = true;
+    start.changed_arguments = changed_arguments(facts);
     start.trial_id = facts.verified->trial_id;
     last_attempt = std::max(last_attempt, facts.verified->attempt);
   }

@@ -32,6 +32,8 @@ struct StartFacts {
   Metrics params{};
   std::vector<std::string> may_change{};
   std::string new_id{};  ///< For a trial that has none yet.
+  Path resume_from{};
+  std::optional<std::vector<std::string>> arguments{};
 };
 
 struct DamagedCheckpoint {
@@ -47,10 +49,11 @@ struct StartingPoint {
   bool has_record = false;   ///< run.json is readable and lists an attempt.
   bool is_finished = false;  ///< It finished, and its newest checkpoint is still good.
   std::vector<DamagedCheckpoint> damaged{};  ///< To be set aside.
+  std::string changed_arguments{};           ///< A clause that names them. Empty if none has.
 };
 
-/// Throws Refusal if every candidate is damaged, if the good one is an export, or if params that
-/// `may_change` does not cover have changed since the trial's own checkpoint.
+/// Throws Refusal if every candidate is damaged, if the good one is an export, or if `resume_from`
+/// or params that `may_change` does not cover have changed since the trial's own checkpoint.
 StartingPoint choose_start(const StartFacts& facts);
 
 }  // namespace baton::detail

@@ -10,6 +10,8 @@
 #include "core/log.hpp"
 #include "core/process.hpp"
 #include "core/scheduler.hpp"
+#include "core/text.hpp"
+#include "keep_rules_record.hpp"
 #include "starting_point.hpp"
 #include "trial/journal_reader.hpp"
 #include "trial_storage.hpp"
@@ -19,9 +21,11 @@ namespace baton::detail {
 Trial::Trial(TrialOptions options)
     : options_(std::move(options)),
       storage_(is_simulated() ? open_simulated_storage(folder()) : open_folder_storage(options_)),
-      manager_(std::make_unique<CheckpointManager>(folder(), *storage_, options_.checkpoints)),
       record_(read_run_record(folder()).value_or(RunRecord{})),
-      has_own_checkpoints_(!storage_->checkpoints().list().empty()) {}
+      has_own_checkpoints_(!storage_->checkpoints().list().empty()) {
+  settle_keep_rules(record_, options_.set_from_outside, options_.checkpoints, options_.settings);
+  manager_ = std::make_unique<CheckpointManager>(folder(), *storage_, options_.checkpoints);
+}
 
 Trial::~Trial() = default;
 
@@ -55,10 +59,26 @@ void Trial::choose(const std::optional<Summary>& verified, const std::vector<std
                                                     .verified = verified,
                                                     .params = options_.params,
                                                     .may_change = options_.may_change,
-                                                    .new_id = random_token()}));
+                                                    .new_id = random_token(),
+                                                    .resume_from = options_.resume_from,
+                                                    .arguments = options_.arguments}));
+  // The record names the source that was used.
+  if (start_->is_resume && record_.settings.contains("resume_from")) {
+    options_.settings.set("resume_from", record_.settings.at("resume_from"));
+  } else if (!start_->is_resume && !options_.resume_from.empty()) {
+    options_.settings.set("resume_from", std::filesystem::absolute(options_.resume_from).string());
+  }
   record_.id = start_->trial_id;
   attempt_.number = start_->attempt;
   attempt_.start_iteration = attempt_.end_iteration = start_->iteration;
+}
+
+std::string Trial::refusal_without_batches() const {
+  if (!start_->is_finished || start_->changed_arguments.empty()) return {};
+  return fmt::format(
+      "{} has finished, and has no batch left to train on, but {}. Its result would be that of the "
+      "old ones. Start another trial with --trial NAME, or raise the limit of its stream.",
+      folder().string(), start_->changed_arguments);
 }
 
 void Trial::begin(int world_size, std::vector<std::string> hosts) {
@@ -66,7 +86,14 @@ void Trial::begin(int world_size, std::vector<std::string> hosts) {
   attempt_.world_size = world_size;
   attempt_.hosts = std::move(hosts);
   attempt_.job = scheduler_job_id().value_or("");
+  attempt_.arguments = options_.arguments;
+  attempt_.threads = environment("OMP_NUM_THREADS").value_or("");
   storage_->begin(*start_);
+  if (!start_->changed_arguments.empty()) log(LogLevel::info, "{}", start_->changed_arguments);
+  // Before any write, since this may be what frees a full disk.
+  if (start_->is_resume && best_to_keep(options_.checkpoints) != kKeepAll) {
+    warn_if_cleanup_fails([this] { manager_->prune(); });
+  }
   if (!start_->is_finished) record_attempt();
   export_best();  // The last job may have died before it could.
 }
@@ -87,14 +114,21 @@ void Trial::record_attempt() {
 void Trial::record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint) {
   manager_->note_report(metrics, has_checkpoint);
   if (!is_recorded_) with_heartbeat([this] { record_attempt(); });
-  storage_->append(iteration, metrics, has_checkpoint);
+  storage_->append(iteration, metrics);
   last_report_ = metrics;
   attempt_.end_iteration = iteration;
 }
 
-void Trial::commit(std::int64_t iteration, const std::function<void()>& publish) {
-  storage_->commit(iteration, publish);
-  manager_->note_saved(iteration);
+void Trial::commit(const Summary& summary, const std::function<void()>& publish) {
+  storage_->commit(summary, publish);
+  manager_->note_saved(summary.iteration, summary.is_provisional);
+}
+
+void Trial::add_score(std::int64_t iteration, double score) {
+  warn_if_cleanup_fails([&] {
+    manager_->add_score(iteration, score);
+    prune();
+  });
 }
 
 void Trial::abort_save(const std::function<void()>& discard) { storage_->abort_save(discard); }
@@ -143,7 +177,14 @@ Result Trial::end(Status status, const std::string& reason) {
     run_step([this] { storage_->write_record(record_); });
   }
   run_step([&] {
-    storage_->describe(options_.checkpoints, result);
+    const CheckpointConfig& config = options_.checkpoints;
+    storage_->describe(config, result);
+    if (result.latest_checkpoint && !order_of(config.metric, config.order)) {
+      log(LogLevel::warning,
+          "the result has no best checkpoint: set checkpoints.order to say whether the highest or "
+          "the lowest {} is",
+          quote(config.metric));
+    }
     result.metrics =
         last_report_ ? *last_report_ : last_journal_line(folder()).value_or(JournalLine{}).metrics;
   });

@@ -35,15 +35,16 @@ class TrialStorage {
   /// Holds pictures until the next `append`.
   virtual MediaStore& media() = 0;
   /// Adds a report to the journal. The first call rolls the journal back to the starting point.
-  virtual void append(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint) = 0;
+  virtual void append(std::int64_t iteration, const Metrics& metrics) = 0;
   /// Writes the pictures that no report followed, and makes them and the journal durable.
   virtual void finish() = 0;
 
   /// The checkpoints, as the calls below have left them.
   virtual CheckpointCatalog& checkpoints() = 0;
   /// These two are as Trial's.
-  virtual void commit(std::int64_t iteration, const std::function<void()>& publish) = 0;
+  virtual void commit(const Summary& summary, const std::function<void()>& publish) = 0;
   virtual void abort_save(const std::function<void()>& discard) = 0;
+  virtual void add_metrics(std::int64_t iteration, const Metrics& metrics) = 0;
   virtual void remove_checkpoint(std::int64_t iteration) = 0;
   /// Replaces the export. False if the checkpoint has no model; throws Damage if it is damaged.
   virtual bool write_export(const StoredCheckpoint& checkpoint) = 0;

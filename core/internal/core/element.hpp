@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,5 +27,8 @@ std::optional<std::int64_t> element_count(const Dimensions& shape);
 bool is_possible_count(std::int64_t count);
 /// As in "float32[784, 10]", or "float32" for a scalar.
 std::string describe(ElementType type, const Dimensions& shape);
+
+/// The NaNs and infinities among elements of `type`, which need not be aligned.
+std::int64_t count_non_finite(ElementType type, std::span<const std::byte> bytes);
 
 }  // namespace baton::detail

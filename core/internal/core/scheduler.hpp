@@ -20,4 +20,7 @@ std::optional<Seconds> scheduler_time_left();
 /// Slurm's `[days-][hours:]minutes:seconds`. Nothing for any other text, such as "UNLIMITED".
 std::optional<Seconds> parse_slurm_time_left(std::string_view text);
 
+/// The number of ranks that a launcher has started with this one, or else 1.
+int launched_ranks();
+
 }  // namespace baton::detail

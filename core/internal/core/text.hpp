@@ -38,6 +38,15 @@ std::string quote_list(const std::vector<std::string>& names);
 /// Of ASCII letters only, whatever the locale.
 std::string lower_case(std::string_view text);
 
+/// The runs of ASCII letters and digits in a name, in lower case. "valLoss/top_1" has four.
+std::vector<std::string> words_of(std::string_view name);
+
+/// Whether `name` is `group`, or is nested under it. Every name is within "".
+inline bool is_within(std::string_view name, std::string_view group) {
+  return group.empty() ||
+         (name.starts_with(group) && (name.size() == group.size() || name[group.size()] == '/'));
+}
+
 /// The name that `text` is most likely a slip for, ignoring case. Empty if none is near.
 std::string nearest_name(std::string_view text, const std::vector<std::string>& names);
 

@@ -75,7 +75,7 @@ void add_ranking_options(CLI::App& command, std::string& sort, std::optional<Ord
       .add_option_function<std::string>(
           "--order",
           [&order](const std::string& name) { order = name == "min" ? Order::min : Order::max; },
-          "Which end of it is best (default: the trials' own, or max)")
+          "Which end of it is best (default: the trials' own, or what the name implies)")
       ->type_name("max|min")
       ->check(CLI::IsMember({"max", "min"}).description(""));
 }
@@ -129,6 +129,7 @@ void add_export_command(CommandLine& line) {
                   "Export the entries under this name, or all for '' (default: model)")
       ->type_name("NAME");
   command.add_flag("--best", options->best, "Take the trial's best checkpoint");
+  command.add_flag("--force", options->force, "Replace a file that Baton did not write");
 }
 
 void add_report_command(CommandLine& line) {

@@ -22,6 +22,13 @@ namespace {
 using detail::environment;
 using namespace std::chrono_literals;
 
+/// Gives a rank its share of its host's cores. It runs on that host, since hosts may differ.
+constexpr const char* kShareCores =
+    R"sh(if [ -z "$OMP_NUM_THREADS" ]; then ranks=${OMPI_COMM_WORLD_LOCAL_SIZE:-$MPI_LOCALNRANKS}; )sh"
+    R"sh(if [ -n "$ranks" ]; then share=$(($(nproc 2>/dev/null || echo 1) / ranks)); )sh"
+    R"sh(else share=$((${SLURM_CPUS_ON_NODE:-1} * ${SLURM_NNODES:-1} / ${SLURM_NTASKS:-1})); fi; )sh"
+    R"sh(export OMP_NUM_THREADS="${SLURM_CPUS_PER_TASK:-$((share > 1 ? share : 1))}"; fi; )sh";
+
 /// Whether the user has given the launcher one of these options, with one dash or two.
 bool has_flag(const RunOptions& options, std::initializer_list<std::string_view> names) {
   return std::ranges::any_of(options.launcher_flags, [&](std::string_view word) {
@@ -80,6 +87,7 @@ void add_open_mpi_flags(Command& command, const Launcher& launcher, const RunOpt
   if (!launcher.is_one_host) return;
   // Naming the shared-memory path saves the search for a fabric, which is most of the start-up.
   set_unless_given(command, "OMPI_MCA_pml", "ob1");
+  set_unless_given(command, "OMPI_MCA_btl", "self,vader");  // TCP would listen on every address.
   if (options.ranks > launcher.cpus) set_unless_given(command, "OMPI_MCA_mpi_yield_when_idle", "1");
   if (scratch.empty()) return;
   for (const char* name :
@@ -174,10 +182,10 @@ Command launch_command(const Launcher& launcher, const RunOptions& options,
   // Ranks start with the stop signals ignored, so that neither a program that is not yet in `fit`
   // nor a script around it dies of one. Launchers read words such as ":" as their own, even after
   // the program's name, so each word gets a first letter that the shell takes off again.
-  append(command,
-         {"/bin/sh", "-c",
-          R"(trap "" USR1 USR2; for word do shift; set -- "$@" "${word#x}"; done; exec "$@")",
-          "baton-rank"});
+  append(command, {"/bin/sh", "-c",
+                   std::string{R"(trap "" USR1 USR2; )"} + kShareCores +
+                       R"(for word do shift; set -- "$@" "${word#x}"; done; exec "$@")",
+                   "baton-rank"});
   for (const std::string& word : program) command.words.push_back("x" + word);
   return command;
 }

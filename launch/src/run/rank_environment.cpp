@@ -48,7 +48,7 @@ void add_setting(Variables& variables, const std::string& word) {
 Variables rank_environment(const RunOptions& options) {
   Variables variables = detail::environment_with_prefix("BATON_");
   variables.erase(detail::kDeadlineVariable);
-  for (const char* name : {"PATH", "LD_LIBRARY_PATH", "PYTHONPATH"}) {
+  for (const char* name : {"PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "OMP_NUM_THREADS"}) {
     if (const auto value = detail::environment(name)) variables[name] = *value;
   }
   for (const std::string& word : options.variables) add_named(variables, word);

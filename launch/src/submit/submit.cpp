@@ -15,6 +15,7 @@
 
 #include "coordinator/settings/keys.hpp"
 #include "core/file_system.hpp"
+#include "core/secrets.hpp"
 #include "core/subprocess.hpp"
 #include "core/terminal.hpp"
 #include "core/text.hpp"
@@ -31,6 +32,22 @@ void print(const std::string& text) {
   if (std::fputs(text.c_str(), stdout) == EOF || std::fflush(stdout) != 0) {
     throw detail::IoError("write", "standard output", errno);
   }
+}
+
+/// Turns each NAME=SECRET into NAME, so that it goes in the job's environment and not its script.
+Variables take_secrets(std::vector<std::string>& variables) {
+  Variables secrets;
+  for (std::string& word : variables) {
+    const std::size_t equals = word.find('=');
+    if (equals == std::string::npos) continue;
+    const std::string name = word.substr(0, equals);
+    if (detail::redact(word) == word && !name.ends_with("KEY") &&
+        !detail::is_secret(name, word.substr(equals + 1)))
+      continue;
+    secrets[name] = word.substr(equals + 1);
+    word = name;
+  }
+  return secrets;
 }
 
 /// A job whose log cannot be opened fails without a word.
@@ -115,10 +132,12 @@ void submit(const SubmitOptions& options, const std::vector<std::string>& progra
   const std::string experiment = settings[detail::variable_for("experiment")];
   const Request request = Request::from(
       options, experiment.empty() ? fs::path{program[0]}.filename().string() : experiment);
+  RunOptions run = options.run;
+  const Variables secrets = take_secrets(run.variables);
   const std::string script = job_script(scheduler, request,
                                         {.folder = fs::current_path(),
                                          .baton = fs::read_symlink("/proc/self/exe"),
-                                         .options = options.run,
+                                         .options = run,
                                          .trial = settings[detail::variable_for("trial")],
                                          .program = program});
   if (options.is_dry_run) {
@@ -127,6 +146,7 @@ void submit(const SubmitOptions& options, const std::vector<std::string>& progra
   }
   find_program(program[0], "the program");
   if (!options.run.launcher.empty()) find_program(options.run.launcher, "the launcher");
+  for (const auto& [name, value] : secrets) ::setenv(name.c_str(), value.c_str(), 1);
   queue(scheduler, request, script);
 }
 

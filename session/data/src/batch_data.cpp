@@ -8,6 +8,7 @@
 
 #include "core/heartbeat.hpp"
 #include "data/access.hpp"
+#include "data/stream_use.hpp"
 
 namespace baton {
 namespace detail {
@@ -98,16 +99,22 @@ const Column& DataAccess::column(const Batch& batch, std::string_view name) {
 }  // namespace detail
 
 std::span<const std::int64_t> Batch::indices() const {
+  if (use_) use_->note_read(step_);
   return samples_->indices().subspan(static_cast<std::size_t>(first_),
                                      static_cast<std::size_t>(size_));
 }
 
 std::span<const std::byte> Batch::column_bytes(std::string_view name, ElementType type) const {
+  if (use_) use_->note_read(step_);
   const std::span<const std::byte> all = samples_->column(name, type);
   if (all.empty()) return all;
   const std::size_t width = all.size() / samples_->indices().size();
   return all.subspan(static_cast<std::size_t>(first_) * width,
                      static_cast<std::size_t>(size_) * width);
+}
+
+void Batch::finish() const {
+  if (use_ && use_->finished <= step_) use_->finished = step_ + 1;
 }
 
 std::vector<Batch> Batch::micro_batches() const {

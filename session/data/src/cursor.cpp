@@ -20,7 +20,7 @@ constexpr std::size_t kMostBytesAhead = std::size_t{64} << 20U;
 
 void Cursor::start() {
   is_handed_out_ = false;
-  if (kind_ == Kind::training) shard_->begin_loop();
+  if (kind_ == Kind::training) shard_->begin_loop(end_);
 }
 
 std::int64_t Cursor::next_step() const {
@@ -41,7 +41,9 @@ const Batch& Cursor::current() {
   if (is_handed_out_) return batch_;
   if (at_end()) throw Error("a stream of batches was read past its end");
 
-  const std::int64_t step = kind_ == Kind::training ? shard_->take_step(order_) : scanned_++;
+  const std::int64_t step = kind_ == Kind::training ? shard_->take_step(order_, end_) : scanned_++;
+  if (kind_ == Kind::scan) shard_->note_scanned();
+  if (kind_ == Kind::training) batch_.use_ = shard_->use();
   const std::shared_ptr<BatchData> previous = std::exchange(batch_.samples_, take_data(step));
   shard_->keep_alive(kind_, batch_.samples_);
 

@@ -7,12 +7,14 @@
 
 #include "core/json.hpp"
 #include "core/text.hpp"
+#include "data/table.hpp"
 
 namespace baton::detail {
 namespace {
 
 constexpr std::string_view kStartOver = "start another trial with --trial NAME";
 constexpr std::string_view kSizeSetting = "size";
+constexpr std::string_view kContents = "samples";
 
 struct CheckpointNames {
   std::string cannot_resume;
@@ -30,12 +32,17 @@ CheckpointNames names_for_message(const std::filesystem::path& folder) {
 }  // namespace
 
 OrderChange::OrderChange(std::string_view dataset, const Position& position,
-                         const SampleOrder& wanted)
+                         const SampleOrder& wanted, const Metrics& fingerprint)
     : dataset_(quote(dataset)),
       old_order_(position.order),
       new_order_(wanted),
       next_(position.order.locate(position.step)) {
   compare_sequences();
+  if (const std::string column = differing_column(position.fingerprint, fingerprint);
+      !column.empty() && old_order_.size == wanted.size) {
+    settings_.insert(settings_.begin(),
+                     {kContents, "those of the checkpoint", "others in column " + quote(column)});
+  }
   const bool epoch_goes_on = settings_.empty() && wanted.steps_from(next_.place) > 0;
   new_order_.start = epoch_goes_on || next_.place == 0
                          ? next_
@@ -98,6 +105,12 @@ std::string OrderChange::refusal(const std::optional<std::string>& resumed_from)
         dataset_, name, after, next_.step, before, advice);
   }
   const auto [cannot_resume, checkpoint] = names_for_message(*resumed_from);
+  if (name == kContents) {
+    return fmt::format(
+        "{}: dataset {} has as many samples as when {} was written, but {}, or the same in another "
+        "order. Restore the data, or {}. {}",
+        cannot_resume, dataset_, checkpoint, after, kStartOver, advice);
+  }
   if (name == kSizeSetting) {
     return fmt::format(
         "{}: dataset {} has {} samples, but {} was written with {}. Restore the data, or {}. {}",

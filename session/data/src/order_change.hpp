@@ -14,8 +14,9 @@ namespace baton::detail {
 /// What other settings would do to a stream that has begun, and how to tell the user.
 class OrderChange {
  public:
-  /// The start of `wanted` is ignored.
-  OrderChange(std::string_view dataset, const Position& position, const SampleOrder& wanted);
+  /// The start of `wanted` is ignored. `fingerprint` is that of the data now.
+  OrderChange(std::string_view dataset, const Position& position, const SampleOrder& wanted,
+              const Metrics& fingerprint = {});
 
   /// False if the batches to come stay the same, as they do with another seed and no shuffle.
   [[nodiscard]] bool matters() const { return !settings_.empty(); }

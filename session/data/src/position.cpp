@@ -37,6 +37,7 @@ Metrics Position::to_record() const {
     record.set("start/epoch", order.start.epoch);
     record.set("start/place", order.start.place);
   }
+  for (const auto& [column, sum] : fingerprint) record.set("fingerprint/" + column, sum);
   return record;
 }
 
@@ -54,6 +55,10 @@ std::optional<Position> Position::from_record(const Metrics& record) {
   const auto seed = record_field<std::string>(record, "seed");
   std::from_chars(seed.data(), seed.data() + seed.size(), position.order.seed);
 
+  for (const auto& [key, value] : record) {
+    if (key.starts_with("fingerprint/"))
+      position.fingerprint.set(key.substr(key.find('/') + 1), value);
+  }
   // The way back shows up any field that is missing, unknown or of another type.
   if (position.to_record() != record || !is_reachable(position)) return std::nullopt;
   return position;

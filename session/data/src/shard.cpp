@@ -57,7 +57,57 @@ Shard::Shard(NamedTable dataset, std::uint64_t seed, Place place)
 std::optional<Position> Shard::position() const {
   const std::scoped_lock lock{mutex_};
   if (position_.step == 0) return std::nullopt;
-  return position_;
+  Position done = position_;
+  done.step = done_step();
+  return done;
+}
+
+std::int64_t Shard::done_step() const {
+  const std::int64_t finished = use_->finished;
+  return finished > 0 ? finished : position_.step;
+}
+
+void Shard::check_can_save() const {
+  const std::scoped_lock lock{mutex_};
+  if (use_->finished > 0) return;
+  const bool is_foreign = taker_ && taker_ != std::this_thread::get_id();
+  if (!is_foreign && !use_->is_ahead()) return;
+  throw Refusal(
+      fmt::format("cannot save: the batches of dataset {} are fetched {}, so a resume would skip "
+                  "some that were "
+                  "never trained on. Call batch.finish() after each step, before its report.",
+                  quote(dataset_->name), is_foreign ? "by another thread" : "ahead of their use"));
+}
+
+StreamProgress Shard::progress() const {
+  const std::scoped_lock lock{mutex_};
+  const bool is_own = taker_ == std::this_thread::get_id();
+  const bool is_known = use_->finished > 0 || is_own;
+  return {.steps = done_step(),
+          .batches = is_known ? done_step() + scanned_ : 0,
+          .ended = is_known && (use_->finished > 0 || !use_->is_ahead()) && done_step() == end_
+                       ? end_
+                       : 0,
+          .ends_epoch = taker_ && position_.order.locate(done_step()).place == 0};
+}
+
+void Shard::note_scanned() {
+  const std::scoped_lock lock{mutex_};
+  if (taker_ == std::this_thread::get_id()) ++scanned_;
+}
+
+std::shared_ptr<StreamUse> Shard::use() const {
+  const std::scoped_lock lock{mutex_};
+  return use_;
+}
+
+void Shard::refuse_if_ranks_differ(std::string_view advice) const {
+  if (checks_.rank_difference.empty()) return;
+  throw Refusal(
+      fmt::format("{} of dataset {}, so some would come twice and others never. Give all ranks the "
+                  "same data in "
+                  "the same order, and leave the shuffling to Baton{}.",
+                  checks_.rank_difference, quote(dataset_->name), advice));
 }
 
 void Shard::resume(const Metrics& record, const std::string& resumed_from) {
@@ -78,7 +128,11 @@ std::shared_ptr<Cursor> Shard::batches(const BatchOptions& options) {
       checked_limit(name, "epochs", options.epochs.value_or(options.steps ? endless : 1));
   const std::int64_t steps = checked_limit(name, "steps", options.steps.value_or(endless));
 
+  if (!options.may_change_order) refuse_if_ranks_differ(", or set .may_change_order");
   const std::scoped_lock lock{mutex_};
+  // What an earlier stream fetched but did not finish comes again, as it would after a resume.
+  position_.step = done_step();
+  use_ = std::make_shared<StreamUse>();
   const SampleOrder order = order_to_continue({.size = size(),
                                                .global_size = options.global_size,
                                                .seed = seed_,
@@ -107,12 +161,16 @@ std::shared_ptr<Cursor> Shard::batches(const BatchOptions& options) {
 
 std::shared_ptr<Cursor> Shard::scan(std::int64_t global_size) {
   check_global_size(dataset_->name, global_size);
+  refuse_if_ranks_differ("");
   const SampleOrder order{.size = size(), .global_size = global_size};
   return std::make_shared<Cursor>(*this, Cursor::Kind::scan, order, order.steps_per_epoch());
 }
 
-void Shard::begin_loop() {
+void Shard::begin_loop(std::int64_t end) {
   const std::scoped_lock lock{mutex_};
+  if (!has_looped_ && position_.step >= end && !checks_.refusal_without_batches.empty()) {
+    throw Refusal(checks_.refusal_without_batches);
+  }
   has_looped_ = true;
 }
 
@@ -121,7 +179,7 @@ std::int64_t Shard::next_step() const {
   return position_.step;
 }
 
-std::int64_t Shard::take_step(const SampleOrder& order) {
+std::int64_t Shard::take_step(const SampleOrder& order, std::int64_t end) {
   const std::scoped_lock lock{mutex_};
   if (position_.step == order.start.step) {
     position_.order = order;
@@ -135,7 +193,12 @@ std::int64_t Shard::take_step(const SampleOrder& order) {
           quote(dataset_->name)));
     }
   }
+  if (resumed_from_ || position_.step == 0) position_.fingerprint = checks_.fingerprint;
   resumed_from_.reset();
+  const bool is_same_taker = use_->handed_out == 0 || taker_ == std::this_thread::get_id();
+  taker_ = is_same_taker ? std::this_thread::get_id() : std::thread::id{};
+  end_ = end;
+  use_->handed_out = position_.step + 1;
   return position_.step++;
 }
 
@@ -150,7 +213,7 @@ void Shard::keep_alive(Cursor::Kind kind, std::shared_ptr<BatchData> samples) {
 
 SampleOrder Shard::order_to_continue(const SampleOrder& wanted, bool may_change) {
   if (position_.step == 0) return wanted;
-  const OrderChange change{dataset_->name, position_, wanted};
+  const OrderChange change{dataset_->name, position_, wanted, checks_.fingerprint};
   if (!change.matters()) return position_.order;
   if (!may_change) throw Refusal(change.refusal(resumed_from_));
   const std::string warning = change.warning();

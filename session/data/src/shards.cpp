@@ -88,6 +88,31 @@ std::map<std::string, std::int64_t> Shards::sizes() const {
   return all;
 }
 
+std::map<std::string, Metrics> Shards::fingerprints() const {
+  std::map<std::string, Metrics> all;
+  for (const auto& [name, shard] : impl_->shards)
+    all[name] = fingerprint_of(*shard.dataset().table);
+  return all;
+}
+
+void Shards::set_checks(const std::string& name, DataChecks checks) {
+  impl_->shards.at(name).set_checks(std::move(checks));
+}
+
+void Shards::check_can_save() const {
+  for (const auto& [name, shard] : impl_->shards) shard.check_can_save();
+}
+
+StreamProgress Shards::progress() const {
+  StreamProgress all;
+  for (const auto& [name, shard] : impl_->shards) {
+    const StreamProgress own = shard.progress();
+    all = {all.steps + own.steps, all.batches + own.batches, all.ended + own.ended,
+           all.ends_epoch || own.ends_epoch};
+  }
+  return all;
+}
+
 std::map<std::string, Metrics> Shards::positions() const {
   std::map<std::string, Metrics> all = impl_->absent;
   for (const auto& [name, shard] : impl_->shards) {

@@ -55,7 +55,8 @@ void all_gather(std::span<const std::byte> values, std::size_t element_size,
 }  // namespace detail
 
 /// What one rank sees while `fit` runs its `train`. Outside a session each function warns once and
-/// returns a default, as if there were one rank and no run.
+/// returns a default, as if there were one rank and no run. In a job of several ranks, those that
+/// exchange values throw Error instead.
 ///
 /// Getters work from any thread. Collective functions belong to the thread that runs `train`, and
 /// all ranks must call the same ones in the same order. Once one has thrown a stop or a failure,
@@ -85,8 +86,9 @@ std::optional<Checkpoint> get_checkpoint();
 /// the run has none. Throws Refusal, listing the names, for a wrong one.
 DatasetShard* get_dataset_shard(std::string_view name = {});
 
-/// Whether a stop is pending or the save interval has passed. The same on every rank: it repeats
-/// what the last collective call decided, and does not communicate.
+/// Whether a stop is pending, the save interval has passed, or a stream is at its last batch. The
+/// same on every rank. It repeats what the last collective call decided. If that is three batches
+/// old, or five calls with no stream, it is collective itself.
 bool should_checkpoint();
 
 /// On rank 0, stores a PNG that the next report's journal line names; other ranks return. From any
@@ -110,7 +112,7 @@ Metrics report(const Metrics& metrics, const State& state);
 /// As above, but it returns before the large arrays are copied: see CopyFence.
 Metrics report(const Metrics& metrics, const State& state, CopyFence& fence);
 
-/// As above, but moves the files of a `Checkpoint::from_directory` into the run. Ranks with no
+/// As above, but puts the files of a `Checkpoint::from_directory` into the run. Ranks with no
 /// files pass std::nullopt; if all do, there is no checkpoint.
 Metrics report(const Metrics& metrics, const std::optional<Checkpoint>& checkpoint);
 

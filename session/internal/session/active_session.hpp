@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 
+#include "checkpoint/state/restore_ledger.hpp"
 #include "checkpoint/storage/sink.hpp"
 #include "data/shards.hpp"
 #include "session/channel/channel.hpp"
@@ -40,7 +41,9 @@ class Session {
   std::optional<Checkpoint> take_checkpoint();
   bool should_checkpoint() {
     has_asked_to_save_ = true;
-    return wants_checkpoint_;
+    const bool is_wanted = wants_checkpoint_;
+    if (is_wanted) was_told_to_save_ = true;
+    return is_wanted;
   }
   /// Who takes this rank's pictures. Null if they are not stored.
   [[nodiscard]] Controller* picture_taker() const {
@@ -52,6 +55,10 @@ class Session {
                  CopyFence* fence);
   Metrics reduce(const Metrics& metrics);
   void wait_for_checkpoint();
+  /// Holds a round if there has been none for some steps, so that `should_checkpoint` is current.
+  void renew_decision();
+  /// Whether a stream has given its last batch, and that has not been saved.
+  [[nodiscard]] bool has_unsaved_end() const;
 
   /// Runs one of the program's collective calls. What goes wrong in it ends the run on every rank,
   /// since one rank that caught it and went on would be out of step with the others.
@@ -75,6 +82,7 @@ class Session {
   void stop_if_overdue();
   [[nodiscard]] Ending own_failure() const;
   [[nodiscard]] Summary summary_for(const Metrics& metrics, bool has_files);
+  void note_score(std::optional<double> score, bool saves);
   void wait_for_save(Call::Kind call);
   void finish_last_save();
 
@@ -88,12 +96,38 @@ class Session {
   std::atomic<bool> took_checkpoint_ = false;
   std::atomic<bool> wants_checkpoint_ = false;
   std::atomic<bool> has_asked_to_save_ = false;
+  std::atomic<bool> was_told_to_save_ = false;  ///< Since the last report.
+  bool is_wish_provisional_ = false;
+  std::int64_t batches_at_round_ = 0;
+  std::int64_t asks_since_round_ = 0;
+  std::int64_t saved_end_ = 0;
+  std::optional<RestoreLedger> ledger_;
+  bool has_saved_ = false;
+
+  /// On rank 0: what the last report had, for lending scores between neighbours.
+  struct LastReport {
+    std::int64_t steps = 0;
+    std::optional<double> score{};
+    bool is_unscored_save = false;
+  } last_report_;
+  std::optional<double> score_for_save_;
+
   std::unique_ptr<Saver> saver_;
 };
 
 /// Makes `session` the one that baton::session's functions reach, with this thread as the one that
 /// runs `train`. Null for none.
 void set_active_session(Session* session);
+
+/// As session::should_checkpoint, but not for a stream's last batch: for loops that save at their
+/// end.
+bool is_save_due();
+/// The other half: whether a stream has given its last batch, and that has not been saved.
+bool has_unsaved_end();
+
+/// As `session_for_collective`, for a call whose result would be wrong without the other ranks.
+/// Outside a session it throws Error if a launcher has started several.
+Session* session_for_exchange(std::string_view function, std::string_view fallback);
 
 /// Takes the warnings of calls outside a session, in place of the log. It runs under a lock.
 using OutsideWarning = void (*)(std::string_view function, std::string_view fallback);

@@ -21,7 +21,8 @@ void serialize(auto& archive, Receipt& receipt, unsigned /*version*/) {
 
 void serialize(auto& archive, Summary& summary, unsigned /*version*/) {
   fields(archive, summary.iteration, summary.world_size, summary.attempt, summary.trial_id,
-         summary.has_files, summary.metrics, summary.params, summary.positions, summary.is_export);
+         summary.has_files, summary.metrics, summary.params, summary.positions, summary.is_export,
+         summary.is_provisional, summary.non_finite, summary.non_finite_at_start);
 }
 
 }  // namespace baton::detail

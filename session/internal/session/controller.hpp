@@ -7,6 +7,7 @@
 #include <functional>
 #include <string>
 
+#include "checkpoint/format/description.hpp"
 #include "core/images/picture.hpp"
 #include "session/signals.hpp"
 
@@ -17,6 +18,7 @@ struct Decision {
   bool wants_checkpoint = false;
   bool stop_is_pending = false;  ///< The next checkpoint ends the run.
   bool stop_is_overdue = false;  ///< The run ends now, without one.
+  bool is_provisional = false;   ///< If it wants a checkpoint, only the default interval does.
 };
 
 /// Rank 0's logic, as the session sees it. The session carries reports to it and does what it says.
@@ -43,11 +45,13 @@ class Controller {
 
   // On the writer thread.
 
-  /// Makes all that was reported up to `iteration` durable, and then calls `publish`, which commits
-  /// its checkpoint. An exception fails the save.
-  virtual void commit(std::int64_t iteration, const std::function<void()>& publish) = 0;
+  /// Makes all that was reported up to the checkpoint durable, and then calls `publish`, which
+  /// commits it. An exception fails the save.
+  virtual void commit(const Summary& summary, const std::function<void()>& publish) = 0;
   /// Follows each commit that succeeded.
   virtual void prune() = 0;
+  /// Gives a checkpoint, which may have failed, the score of the report after it.
+  virtual void add_score(std::int64_t iteration, double score) = 0;
   /// Follows each save that failed. Calls `discard` if the trial is still this job's to change.
   virtual void abort_save(const std::function<void()>& discard) = 0;
 };

@@ -19,6 +19,7 @@ struct RunContext {
   Path trial_dir{};
   int attempt = 0;
   Metrics params{};
+  std::string metric{};  ///< The one that ranks checkpoints.
 
   bool sees_storage = false;  ///< This rank has proved that it can write where rank 0 does.
   bool all_see_storage = false;

@@ -21,7 +21,8 @@ std::string_view name_of(Call::Kind kind) {
                               "the end of train",
                               "the end of fit",
                               "ReproducibleSum::all_reduce",
-                              "reduce"};
+                              "reduce",
+                              "should_checkpoint"};
   return kNames.at(static_cast<std::size_t>(kind));
 }
 

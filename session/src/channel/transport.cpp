@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdlib>
 #include <functional>
 #include <numeric>
@@ -34,6 +35,8 @@ MPI_Datatype mpi_type(ElementType type) {
   return integers.at(static_cast<std::size_t>(type));
 }
 
+/// Open MPI 4.1's own sum of 8- and 16-bit integers saturates where it uses AVX and wraps around
+/// elsewhere, so an overflow would depend on the processor and on the element's place.
 template <typename Unsigned>
 void add_wrapping(void* from, void* into, int* count, MPI_Datatype* /*type*/) {
   const std::span sums{static_cast<Unsigned*>(into), static_cast<std::size_t>(*count)};
@@ -41,21 +44,37 @@ void add_wrapping(void* from, void* into, int* count, MPI_Datatype* /*type*/) {
                  std::plus<Unsigned>{});
 }
 
-/// Open MPI 4.1's own sum of 8- and 16-bit integers saturates where it uses AVX and wraps around
-/// elsewhere, so an overflow would depend on the processor and on the element's place.
-template <typename Unsigned>
-MPI_Op wrapping_sum() {
+template <MPI_User_function kFunction>
+MPI_Op own_op() {
   static MPI_Op op = [] {
     MPI_Op made = MPI_OP_NULL;
-    MPI_Op_create(add_wrapping<Unsigned>, /*commute=*/1, &made);
+    MPI_Op_create(kFunction, /*commute=*/1, &made);
     return made;
   }();
   return op;
 }
 
+template <typename Float, Op kOp>
+void keep_extreme(void* from, void* into, int* count, MPI_Datatype* /*type*/) {
+  const std::span best{static_cast<Float*>(into), static_cast<std::size_t>(*count)};
+  std::transform(
+      best.begin(), best.end(), static_cast<const Float*>(from), best.begin(),
+      [](Float a, Float b) { return std::isnan(a) || (kOp == Op::max ? a > b : a < b) ? a : b; });
+}
+
+/// MPI's own minimum and maximum keep or lose a NaN by the order of their operands.
+template <typename Float>
+MPI_Op extreme_or_nan(Op op) {
+  return op == Op::max ? own_op<keep_extreme<Float, Op::max>>()
+                       : own_op<keep_extreme<Float, Op::min>>();
+}
+
 MPI_Op mpi_op(Op op, ElementType type) {
-  if (op == Op::sum && size_of(type) == 1) return wrapping_sum<std::uint8_t>();
-  if (op == Op::sum && size_of(type) == 2) return wrapping_sum<std::uint16_t>();
+  if (op != Op::sum && type == ElementType::float32) return extreme_or_nan<float>(op);
+  if (op != Op::sum && type == ElementType::float64) return extreme_or_nan<double>(op);
+  if (op != Op::sum && type == ElementType::long_double) return extreme_or_nan<long double>(op);
+  if (op == Op::sum && size_of(type) == 1) return own_op<add_wrapping<std::uint8_t>>();
+  if (op == Op::sum && size_of(type) == 2) return own_op<add_wrapping<std::uint16_t>>();
   const std::array ops{MPI_SUM, MPI_MIN, MPI_MAX};
   return ops.at(static_cast<std::size_t>(op));
 }
@@ -105,6 +124,14 @@ bool Transport::start_mpi() {
     if (has_launcher() || environment(name)) continue;
     ::setenv(name, value, 1);
     borrowed.push_back(name);
+  }
+  // On one host nothing needs TCP, which would listen on every address.
+  const auto size = environment("OMPI_COMM_WORLD_SIZE");
+  if ((size ? size == environment("OMPI_COMM_WORLD_LOCAL_SIZE")
+            : !has_launcher() || environment("SLURM_STEP_NUM_NODES") == "1") &&
+      !environment("OMPI_MCA_btl")) {
+    ::setenv("OMPI_MCA_btl", "self,vader", 1);
+    borrowed.push_back("OMPI_MCA_btl");
   }
   int provided = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided);

@@ -20,7 +20,7 @@ namespace {
 struct Item {
   std::string name{};  ///< From the reported folder.
   bool is_folder = false;
-  bool is_movable = false;  ///< Not reached through a symbolic link, so it is the folder's own.
+  bool is_movable = false;  ///< The program gives it up, and it is not behind a symbolic link.
 
   void serialize(auto& archive, unsigned /*version*/) { fields(archive, name, is_folder); }
 };
@@ -78,7 +78,7 @@ std::vector<Item> list_source(const Checkpoint& source, const Path& trial_dir) {
     is_in_checkpoint = is_in_checkpoint || is_checkpoint(up);
   }
   std::vector<Item> items;
-  list_items(source.path(), {}, !is_in_checkpoint, items);
+  list_items(source.path(), {}, CheckpointAccess::moves(source) && !is_in_checkpoint, items);
   return items;
 }
 
@@ -252,8 +252,8 @@ class Merge {
 
 }  // namespace
 
-std::string move_directories(Channel& channel, const RunContext& run, const Path& target,
-                             const std::optional<Checkpoint>& own) {
+std::string gather_directories(Channel& channel, const RunContext& run, const Path& target,
+                               const std::optional<Checkpoint>& own) {
   std::vector<Item> items;
   if (own) with_heartbeat([&] { items = list_source(*own, run.trial_dir); });
   return Merge{channel, run, target, own ? own->path() : Path{}, std::move(items)}.run();

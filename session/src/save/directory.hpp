@@ -10,13 +10,14 @@
 
 namespace baton::detail {
 
-/// Collective. Merges the ranks' folders into `target`, and then removes their files.
+/// Collective. Merges the ranks' folders into `target`, and then empties those that are to be
+/// moved.
 ///
 /// If the storage fails, every rank returns the same message and the folders stay as they were.
 /// They also stay if it throws Refusal: for one name with different bytes, or a folder that cannot
 /// be a checkpoint.
-std::string move_directories(Channel& channel, const RunContext& run, const Path& target,
-                             const std::optional<Checkpoint>& own);
+std::string gather_directories(Channel& channel, const RunContext& run, const Path& target,
+                               const std::optional<Checkpoint>& own);
 
 /// After a failed save, moves those files to the trial's unsaved_files, in place of an earlier
 /// save's. Returns a sentence that says so, after a space, or nothing if that has failed too.

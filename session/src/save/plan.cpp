@@ -2,10 +2,15 @@
 
 #include <algorithm>
 #include <iterator>
+#include <set>
 #include <utility>
 
+#include "checkpoint/snapshot/replicas.hpp"
 #include "checkpoint/state/state.hpp"
+#include "core/checksum.hpp"
 #include "core/files.hpp"
+#include "core/log.hpp"
+#include "core/text.hpp"
 #include "save/save.hpp"
 #include "session/channel/messages.hpp"
 #include "session/checkpoint_wire.hpp"
@@ -16,23 +21,26 @@ namespace {
 /// What a rank brings to a save.
 struct Contribution {
   std::uint64_t declarations = 0;
+  std::uint64_t replicas = 0;
   std::vector<Piece> for_state_file{};
   std::vector<std::string> bytes{};
   std::vector<Piece> in_rank_file{};
   bool sees_storage = false;
 
   void serialize(auto& archive, unsigned /*version*/) {
-    fields(archive, declarations, for_state_file, bytes, in_rank_file, sees_storage);
+    fields(archive, declarations, replicas, for_state_file, bytes, in_rank_file, sees_storage);
   }
 };
 
 struct CheckedPlan {
   int rank_with_other_state = 0;  ///< 0 if there is none.
+  bool replicas_differ = false;
   bool has_bad_slices = false;
   SavePlan plan{};
 
   void serialize(auto& archive, unsigned /*version*/) {
-    fields(archive, rank_with_other_state, has_bad_slices, plan.has_rank_files, plan.relayed);
+    fields(archive, rank_with_other_state, replicas_differ, has_bad_slices, plan.has_rank_files,
+           plan.relayed);
   }
 };
 
@@ -41,6 +49,7 @@ CheckedPlan merge_contributions(std::vector<Contribution>& all, Save& save) {
   FileContents& state_file = save.state_file;
   for (int rank = 0; Contribution & each : all) {
     if (each.declarations != all[0].declarations) return {.rank_with_other_state = rank};
+    checked.replicas_differ = checked.replicas_differ || each.replicas != all[0].replicas;
     if (!each.in_rank_file.empty() && !each.sees_storage) checked.plan.relayed.push_back(rank);
     const std::vector<std::string>& bytes = save.gathered.emplace_back(std::move(each.bytes));
     for (std::size_t i = 0; i < bytes.size(); ++i) {
@@ -89,12 +98,38 @@ void refuse_other_state(Channel& channel, const State& state, int rank) {
   });
 }
 
+std::vector<std::string> find_differing(Channel& channel, const State& state,
+                                        const std::vector<std::uint64_t>& own) {
+  const auto zeros = from_root(channel, kSaveCall, [&] { return own; });
+  std::vector<std::string> names;
+  for (std::size_t i = 0; const auto& [name, entry] : StateAccess::entries(state)) {
+    if (entry.sharing == Sharing::per_rank) continue;
+    if (own.at(i) != zeros.at(i)) names.push_back(name);
+    ++i;
+  }
+  return ask_root(channel, kSaveCall, names, [](const std::vector<std::vector<std::string>>& all) {
+    std::set<std::string> found;
+    for (const auto& each : all) found.insert(each.begin(), each.end());
+    std::vector<std::string> sorted(found.begin(), found.end());
+    log(LogLevel::warning,
+        "the ranks hold different values of the replicated {}. Each rank's is saved, so the run "
+        "resumes only on {} ranks. Keep them equal, or declare them per_rank.",
+        quote_list(sorted), all.size());
+    return sorted;
+  });
+}
+
 }  // namespace
 
 SavePlan agree_on_plan(Channel& channel, const State& state, const Snapshot& snapshot,
                        bool sees_storage, Save& save) {
   Contribution own{.sees_storage = sees_storage};
-  if (channel.place().world_size > 1) own.declarations = digest_of_shared_declarations(state);
+  std::vector<std::uint64_t> replicas;
+  if (channel.place().world_size > 1) {
+    own.declarations = digest_of_shared_declarations(state);
+    replicas = replica_checksums(state, snapshot, save.number);
+    own.replicas = checksum(std::as_bytes(std::span{replicas}));
+  }
   for (const Payload& payload : save.rank_file.payloads) own.in_rank_file.push_back(payload.piece);
   join_adjacent(own.in_rank_file);
   if (channel.is_root()) {
@@ -111,6 +146,7 @@ SavePlan agree_on_plan(Channel& channel, const State& state, const Snapshot& sna
   if (const int rank = checked.rank_with_other_state; rank != 0)
     refuse_other_state(channel, state, rank);
   if (checked.has_bad_slices) refuse_slices(channel, snapshot, save.state_file);
+  if (checked.replicas_differ) checked.plan.differing = find_differing(channel, state, replicas);
   return std::move(checked.plan);
 }
 

@@ -30,6 +30,7 @@ bool ReceiptGather::advance() {
     request_.reset();
     auto theirs = unpack<Receipts>(std::exchange(message_, {}));
     std::ranges::move(theirs.files, std::back_inserter(receipts_->files));
+    receipts_->non_finite += theirs.non_finite;
     if (receipts_->failure.empty()) receipts_->failure = std::move(theirs.failure);
   }
   if (tree_.parent >= 0) {

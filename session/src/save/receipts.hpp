@@ -15,9 +15,10 @@ namespace baton::detail {
 /// What has come of some ranks' puts.
 struct Receipts {
   std::vector<Receipt> files{};
-  std::string failure{};  ///< The lowest rank's. Empty if all have succeeded.
+  std::string failure{};        ///< The lowest rank's. Empty if all have succeeded.
+  std::int64_t non_finite = 0;  ///< The NaNs and infinities in those files.
 
-  void serialize(auto& archive, unsigned /*version*/) { archive & files & failure; }
+  void serialize(auto& archive, unsigned /*version*/) { archive & files & failure & non_finite; }
 };
 
 /// Carries one save's receipts up the tree of ranks, apart from the rounds, so that rank 0 commits

@@ -22,6 +22,7 @@ namespace baton::detail {
 /// training thread fills it in, and then leaves it to the writer thread until `done`.
 struct Save {
   SaveId id{};
+  std::uint64_t number = 0;  ///< Among the attempt's saves of a State, from 0.
   std::chrono::steady_clock::time_point began = std::chrono::steady_clock::now();
 
   /// What this rank puts. No file if it has no payloads, which lie in the node's snapshots.
@@ -31,8 +32,9 @@ struct Save {
   std::vector<std::vector<std::string>> gathered{};
   /// The part of the snapshot that a CopyFence has left to the writer thread.
   std::shared_ptr<PendingCopy> pending_copy{};
-  /// Where the program's own files have been moved, which may be their only copy.
-  std::optional<Path> moved_files{};
+  /// Where the program's own files have been gathered.
+  std::optional<Path> files{};
+  bool has_only_copy = false;  ///< They were moved there.
 
   /// Of this rank's puts, which start on the training thread if they are relayed.
   Receipts own{};
@@ -49,6 +51,8 @@ struct Save {
 struct SavePlan {
   bool has_rank_files = false;
   std::vector<int> relayed{};  ///< The ranks whose files go through rank 0.
+  /// Replicated entries that have been found to differ by rank. If there are any, the plan is void.
+  std::vector<std::string> differing{};
 };
 
 /// Collective, once `save.rank_file` has its payloads. Rank 0 learns where every piece will be, and

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "checkpoint/storage/store.hpp"
+#include "checkpoint/storage/stored_checkpoint.hpp"
 #include "flags.hpp"
 #include "save/directory.hpp"
 #include "save/relay.hpp"
@@ -12,12 +13,27 @@
 #include "session/channel/messages.hpp"
 
 namespace baton::detail {
+namespace {
+
+std::int64_t count_non_finite(const FileContents& contents) {
+  std::int64_t count = 0;
+  for (const auto& [piece, bytes] : contents.payloads) {
+    if (!piece.name.starts_with(kReplicasPrefix))
+      count += detail::count_non_finite(piece.type, bytes);
+  }
+  return count;
+}
+
+}  // namespace
 
 Saver::Saver(Channel& channel, const RunContext& run, Sink& sink, Controller* controller)
     : channel_(channel),
       run_(run),
       sink_(sink),
       controller_(controller),
+      non_finite_at_start_(
+          run.checkpoint ? CheckpointAccess::stored(*run.checkpoint)->summary().non_finite_at_start
+                         : -1),
       node_pool_(channel, run, snapshot_),
       warm_up_([this](const DeclaredBytes& bytes) {
         return snapshot_.warm(bytes, channel_.place(), run_.all_see_storage);
@@ -41,6 +57,7 @@ std::unique_ptr<Save> Saver::begin(const Summary& summary) {
 std::shared_ptr<PendingCopy> Saver::save(const Summary& summary, const State& state,
                                          bool overlaps) {
   auto save = begin(summary);
+  save->number = state_saves_;
   const bool is_pooled = node_pool_.begin(overlaps);
   // A snapshot that goes to another rank must be whole before the report returns.
   const auto copy =
@@ -50,17 +67,23 @@ std::shared_ptr<PendingCopy> Saver::save(const Summary& summary, const State& st
   save->rank_file.payloads = node_pool_.pool();
 
   const SavePlan plan = agree_on_plan(channel_, state, snapshot_, run_.sees_storage, *save);
+  if (!plan.differing.empty()) {
+    for (const std::string& name : plan.differing) snapshot_.mark_differing(name);
+    return this->save(summary, state, overlaps);
+  }
+  ++state_saves_;
   save->has_rank_files = plan.has_rank_files;
   relay_rank_files(*save, plan.relayed);
   hand_over(std::move(save));
   return copy;
 }
 
-void Saver::save(const Summary& summary, const std::optional<Checkpoint>& directory) {
+void Saver::save(const Summary& summary, const std::optional<Checkpoint>& directory, bool moves) {
   auto save = begin(summary);
   if (const auto folder = sink_.folder_for_files(save->id)) {
-    const std::string failure = move_directories(channel_, run_, *folder, directory);
-    if (failure.empty()) save->moved_files = folder;
+    const std::string failure = gather_directories(channel_, run_, *folder, directory);
+    if (failure.empty()) save->files = folder;
+    save->has_only_copy = moves;
     if (!failure.empty()) save->own.failure = describe_failure(*save, failure);
   }
   hand_over(std::move(save));
@@ -73,6 +96,7 @@ void Saver::relay_rank_files(Save& save, const std::vector<int>& ranks) {
     save.own.files.push_back(rank_file_writer_.write(*file, save.rank_file));
     file->sync();
     file->close();
+    save.own.non_finite = count_non_finite(save.rank_file);
     save.rank_file.payloads.clear();
   };
   const auto receive = [&](const std::string& name) {
@@ -119,6 +143,7 @@ void Saver::put(Save& save) {
   try {
     if (save.own.failure.empty() && !save.rank_file.payloads.empty()) {
       save.own.files.push_back(put_file(sink_, save.id, rank_file_writer_, save.rank_file));
+      save.own.non_finite = count_non_finite(save.rank_file);
     }
   } catch (const std::exception& error) {
     save.own.failure = describe_failure(save, error.what());
@@ -135,10 +160,15 @@ void Saver::commit(Save& save) {
   try {
     FileContents& contents = save.state_file;
     contents.receipts = std::move(all.files);
-    if (save.moved_files) add_gathered_files(*save.moved_files, contents);
+    if (save.files) add_gathered_files(*save.files, contents);
+    Summary& summary = contents.summary;
+    summary.non_finite = all.non_finite + count_non_finite(contents);
+    summary.non_finite_at_start =
+        non_finite_at_start_ >= 0 ? non_finite_at_start_ : summary.non_finite;
     contents.receipts.push_back(put_file(sink_, save.id, state_file_writer_, contents));
     sink_.seal(save.id, contents.receipts);
-    controller_->commit(save.id.iteration, [&] { sink_.commit(save.id); });
+    controller_->commit(summary, [&] { sink_.commit(save.id); });
+    non_finite_at_start_ = summary.non_finite_at_start;
     writer_.submit([this] { controller_->prune(); });
   } catch (const std::exception& error) {
     save.failure = describe_failure(save, error.what());
@@ -147,7 +177,8 @@ void Saver::commit(Save& save) {
 }
 
 void Saver::abort(Save& save) {
-  if (save.moved_files) save.failure += keep_unsaved_files(*save.moved_files, run_.trial_dir);
+  if (save.files && save.has_only_copy)
+    save.failure += keep_unsaved_files(*save.files, run_.trial_dir);
   controller_->abort_save([&] { sink_.abort(save.id); });
 }
 
@@ -185,6 +216,10 @@ const std::string& Saver::wait(Call::Kind call) {
   wait_until_done();
   save_.reset();
   return last_failure_;
+}
+
+void Saver::add_score(std::int64_t iteration, double score) {
+  writer_.submit([=, this] { controller_->add_score(iteration, score); });
 }
 
 void Saver::drain() {

@@ -35,7 +35,9 @@ class Saver {
   /// Collective, with no save in flight. These return once the program's memory or files are free.
   /// If it `overlaps`, large arrays are free only once the copy that it returns has finished.
   std::shared_ptr<PendingCopy> save(const Summary& summary, const State& state, bool overlaps);
-  void save(const Summary& summary, const std::optional<Checkpoint>& directory);
+  void save(const Summary& summary, const std::optional<Checkpoint>& directory, bool moves);
+  /// On rank 0: gives the last save a score once it is committed.
+  void add_score(std::int64_t iteration, double score);
 
   /// Collective. Waits until any save in flight is committed or aborted. Returns `last_failure`.
   const std::string& wait(Call::Kind call);
@@ -68,6 +70,8 @@ class Saver {
   const RunContext& run_;
   Sink& sink_;
   Controller* controller_;
+  std::int64_t non_finite_at_start_;  ///< For the writer thread.
+  std::uint64_t state_saves_ = 0;
   std::int64_t calls_since_save_ = 0;
   std::string last_failure_;
 

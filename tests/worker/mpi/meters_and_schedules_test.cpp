@@ -109,7 +109,7 @@ TEST_F(LearningRates, AreReadSetLoggedAndRestoredAcrossOptimizersAndGroups) {
   EXPECT_EQ(by_step("lr/head/1").back(), 9);
 
   const auto resume = attempt([&](Trainer& trainer) { trainer.add_optimizer("head", head); });
-  head = Counter{{0, 0}};
+  head = Counter{{2, 3}};
   finish(resume);
   EXPECT_THAT(head.rates, ElementsAre(8, 9));
   head = Counter{};
@@ -156,6 +156,25 @@ TEST_F(LearningRates, APlateauScalesTheRestOfAScheduleAcrossResumes) {
                         ReduceOnPlateau{{.plateau = {.metric = "train/loss", .patience = 2}}}));
   }
   EXPECT_THAT(by_step("lr"), is_near({1, 0.5, 0.25, 0.125, 0.00625, 0.003125}));
+}
+
+TEST_F(LearningRates, FollowARateThatTheProgramHasChangedUnderASchedule) {
+  for (const auto& [steps, given] : {std::pair{2, 1.0}, {4, 0.1}, {5, 0.1}}) {
+    options.batches.steps = steps;
+    finish(attempt([&](Trainer& trainer) {
+      counter.rates = {given};
+      trainer.add_callback(LearningRateSchedule{{schedules::step(1, 0.5)}});
+    }));
+  }
+  EXPECT_THAT(by_step("lr"), is_near({1, 0.5, 0.025, 0.0125, 0.00625}));
+}
+
+TEST_F(TrainerStops, NotWhileAnAccuracyRises) {
+  options.train_step = [](const Batch& batch) { return Metrics{{"accuracy", batch.step()}}; };
+  options.batches = {.global_size = 10, .epochs = 5};
+  finish(attempt_with(EarlyStopping{{.metric = "train/accuracy", .patience = 1}}));
+  EXPECT_EQ(counter.steps, 5);
+  EXPECT_THROW(EarlyStopping({.metric = "train/score"}), Refusal);
 }
 
 TEST_F(LearningRates, APlateauGoesNoLowerThanTheLeastRate) {

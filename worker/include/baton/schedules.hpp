@@ -60,7 +60,8 @@ class LearningRateSchedule final : public Callback {
 /// epoch ends with it in the logs, but at most once for each training step.
 struct Plateau {
   std::string metric{};
-  Order order = Order::min;
+  /// Unset: what the metric's name implies, as for checkpoints. It is refused if that is none.
+  std::optional<Order> order{};
   /// This many checks in a row with no improvement make a plateau.
   Count patience = 3;
   /// An improvement beats the best so far by more than this. NaN is none.

@@ -25,6 +25,9 @@ struct Binding {
   ElementType type{};
   bool is_scalar = false;
   bool is_read_only = false;
+  bool is_rank_zeros =
+      false;  ///< Ranks rightly differ in this replicated value, and rank 0's counts.
+  bool may_be_missing = false;  ///< From a checkpoint, which then leaves it as it is.
   /// Tells apart C++ types that share `type`, such as two random engines.
   std::string variant{};
 
@@ -60,6 +63,13 @@ struct DeclaredBytes {
   std::int64_t splittable = 0;
   std::int64_t rank_zero = 0;
 };
+
+/// A learning rate after a resume. If the program now gives another than it did `before`, the
+/// `stored` one follows, and keeps what schedules have made of it.
+inline double resumed_rate(double stored, double before, double now) {
+  if (now == before) return stored;
+  return stored == before || stored == 0 || before == 0 ? now : stored * (now / before);
+}
 
 template <typename T>
 struct External {

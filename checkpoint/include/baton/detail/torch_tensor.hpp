@@ -83,8 +83,10 @@ inline void copy_tensor_in(std::span<const std::byte> from, const at::Tensor& te
   target.copy_(source);
 }
 
-inline void add_copied_tensor(State& state, const std::string& name, const at::Tensor& tensor) {
+template <bool kIsRankZeros = false>
+void add_copied_tensor(State& state, const std::string& name, const at::Tensor& tensor) {
   TorchBinding binding = bind_like(name, tensor);
+  binding.is_rank_zeros = kIsRankZeros;
   binding.copy_out = [tensor](std::span<std::byte> to) {
     tensor_over(to, tensor).copy_(tensor.detach());
   };

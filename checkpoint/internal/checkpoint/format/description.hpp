@@ -19,9 +19,13 @@
 // These are plain values, which any thread may read.
 namespace baton::detail {
 
-inline constexpr int kCheckpointVersion = 1;
+inline constexpr int kCheckpointVersion = 2;
 inline constexpr std::string_view kStateFile = "state.h5";
 inline constexpr std::string_view kFilesFolder = "files";
+/// Metrics that came after the commit, as a JSON object.
+inline constexpr std::string_view kAddedMetricsFile = "added_metrics.json";
+/// Before the name of a replicated entry that differed by rank: the values of the ranks from 1 on.
+inline constexpr std::string_view kReplicasPrefix = ".replicas/";
 /// Each block of this many bytes has a checksum, so a rank verifies only what it reads.
 inline constexpr std::int64_t kBlockSize = std::int64_t{1} << 20;
 
@@ -45,7 +49,15 @@ struct Summary {
   Metrics metrics{};
   Metrics params{};
   std::map<std::string, Metrics> positions{};  ///< By dataset name.
-  bool is_export = false;  ///< Only the model was copied, so no run can go on from it.
+  bool is_export = false;       ///< Only the model was copied, so no run can go on from it.
+  bool is_provisional = false;  ///< Only the default interval asked for it.
+  std::int64_t non_finite = 0;  ///< The NaNs and infinities in the state.
+  /// The same of the run's first checkpoint. Negative if that was not counted.
+  std::int64_t non_finite_at_start = -1;
+
+  [[nodiscard]] bool has_diverged() const {
+    return non_finite_at_start >= 0 && non_finite > non_finite_at_start;
+  }
 };
 
 /// Consecutive elements of one entry, stored in one place.

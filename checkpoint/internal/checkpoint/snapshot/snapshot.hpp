@@ -3,6 +3,7 @@
 #include <baton/state.hpp>
 
 #include <deque>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,10 @@ class Snapshot {
   /// With `later`, large arrays are left to that, which must finish before the copy is used.
   void take(const State& state, Place place, bool share_replicated, PendingCopy* later = nullptr);
 
+  /// From the next `take` on, every rank supplies its own value of this replicated entry.
+  void mark_differing(const std::string& name) { differing_.insert(name); }
+  [[nodiscard]] bool differs(const std::string& name) const { return differing_.contains(name); }
+
   /// A WarmUp's step, before the first `take`.
   bool warm(const DeclaredBytes& bytes, Place place, bool share_replicated);
 
@@ -37,6 +42,7 @@ class Snapshot {
   [[nodiscard]] const std::vector<Payload>& for_rank_file() const { return for_rank_file_; }
 
  private:
+  std::set<std::string> differing_;
   PageBuffer buffer_;
   std::deque<std::string> texts_;
   std::vector<Payload> for_state_file_;

@@ -21,8 +21,7 @@ class Source {
   [[nodiscard]] virtual const Path& location() const = 0;
   /// For reading.
   [[nodiscard]] virtual std::unique_ptr<File> open(std::string_view name) const = 0;
-  /// Of the program's own files, whose folders may be empty.
-  [[nodiscard]] virtual bool has_folder(const std::string& name) const = 0;
+  [[nodiscard]] virtual bool has(std::string_view name, FileType type) const = 0;
 };
 
 }  // namespace baton::detail

@@ -53,6 +53,7 @@ class StoredCheckpoint {
 
 struct CheckpointAccess {
   static Checkpoint wrap(std::shared_ptr<const StoredCheckpoint> stored);
+  static bool moves(const Checkpoint& checkpoint) { return checkpoint.moves_; }
   /// Null for a `from_directory` checkpoint.
   static const StoredCheckpoint* stored(const Checkpoint& checkpoint) {
     return checkpoint.stored_.get();

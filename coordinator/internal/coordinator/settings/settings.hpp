@@ -14,12 +14,16 @@ struct Settings {
   LogLevel log_level = LogLevel::info;
   /// From outside the program. They have chosen `config.trackers`.
   std::optional<std::vector<std::string>> tracker_names{};
+  std::vector<std::string> set_from_outside{};  ///< The keys.
 
   [[nodiscard]] std::filesystem::path trial_dir() const {
     return config.storage / config.experiment / config.trial;
   }
   [[nodiscard]] TrialOptions trial_options() const;
 };
+
+/// With the default filled in. Zero for none.
+Seconds interval_of(const CheckpointConfig& config);
 
 /// Throws Refusal unless the experiment's and the trial's names are each one folder's, or empty.
 void check_names(const RunConfig& config);

@@ -32,6 +32,8 @@ struct AttemptRecord {
   int world_size = 0;
   std::vector<std::string> hosts{};
   std::string job{};
+  std::optional<std::vector<std::string>> arguments{};
+  std::string threads{};  ///< Rank 0's OMP_NUM_THREADS.
 };
 
 /// What run.json holds.

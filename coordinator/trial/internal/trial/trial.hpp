@@ -29,13 +29,16 @@ struct TrialOptions {
   Metrics params{};
   std::vector<std::string> may_change{};
   Path resume_from{};
-  Metrics settings{};                       ///< As run.json records them.
+  Metrics settings{};                       ///< For run.json, apart from the keep rules.
   std::function<void()> on_stop_request{};  ///< Called on another thread after `baton stop`.
+  /// The settings that flags, variables or a file gave, as in "checkpoints.keep".
+  std::vector<std::string> set_from_outside{};
+  std::optional<std::vector<std::string>> arguments{};  ///< The program's, without secrets.
 };
 
 /// One attempt at a trial, and the only writer of its folder. Rank 0 owns it; it needs no MPI.
 ///
-/// The calls come in the order in which they are declared. `commit`, `abort_save` and `prune` may
+/// The calls come in the order in which they are declared. Those from `commit` to `prune` may
 /// come from the writer thread, one at a time, while the training thread calls `record`. After any
 /// failure or crash, the next attempt can resume from the last checkpoint that was committed.
 ///
@@ -64,8 +67,13 @@ class Trial {
   [[nodiscard]] const std::string& id() const { return record_.id; }
   [[nodiscard]] int attempt() const { return attempt_.number; }
 
-  /// Repairs what a crash has left, and records the attempt. If the trial has finished already, the
-  /// attempt is recorded only at its first report.
+  /// The keep rules in force, with those that the trial remembers.
+  [[nodiscard]] const CheckpointConfig& checkpoints() const { return options_.checkpoints; }
+  /// Unless it is empty, a loop over a training stream with nothing left must be refused with this.
+  [[nodiscard]] std::string refusal_without_batches() const;
+
+  /// Repairs what a crash has left, prunes, and records the attempt. If the trial has finished
+  /// already, the attempt is recorded only at its first report.
   void begin(int world_size, std::vector<std::string> hosts);
 
   /// Takes the pictures for the next `record`.
@@ -77,10 +85,12 @@ class Trial {
 
   /// Makes the journal and the pictures durable, checks the lease, calls `publish` to give the
   /// checkpoint its name, and ranks it. A simulation calls `publish` too, so that must then be dry.
-  void commit(std::int64_t iteration, const std::function<void()>& publish);
+  void commit(const Summary& summary, const std::function<void()>& publish);
   /// Calls `discard` and removes what unfinished saves have left, but only while this job holds
   /// the trial, which a simulation never does. A failure only warns.
   void abort_save(const std::function<void()>& discard);
+  /// Gives a checkpoint the score of the next report, and prunes. A failure only warns.
+  void add_score(std::int64_t iteration, double score);
   /// Deletes what no keep rule wants, and renews the export. A failure only warns.
   void prune();
 

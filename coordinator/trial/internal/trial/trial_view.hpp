@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "checkpoint/retention.hpp"
 #include "checkpoint/storage/stored_checkpoint.hpp"
 #include "trial/owner.hpp"
 #include "trial/run_record.hpp"
@@ -31,9 +32,6 @@ TrialView view_trial(const Path& trial_dir);
 inline constexpr std::string_view kBestModelFolder = "best_model";
 /// A rewind sets each later checkpoint aside as `<label>_<name>`.
 inline constexpr std::string_view kRewoundLabel = "rewound";
-
-/// NaN unless the key is there and is a number.
-double score_in(const Metrics& metrics, const std::string& key);
 
 /// Null unless the trial has an export whose description can be read.
 std::shared_ptr<const StoredCheckpoint> find_best_model(const Path& trial_dir);

@@ -49,6 +49,7 @@ struct ExportOptions {
   std::string output{};
   std::string prefix = "model";
   bool best = false;
+  bool force = false;
 };
 
 /// `baton export`: writes a checkpoint's arrays as a safetensors file, on the caller's thread. Safe

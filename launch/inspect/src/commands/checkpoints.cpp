@@ -39,23 +39,31 @@ Cell size_cell(const Path& checkpoint) {
 class KeepReasons {
  public:
   KeepReasons(const CheckpointConfig& config, const std::vector<detail::Candidate>& all)
-      : config_(config), last_(detail::keep_latest(config.keep_last.value_or(0))(all)) {
-    for (const auto iteration : rank_candidates(all, config.order)) {
+      : config_(config),
+        kept_(detail::kept_by(detail::keep_rules(config), all)),
+        last_(detail::keep_latest(config.keep_last.value_or(0))(all)) {
+    for (const auto iteration : best_first(config, all)) {
       places_.emplace(iteration, std::ssize(places_) + 1);
     }
+    for (const detail::Candidate& one : all) {
+      latest_ = one.iteration;
+      if (!one.has_diverged) last_finite_ = one.iteration;
+    }
     if (config.archive_every) archived_ = detail::keep_archive(*config.archive_every)(all);
-    if (config.earliest_good_tolerance) {
-      good_ = detail::keep_earliest_good(*config.earliest_good_tolerance, config.order)(all);
+    if (config.earliest_good_tolerance && config.order) {
+      good_ = detail::keep_earliest_good(*config.earliest_good_tolerance, *config.order)(all);
     }
   }
 
   [[nodiscard]] std::string of(const ListedCheckpoint& checkpoint) const {
     const std::int64_t iteration = checkpoint.iteration;
-    const std::int64_t place = places_.at(iteration);
+    const std::int64_t place = places_.contains(iteration) ? places_.at(iteration) : 0;
+    if (!kept_.contains(iteration)) return "not kept: the next pruning removes it";
     const std::int64_t best = detail::best_to_keep(config_);
     const bool keeps_all = best == detail::kKeepAll;
     std::vector<std::string> reasons;
-    if (place <= best && !std::isnan(detail::score_in(checkpoint.metrics, config_.metric))) {
+    if (place > 0 && place <= best &&
+        !std::isnan(detail::score_in(checkpoint.metrics, config_.metric))) {
       if (place == 1) {
         reasons.emplace_back("best");
       } else if (!keeps_all) {
@@ -66,23 +74,28 @@ class KeepReasons {
       reasons.emplace_back(iteration == *good_.begin() ? "earliest good"
                                                        : "may become the earliest good");
     }
-    if (iteration == places_.rbegin()->first) {
+    if (checkpoint.has_diverged()) reasons.emplace_back("diverged");
+    if (iteration == latest_) {
       reasons.emplace_back("latest");
     } else {
       if (last_.contains(iteration)) {
         reasons.push_back(
             fmt::format("one of the last {}", std::int64_t{config_.keep_last.value_or(0)}));
       }
+      if (iteration == last_finite_) reasons.emplace_back("last finite");
       if (archived_.contains(iteration)) reasons.emplace_back("archive");
     }
     if (!reasons.empty()) return fmt::format("{}", fmt::join(reasons, ", "));
     if (keeps_all) return "all are kept";
-    if (place > best) return "not kept: the next pruning removes it";
+    if (places_.empty()) return "none is known to be the best";
     return fmt::format("recent enough for the {} kept", best);
   }
 
  private:
   CheckpointConfig config_;
+  detail::Iterations kept_;
+  std::int64_t latest_ = 0;
+  std::int64_t last_finite_ = 0;
   std::map<std::int64_t, std::int64_t> places_;  ///< Each one's rank, from 1.
   detail::Iterations last_;
   detail::Iterations archived_;

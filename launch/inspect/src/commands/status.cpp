@@ -124,6 +124,13 @@ void add_checkpoints(std::vector<Row>& rows, const TrialSummary& summary, const 
     }
     rows.push_back({heading("best checkpoint"), {text}});
   }
+  const auto finite = std::ranges::find_if_not(list.readable.rbegin(), list.readable.rend(),
+                                               &ListedCheckpoint::has_diverged);
+  if (finite != list.readable.rbegin()) {
+    std::string text = fmt::format("by iteration {}", finite.base()->iteration);
+    if (finite != list.readable.rend()) text += "; the last finite checkpoint is " + shown(*finite);
+    rows.push_back({heading("diverged"), {text, detail::Style::bad}});
+  }
   for (const UnreadableCheckpoint& checkpoint : list.unreadable) {
     rows.push_back({heading("unreadable"), {checkpoint.error, detail::Style::bad}});
   }

@@ -20,8 +20,9 @@ using detail::StoredCheckpoint;
 Path best_to_export(const Path& trial_dir, const CheckpointList& list) {
   const auto record = detail::read_run_record(trial_dir);
   const CheckpointConfig ranking = record ? record->ranking() : CheckpointConfig{};
-  const ListedCheckpoint* best = list.best(ranking.metric, ranking.order);
-  if (ranking.metric.empty() || !best->metrics.contains(ranking.metric)) {
+  const ListedCheckpoint* best = list.best(
+      ranking.metric, detail::require_order(ranking.metric, ranking.order, "checkpoints.order"));
+  if (ranking.metric.empty() || best == nullptr) {
     throw Refusal(fmt::format(
         "{} has no best checkpoint: {}. Leave out --best, or name a checkpoint.",
         trial_dir.string(),
@@ -65,7 +66,7 @@ bool belongs_to_a_run(const Path& file) {
 }
 
 /// The output, with links resolved. Refuses a slip such as "-o run.json", which would lose a file.
-Path checked_export_file(const std::string& output) {
+Path checked_export_file(const std::string& output, bool force) {
   const auto refusal = [&](std::string_view problem) {
     return Refusal(fmt::format("cannot export to {}: {}. Name another with -o.",
                                detail::quote(output), problem));
@@ -80,9 +81,9 @@ Path checked_export_file(const std::string& output) {
   Path file = weakly_canonical(std::filesystem::absolute(output));
   if (belongs_to_a_run(file)) throw refusal("that place belongs to a run");
   if (const auto found = detail::file_system().status(file);
-      found.type != detail::FileType::missing && found.size > 0 &&
-      !looks_like_safetensors(*detail::file_system().open(file, detail::OpenMode::read))) {
-    throw refusal("that would replace a file that is not safetensors");
+      found.type != detail::FileType::missing && found.size > 0 && !force &&
+      !is_own_export(*detail::file_system().open(file, detail::OpenMode::read))) {
+    throw refusal("that would replace a file that Baton did not write, which needs --force");
   }
   return file;
 }
@@ -111,7 +112,7 @@ void export_checkpoint(const StoredCheckpoint& checkpoint, const ExportOptions& 
 }  // namespace
 
 int export_tensors(const ExportOptions& options) {
-  const Path file = checked_export_file(options.output);
+  const Path file = checked_export_file(options.output, options.force);
   // A running job may prune the checkpoint, or replace best_model, while it is being read.
   while (true) {
     const Path folder = checkpoint_to_export(options);

@@ -52,6 +52,11 @@ void append_copies(const detail::StoredCheckpoint& checkpoint,
   }
 }
 
+/// transformers has refused a file that does not name the format.
+std::string header_start() {
+  return fmt::format(R"({{"{}":{{"format":"pt","iteration":")", kSafetensorsMetadata);
+}
+
 TensorPlan plan_tensors(const detail::StoredCheckpoint& checkpoint, const Tensors& tensors) {
   // The format allows no gaps, so only this order aligns every tensor for a reader that maps it.
   std::vector<const Tensors::value_type*> widest_first;
@@ -60,9 +65,8 @@ TensorPlan plan_tensors(const detail::StoredCheckpoint& checkpoint, const Tensor
     return detail::size_of(tensor->second.front().type);
   });
 
-  // transformers has refused a file that does not name the format.
-  TensorPlan plan{.header = fmt::format(R"({{"{}":{{"format":"pt","iteration":"{}"}})",
-                                        kSafetensorsMetadata, checkpoint.summary().iteration)};
+  TensorPlan plan{.header =
+                      fmt::format(R"({}{}"}})", header_start(), checkpoint.summary().iteration)};
   for (const auto* tensor : widest_first) {
     const detail::Piece& first = tensor->second.front();
     const std::int64_t begin = plan.data_size;
@@ -112,12 +116,9 @@ std::optional<std::string_view> safetensors_type(ElementType type) {
   return std::nullopt;
 }
 
-bool looks_like_safetensors(detail::File& file) {
-  const std::string start = detail::read_text(file, 0, kHeaderSizeBytes + 1);
-  if (std::ssize(start) <= kHeaderSizeBytes || start.back() != '{') return false;
-  std::int64_t size = 0;
-  std::memcpy(&size, start.data(), sizeof size);
-  return size >= 2 && size <= std::min(kLargestHeader, file.size() - kHeaderSizeBytes);
+bool is_own_export(detail::File& file) {
+  const std::string start = header_start();
+  return detail::read_text(file, kHeaderSizeBytes, std::ssize(start)) == start;
 }
 
 std::int64_t write_safetensors(const detail::StoredCheckpoint& checkpoint, const Tensors& tensors,

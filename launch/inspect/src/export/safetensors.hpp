@@ -23,8 +23,8 @@ inline constexpr std::string_view kSafetensorsMetadata = "__metadata__";
 /// Nothing if the format has no such type.
 std::optional<std::string_view> safetensors_type(ElementType type);
 
-/// Whether the file starts as one does.
-bool looks_like_safetensors(detail::File& file);
+/// Whether `write_safetensors` wrote it.
+bool is_own_export(detail::File& file);
 
 /// Checks each block that it reads, and holds two at a time. Returns the file's size. Throws Damage
 /// for the checkpoint, or another Error.

@@ -10,10 +10,6 @@
 namespace baton::inspect {
 namespace {
 
-bool is_under_prefix(const std::string& name, const std::string& prefix) {
-  return prefix.empty() || name == prefix || name.starts_with(prefix + "/");
-}
-
 /// An entry that is the prefix itself keeps its last part.
 std::string tensor_name(const std::string& entry, const std::string& prefix) {
   std::string name = entry;
@@ -27,7 +23,7 @@ std::string_view why_left_out(const detail::Piece& piece) {
   if (piece.type == ElementType::random_engine || piece.type == ElementType::random_distribution) {
     return "random state";
   }
-  if (piece.sharing == detail::Sharing::per_rank) return "per-rank";
+  if (piece.sharing == detail::Sharing::per_rank && piece.rank != 0) return "not on rank 0";
   if (piece.type == ElementType::long_double) return "long double";
   return safetensors_type(piece.type) ? "" : "text";
 }
@@ -39,7 +35,7 @@ std::vector<std::string> prefixes_near(const detail::Index& index, std::string p
     const std::size_t slash = prefix.rfind('/');
     prefix.resize(slash == std::string::npos ? 0 : slash);
     for (const detail::Piece& piece : index.pieces) {
-      if (!is_under_prefix(piece.name, prefix)) continue;
+      if (!detail::is_within(piece.name, prefix)) continue;
       found.insert(piece.name.substr(0, piece.name.find('/', prefix.size() + 1)));
     }
   }
@@ -63,9 +59,11 @@ Selection select_tensors(const detail::StoredCheckpoint& checkpoint, std::string
   std::map<std::string_view, std::vector<std::string>> left_out;
   for (std::span<const detail::Piece> rest = checkpoint.index().pieces; !rest.empty();) {
     const std::string& entry = rest.front().name;
-    const auto pieces = checkpoint.pieces_of(entry);
+    auto pieces = checkpoint.pieces_of(entry);
     rest = rest.subspan(pieces.size());
-    if (!is_under_prefix(entry, prefix)) continue;
+    if (entry.starts_with(detail::kReplicasPrefix)) continue;
+    if (pieces.front().sharing == detail::Sharing::per_rank) pieces = pieces.first(1);
+    if (!detail::is_within(entry, prefix)) continue;
     if (const std::string_view why = why_left_out(pieces.front()); !why.empty()) {
       left_out[why].push_back(entry);
       continue;

@@ -13,15 +13,16 @@ std::vector<detail::Candidate> CheckpointList::candidates(const std::string& met
   std::vector<detail::Candidate> all;
   all.reserve(readable.size());
   for (const ListedCheckpoint& checkpoint : readable) {
-    all.push_back({checkpoint.iteration, detail::score_in(checkpoint.metrics, metric)});
+    all.push_back(detail::candidate_for(checkpoint, metric));
   }
   return all;
 }
 
-const ListedCheckpoint* CheckpointList::best(const std::string& metric, Order order) const {
-  if (readable.empty()) return nullptr;
-  const std::int64_t iteration = detail::rank_candidates(candidates(metric), order).front();
-  return &*std::ranges::find(readable, iteration, &ListedCheckpoint::iteration);
+const ListedCheckpoint* CheckpointList::best(const std::string& metric,
+                                             std::optional<Order> order) const {
+  const auto ranked = detail::best_first({.metric = metric, .order = order}, candidates(metric));
+  if (ranked.empty()) return nullptr;
+  return &*std::ranges::find(readable, ranked.front(), &ListedCheckpoint::iteration);
 }
 
 CheckpointList list_checkpoints(const Path& trial_dir) {
@@ -30,7 +31,7 @@ CheckpointList list_checkpoints(const Path& trial_dir) {
     try {
       const detail::StoredCheckpoint checkpoint{folder};
       check_folder_name(checkpoint);
-      list.readable.push_back({folder, iteration, checkpoint.summary().metrics});
+      list.readable.push_back({checkpoint.summary(), folder});
     } catch (const Error& error) {
       if (!was_removed(folder)) list.unreadable.push_back({folder, error.what()});
     }

@@ -13,10 +13,8 @@
 
 namespace baton::inspect {
 
-struct ListedCheckpoint {
+struct ListedCheckpoint : detail::Summary {
   Path folder{};
-  std::int64_t iteration = 0;
-  Metrics metrics{};
 };
 
 struct UnreadableCheckpoint {
@@ -30,8 +28,9 @@ struct CheckpointList {
   std::vector<UnreadableCheckpoint> unreadable{};
 
   [[nodiscard]] std::vector<detail::Candidate> candidates(const std::string& metric) const;
-  /// Null if there are none.
-  [[nodiscard]] const ListedCheckpoint* best(const std::string& metric, Order order) const;
+  /// Null if none can be called the best.
+  [[nodiscard]] const ListedCheckpoint* best(const std::string& metric,
+                                             std::optional<Order> order) const;
 };
 
 /// A checkpoint that a running job prunes meanwhile is left out.

@@ -47,7 +47,7 @@ std::vector<TrialEntry> read_trials(const std::vector<Path>& folders) {
 
 Ranking choose_ranking(const std::vector<TrialEntry>& entries, const std::string& sort,
                        std::optional<Order> order) {
-  std::set<std::pair<std::string, Order>> own;
+  std::set<std::pair<std::string, std::optional<Order>>> own;
   for (const TrialEntry& entry : entries) {
     const auto config = entry.summary ? entry.summary->view.record.ranking() : CheckpointConfig{};
     if (!config.metric.empty() && (sort.empty() || sort == config.metric)) {
@@ -56,7 +56,7 @@ Ranking choose_ranking(const std::vector<TrialEntry>& entries, const std::string
   }
   Ranking ranking{sort};
   if (own.size() == 1) ranking = {own.begin()->first, own.begin()->second};
-  ranking.order = order.value_or(ranking.order);
+  if (order) ranking.order = order;
   if (ranking.metric.empty() && order) {
     throw Refusal("--order needs --sort here: the trials share no metric to rank by.");
   }
@@ -67,6 +67,9 @@ Ranking choose_ranking(const std::vector<TrialEntry>& entries, const std::string
                               near.empty() ? "Theirs are: " + detail::quote_list(names) + "."
                                            : "Did you mean " + detail::quote(near) + "?"));
   }
+  // Without --sort, trials whose metric has no known order are listed by name.
+  if (sort.empty() && !detail::order_of(ranking.metric, ranking.order)) ranking = {};
+  ranking.order = detail::require_order(ranking.metric, ranking.order, "--order");
   return ranking;
 }
 
@@ -102,7 +105,7 @@ void refuse_ranking_options(const Path& trial_dir, const std::string& sort,
                             trial_dir.string()));
 }
 
-std::string ranking_text(const std::string& metric, Order order) {
+std::string ranking_text(const std::string& metric, std::optional<Order> order) {
   return fmt::format("{} {}", order == Order::max ? "highest" : "lowest", metric);
 }
 

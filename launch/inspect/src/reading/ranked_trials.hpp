@@ -17,8 +17,8 @@ struct TrialEntry {
 };
 
 struct Ranking {
-  std::string metric{};  ///< Empty if there is none to go by.
-  Order order = Order::max;
+  std::string metric{};          ///< Empty if there is none to go by.
+  std::optional<Order> order{};  ///< Known in an experiment's ranking.
 
   /// A sort key: the best score is least, and NaN is last.
   [[nodiscard]] std::pair<bool, double> key(double score) const;
@@ -38,7 +38,7 @@ void refuse_ranking_options(const Path& trial_dir, const std::string& sort,
                             std::optional<Order> order);
 
 /// "highest eval/accuracy".
-std::string ranking_text(const std::string& metric, Order order);
+std::string ranking_text(const std::string& metric, std::optional<Order> order);
 
 /// Those of all the trials, sorted.
 std::vector<std::string> metric_names(const std::vector<TrialEntry>& entries);

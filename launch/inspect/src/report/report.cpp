@@ -11,10 +11,9 @@ namespace baton::inspect {
 namespace {
 
 bool is_page_or_empty(const Path& file) {
-  constexpr std::string_view kStart = "<!doctype html";
   const auto opened = detail::file_system().open(file, detail::OpenMode::read);
-  const std::string start = detail::read_text(*opened, 0, std::ssize(kStart));
-  return start.empty() || detail::lower_case(start) == kStart;
+  const std::string start = detail::read_text(*opened, 0, 8192);
+  return start.empty() || start.find(" · Baton</title>") != std::string::npos;
 }
 
 /// Refuses a slip such as "-o run.json", which would lose a file.
@@ -26,7 +25,7 @@ void check_output(const Path& file) {
   } else if (type == detail::FileType::other) {
     problem = "it is not a regular file";
   } else if (type == detail::FileType::regular && !is_page_or_empty(file)) {
-    problem = "that would replace a file that is no web page";
+    problem = "that would replace a file that is no report of Baton's";
   } else {
     return;
   }

@@ -21,6 +21,7 @@ class Cursor;
 class BatchData;
 class Shard;
 struct DataAccess;
+struct StreamUse;
 }  // namespace detail
 
 /// As `epochs` or `steps`: no limit.
@@ -45,7 +46,8 @@ struct BatchOptions {
   Count block_size = 0;
   /// Goes on, with a warning, where a change to the order would be refused. With another
   /// `global_size` or `drop_last`, the epoch goes on at its next sample. With another dataset size,
-  /// seed, `shuffle` or `block_size`, the rest of the epoch is left out and the next one begins.
+  /// contents, seed, `shuffle` or `block_size`, the rest of the epoch is left out and the next one
+  /// begins.
   bool may_change_order = false;
 };
 
@@ -74,6 +76,10 @@ class Batch {
     return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
   }
 
+  /// For a loop that fetches ahead: says that this batch has been trained on. Once it is called, a
+  /// checkpoint holds the position after the last finished batch of the stream.
+  void finish() const;
+
   /// This rank's micro-batches, in order. They share this batch's samples and copy none. Without
   /// `micro_size`, a part that is not empty is one micro-batch, with index 0.
   [[nodiscard]] std::vector<Batch> micro_batches() const;
@@ -89,7 +95,8 @@ class Batch {
                                                         ElementType type) const;
 
   std::shared_ptr<detail::BatchData> samples_;
-  std::int64_t first_ = 0;  ///< Where this begins in `samples_`.
+  std::shared_ptr<detail::StreamUse> use_;  ///< Null in a scan.
+  std::int64_t first_ = 0;                  ///< Where this begins in `samples_`.
   std::int64_t size_ = 0;
   std::int64_t micro_size_ = 0;
   std::int64_t micro_index_ = 0;

@@ -61,6 +61,8 @@ struct SampleOrder {
 struct Position {
   SampleOrder order;
   std::int64_t step = 0;  ///< The batches handed out so far.
+  /// Checksums of a few rows, as text, by "<column>:<type>".
+  Metrics fingerprint{};
 
   /// As a checkpoint stores it.
   [[nodiscard]] Metrics to_record() const;

@@ -7,10 +7,13 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "data/cursor.hpp"
 #include "data/sample_order.hpp"
+#include "data/shards.hpp"
+#include "data/stream_use.hpp"
 #include "data/table.hpp"
 
 namespace baton::detail {
@@ -32,6 +35,11 @@ class Shard {
 
   /// Nothing until a batch has been handed out, in this attempt or an earlier one.
   [[nodiscard]] std::optional<Position> position() const;
+  /// As those of `Shards`, for this one.
+  void check_can_save() const;
+  [[nodiscard]] StreamProgress progress() const;
+  void set_checks(DataChecks checks) { checks_ = std::move(checks); }
+
   /// As `Shards::resume`.
   void resume(const Metrics& record, const std::string& resumed_from);
 
@@ -40,11 +48,13 @@ class Shard {
   std::shared_ptr<Cursor> scan(std::int64_t global_size);
 
   /// A loop over a training stream begins. Calls to `batches` from now on are repeated ones.
-  void begin_loop();
+  void begin_loop(std::int64_t end);
   [[nodiscard]] std::int64_t next_step() const;
   /// Returns the next step and moves past it. Throws Refusal if another stream has moved the
   /// position in another order since `batches` made this one.
-  std::int64_t take_step(const SampleOrder& order);
+  std::int64_t take_step(const SampleOrder& order, std::int64_t end);
+  void note_scanned();
+  [[nodiscard]] std::shared_ptr<StreamUse> use() const;
 
   /// Whether Baton's thread reads the table, which makes it worth reading ahead.
   [[nodiscard]] bool reads_ahead() const { return read_thread_ != nullptr; }
@@ -58,6 +68,10 @@ class Shard {
   /// The order in which the position goes on with these settings. The caller holds the lock.
   SampleOrder order_to_continue(const SampleOrder& wanted, bool may_change);
 
+  /// The step that a checkpoint would hold. The caller holds the lock.
+  [[nodiscard]] std::int64_t done_step() const;
+  void refuse_if_ranks_differ(std::string_view advice) const;
+
   std::shared_ptr<const NamedTable> dataset_;
   std::uint64_t seed_;
   Place place_;
@@ -69,6 +83,12 @@ class Shard {
   std::optional<std::string> resumed_from_;  ///< The checkpoint that the position is still at.
   std::string last_warning_;
   bool has_looped_ = false;
+  DataChecks checks_;
+  std::shared_ptr<StreamUse> use_ = std::make_shared<StreamUse>();
+  std::int64_t end_ = -1;  ///< Of the stream that gave the last batch.
+  std::int64_t scanned_ = 0;
+  std::optional<std::thread::id>
+      taker_;  ///< Of the training batches. No thread's if there are several.
   std::shared_ptr<BatchData> latest_training_;
   std::shared_ptr<BatchData> latest_scan_;
 };

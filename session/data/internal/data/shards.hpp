@@ -14,6 +14,22 @@
 
 namespace baton::detail {
 
+/// What the job has found out about a dataset, for its streams to check.
+struct DataChecks {
+  Metrics fingerprint{};          ///< Empty if the ranks' differ.
+  std::string rank_difference{};  ///< Then: "ranks 0 and 1 have other samples in column ...".
+  std::string refusal_without_batches{};  ///< For a loop over a training stream with nothing left.
+};
+
+/// Sums over the datasets. `batches` and `ended` are the same on all ranks at the same place in the
+/// program, since they leave out a stream that is fetched ahead with no `Batch::finish`.
+struct StreamProgress {
+  std::int64_t steps = 0;    ///< As a checkpoint would hold them.
+  std::int64_t batches = 0;  ///< Those steps and this thread's scans, once a step has been taken.
+  std::int64_t ended = 0;    ///< The steps of streams that are at their last batch.
+  bool ends_epoch = false;   ///< The last step of any stream did.
+};
+
 /// One rank's shards of a run's datasets. Nothing here communicates. The rank's job owns it, and
 /// it must outlive every stream. Call `resume` before the training starts; any thread may call the
 /// rest. If `resume` throws, only some positions are set, and the attempt must not go on.
@@ -30,6 +46,16 @@ class Shards {
 
   /// The number of samples by dataset name, which all ranks must agree on.
   [[nodiscard]] std::map<std::string, std::int64_t> sizes() const;
+
+  /// By dataset name. It reads a few rows of each.
+  [[nodiscard]] std::map<std::string, Metrics> fingerprints() const;
+  /// Before the training starts.
+  void set_checks(const std::string& name, DataChecks checks);
+
+  /// These two are for the thread that runs `train`. The first throws Refusal if a stream has
+  /// handed out batches that are known not to have been trained on.
+  void check_can_save() const;
+  [[nodiscard]] StreamProgress progress() const;
 
   /// What a checkpoint stores, by dataset name. The same on ranks that took the same batches.
   [[nodiscard]] std::map<std::string, Metrics> positions() const;

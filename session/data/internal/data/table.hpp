@@ -1,5 +1,7 @@
 #pragma once
 
+#include <baton/metrics.hpp>
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -67,6 +69,12 @@ TablePtr memory_table(std::shared_ptr<const void> values, std::int64_t size, Col
 TablePtr slice_table(TablePtr whole, std::int64_t begin, std::int64_t end);
 /// As `Dataset::zip`. Throws Error if the lengths differ or the names are not distinct.
 TablePtr zip_tables(const std::vector<std::pair<std::string, TablePtr>>& parts);
+
+/// Checksums of a few rows spread over the table, as Position has them. A column that cannot be
+/// read now is left out, since its error belongs to the batch that meets it.
+Metrics fingerprint_of(const Table& table);
+/// A column that both fingerprints have, with other checksums. Empty if there is none.
+std::string differing_column(const Metrics& a, const Metrics& b);
 
 /// A table with the name that the run gave it, for messages.
 struct NamedTable {

@@ -23,6 +23,7 @@ struct Call {
     finish,
     reproducible_sum,
     reduce,
+    should_checkpoint,
   };
 
   Kind kind{};

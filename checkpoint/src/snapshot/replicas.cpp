@@ -1,0 +1,102 @@
+#include "checkpoint/snapshot/replicas.hpp"
+
+#include <algorithm>
+#include <optional>
+
+#include "checkpoint/state/state.hpp"
+#include "core/checksum.hpp"
+#include "core/heartbeat.hpp"
+#include "state/entry_errors.hpp"
+
+namespace baton::detail {
+namespace {
+
+// In bytes. They keep the comparison to a small part of the copy's time.
+constexpr std::size_t kSmallEntry = std::size_t{64} << 10;
+constexpr std::size_t kAllSmallEntries = std::size_t{1} << 20;
+constexpr std::size_t kSampleWindow = 256;
+constexpr std::size_t kWindowEvery = std::size_t{512} << 10;
+/// Large values behind callbacks must be fetched whole, so they take turns.
+constexpr std::uint64_t kTurns = 16;
+
+std::uint64_t checksum_of_sample(ByteView bytes, std::uint64_t save_number) {
+  const std::size_t windows = (bytes.size() / kWindowEvery) + 1;
+  const std::size_t stride = bytes.size() / windows;
+  const std::size_t shift =
+      (save_number * 0x9E3779B97F4A7C15 >> 16U) % (stride - kSampleWindow + 1);
+  std::uint64_t sum = 0;
+  for (std::size_t i = 0; i < windows; ++i) {
+    sum = (sum * 3) + checksum(bytes.subspan((i * stride) + shift, kSampleWindow));
+  }
+  return sum;
+}
+
+class ReplicaReader {
+ public:
+  explicit ReplicaReader(const Snapshot& snapshot) : copied_(snapshot.for_state_file()) {}
+
+  /// Names must come in order. The bytes last until the next call.
+  ByteView bytes(const std::string& name, const Binding& binding) {
+    if (binding.memory) return binding.memory();
+    const auto is_it = [&](const Payload& payload) { return payload.piece.name == name; };
+    const auto is_before = [&](const Payload& payload) { return payload.piece.name < name; };
+    while (!copied_.empty() && is_before(copied_.front())) copied_ = copied_.subspan(1);
+    if (!copied_.empty() && is_it(copied_.front())) return copied_.front().bytes;
+    ByteView fetched;
+    naming_entry("save", name, [&] {
+      if (binding.encode) {
+        text_ = binding.encode();
+        fetched = bytes_of(text_);
+      } else {
+        const auto into = buffer_.take(count_of(binding) * size_of(binding.type));
+        binding.copy_out(into);
+        fetched = into;
+      }
+    });
+    return fetched;
+  }
+
+ private:
+  std::span<const Payload> copied_;
+  std::string text_;
+  PageBuffer buffer_;
+};
+
+}  // namespace
+
+std::vector<std::uint64_t> replica_checksums(const State& state, const Snapshot& snapshot,
+                                             std::uint64_t save_number) {
+  std::vector<std::uint64_t> sums;
+  ReplicaReader reader{snapshot};
+  std::size_t room = kAllSmallEntries;
+  const auto sum_of = [&](const std::string& name, const Binding& binding) -> std::uint64_t {
+    // Its padding holds anything.
+    if (binding.type == ElementType::long_double) return 0;
+    const auto size =
+        static_cast<std::size_t>(binding.encode ? 0 : count_of(binding) * size_of(binding.type));
+    const bool is_small = size <= kSampleWindow || size <= std::min(kSmallEntry, room);
+    if (is_small) room -= std::min(size, room);
+    if (is_small || save_number == 0) return checksum(reader.bytes(name, binding));
+    if (!binding.memory && (sums.size() + save_number) % kTurns != 0) return 0;
+    return checksum_of_sample(reader.bytes(name, binding), save_number);
+  };
+  const auto sum_all = [&] {
+    for (const auto& [name, entry] : StateAccess::entries(state)) {
+      const bool is_compared = entry.sharing == Sharing::replicated &&
+                               !entry.binding.is_rank_zeros && !snapshot.differs(name);
+      sums.push_back(is_compared ? sum_of(name, entry.binding) : 0);
+      if (entry.sharing == Sharing::per_rank) sums.pop_back();
+    }
+  };
+  const auto runs_program = [](const auto& entry) {
+    return entry.second.binding.copy_out || entry.second.binding.type == ElementType::serialized;
+  };
+  if (save_number == 0 || std::ranges::any_of(StateAccess::entries(state), runs_program)) {
+    without_heartbeat(sum_all);
+  } else {
+    sum_all();
+  }
+  return sums;
+}
+
+}  // namespace baton::detail

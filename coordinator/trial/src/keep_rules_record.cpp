@@ -1,0 +1,72 @@
+// The keep rules as run.json has them.
+
+#include "keep_rules_record.hpp"
+
+#include <algorithm>
+
+#include "checkpoint/retention.hpp"
+
+namespace baton::detail {
+namespace {
+
+Metrics describe_rules(const CheckpointConfig& config) {
+  Metrics rules{{"metric", config.metric}};
+  if (const auto order = order_of(config.metric, config.order)) {
+    rules.set("order", order == Order::min ? "min" : "max");
+  }
+  // "All" is a number only where an unset `keep` would mean something else.
+  const bool has_other = config.keep_last || config.archive_every || config.earliest_good_tolerance;
+  if (config.keep && (has_other || *config.keep != kKeepAll))
+    rules.set("keep", std::int64_t{*config.keep});
+  if (config.keep_last) rules.set("keep_last", std::int64_t{*config.keep_last});
+  if (config.archive_every) rules.set("archive_every", std::int64_t{*config.archive_every});
+  if (config.earliest_good_tolerance)
+    rules.set("earliest_good_tolerance", *config.earliest_good_tolerance);
+  return rules;
+}
+
+CheckpointConfig rules_under(const std::string& prefix, const Metrics& settings) {
+  CheckpointConfig config;
+  for (const auto& [key, value] : settings) {
+    const auto* text = std::get_if<std::string>(&value);
+    const auto* count = std::get_if<std::int64_t>(&value);
+    const auto* real = std::get_if<double>(&value);
+    if (count != nullptr && *count > 0) {
+      if (key == prefix + "keep") config.keep = *count;
+      if (key == prefix + "keep_last") config.keep_last = *count;
+      if (key == prefix + "archive_every") config.archive_every = *count;
+    }
+    if (real != nullptr && key == prefix + "earliest_good_tolerance")
+      config.earliest_good_tolerance = *real;
+    if (text != nullptr && key == prefix + "metric") config.metric = *text;
+    if (text != nullptr && key == prefix + "order")
+      config.order = *text == "min" ? Order::min : Order::max;
+  }
+  return config;
+}
+
+}  // namespace
+
+CheckpointConfig RunRecord::ranking() const { return rules_under("checkpoints/", settings); }
+
+void settle_keep_rules(const RunRecord& earlier, const std::vector<std::string>& set_from_outside,
+                       CheckpointConfig& config, Metrics& settings) {
+  Metrics now = describe_rules(config);
+  now.set("keep", best_to_keep(config));
+  Metrics carried;
+  for (const std::string rule :
+       {"keep", "keep_last", "archive_every", "earliest_good_tolerance", "metric", "order"}) {
+    const std::string key = "remembered/" + rule;
+    if (std::ranges::count(set_from_outside, "checkpoints." + rule) != 0) {
+      if (now.contains(rule)) settings.set(key, now.at(rule));
+    } else if (earlier.settings.contains(key)) {
+      settings.set(key, earlier.settings.at(key));
+      carried.set(rule, earlier.settings.at(key));
+    }
+  }
+  if (!carried.empty()) config = widen(config, rules_under("", carried));
+  for (const auto& [rule, value] : describe_rules(config))
+    settings.set("checkpoints/" + rule, value);
+}
+
+}  // namespace baton::detail

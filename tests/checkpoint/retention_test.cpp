@@ -1,0 +1,37 @@
+#include "checkpoint/retention.hpp"
+
+#include <gmock/gmock.h>
+
+namespace baton::detail {
+namespace {
+
+using ::testing::ElementsAre;
+
+TEST(Retention, KeepsAProvisionalCheckpointOnlyWhileItIsTheLatest) {
+  std::vector<Candidate> all{{1, 5}, {2, 6}, {.iteration = 3, .score = 1, .is_provisional = true}};
+  const CheckpointConfig config{.keep = 1, .metric = "loss"};
+  EXPECT_THAT(kept_by(keep_rules(config), all), ElementsAre(1, 2, 3));
+  EXPECT_THAT(best_first(config, all), ElementsAre(1, 2));
+  all.push_back({4, 7});
+  EXPECT_THAT(kept_by(keep_rules(config), all), ElementsAre(1, 4));
+  EXPECT_THAT(kept_by(keep_rules({}), all), ElementsAre(1, 2, 4));
+}
+
+TEST(Retention, ARememberedRuleOnlyKeepsMore) {
+  std::vector<Candidate> all;
+  for (int i = 1; i <= 20; ++i) all.push_back({i, static_cast<double>(i * 7 % 11)});
+  const std::vector<CheckpointConfig> configs{{.keep = 2},
+                                              {.keep = 3, .metric = "loss"},
+                                              {.keep = 1, .metric = "loss", .archive_every = 4},
+                                              {.keep = 1, .keep_last = 2, .archive_every = 6},
+                                              {}};
+  for (const CheckpointConfig& own : configs) {
+    for (const CheckpointConfig& other : configs) {
+      EXPECT_THAT(kept_by(keep_rules(widen(own, other)), all),
+                  ::testing::IsSupersetOf(kept_by(keep_rules(own), all)));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace baton::detail

@@ -7,6 +7,7 @@ import torch
 from baton import session
 from baton._arguments import name_list
 from baton._shard import Batch
+from baton.torch._loaded_batch import LoadedBatch, MicroBatch
 
 
 def tensors(
@@ -32,4 +33,6 @@ def loss_weight(batch: Batch) -> float:
     With it, the average of the ranks' gradients, which DistributedDataParallel takes, is the
     gradient of the mean over the global batch. It is 1 for even parts, and 0 for an empty one.
     """
+    if isinstance(batch, LoadedBatch | MicroBatch):
+        batch.note_training()
     return batch.size() * session.get_world_size() / batch.global_size()

@@ -15,6 +15,7 @@ import torch.distributed as dist
 from baton import _scope, session
 from baton._config import Seconds
 from baton._errors import Refusal
+from baton.torch._store import broadcast_text, network_store, private_store
 
 _LOOPBACK = "127.0.0.1"
 _DEVICE_KEY = "torch.device"
@@ -40,7 +41,8 @@ def init_distributed(backend: str | None = None, *, timeout: Seconds = 1800) -> 
         _refuse_shared_gpu(device)
     limit = timeout if isinstance(timeout, timedelta) else timedelta(seconds=timeout)
     address = _address_of_rank_0()
-    store = _connect_store(address, limit)
+    is_one_host = len(session.get_trial_resources().nodes) <= 1
+    store = private_store(limit) if is_one_host else network_store(address, limit)
 
     # Left to itself, gloo listens on the address of the host's name: on one node that is more than
     # is needed, and on several it may be Debian's 127.0.1.1. NCCL chooses well among nodes.
@@ -109,20 +111,15 @@ def _refuse_shared_gpu(device: torch.device) -> None:
                 )
 
 
-def _broadcast_text(text: str, root: int) -> str:
-    own = text if session.get_world_rank() == root else ""
-    return bytes(session.all_gather(np.array(list(own.encode()), np.uint8))).decode()
-
-
 def _address_of_rank_0() -> str:
     nodes = session.get_trial_resources().nodes
     if len(nodes) <= 1:
         return _LOOPBACK
-    name = _broadcast_text(os.environ.get("MASTER_ADDR") or nodes[0].host, 0)
+    name = broadcast_text(os.environ.get("MASTER_ADDR") or nodes[0].host, 0)
     # Another node looks the name up, since a host often takes its own name for loopback.
     resolver = nodes[1].ranks[0]
     address = _resolve(name) if session.get_world_rank() == resolver else ""
-    return _broadcast_text(address, resolver)
+    return broadcast_text(address, resolver)
 
 
 def _resolve(name: str) -> str:
@@ -134,35 +131,6 @@ def _resolve(name: str) -> str:
             "rank 0 to a name or an address by which the other nodes reach it."
         ) from None
     return str(min(found, key=lambda one: one[0] != socket.AF_INET)[4][0])
-
-
-def _connect_store(address: str, timeout: timedelta) -> "dist.TCPStore":
-    size = session.get_world_size()
-    if session.get_world_rank() != 0:
-        port = int(session.broadcast(np.zeros(1, np.int32))[0])
-        return dist.TCPStore(address, port, size, is_master=False, timeout=timeout)
-
-    # The store has no authentication, and with a socket of its own would listen on all addresses.
-    family = socket.AF_INET6 if ":" in address else socket.AF_INET
-    try:
-        listener = socket.create_server((address, 0), family=family, backlog=socket.SOMAXCONN)
-    except OSError as error:
-        raise Refusal(
-            f"rank 0 cannot listen on {address} for torch.distributed: {error}. Set MASTER_ADDR on "
-            "rank 0 to an address of its own by which the other nodes reach it."
-        ) from None
-    port = listener.getsockname()[1]
-    store = dist.TCPStore(
-        address,
-        port,
-        size,
-        is_master=True,
-        timeout=timeout,
-        wait_for_workers=False,
-        master_listen_fd=listener.detach(),
-    )
-    session.broadcast(np.array([port], np.int32))
-    return store
 
 
 def _interface_towards(address: str) -> str:

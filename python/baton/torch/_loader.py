@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader, IterableDataset, default_collate
 from baton import _scope
 from baton._errors import Error, Refusal
 from baton._shard import Batch, BatchStream
+from baton.torch import _steps
 from baton.torch._fetch import (
     Fetcher,
     blocking_stop_signals,
@@ -21,6 +22,7 @@ from baton.torch._fetch import (
     preserving_generators,
     start_worker,
 )
+from baton.torch._loaded_batch import LoadedBatch, Usage
 
 # Batch normalization refuses to train on one sample.
 _PLACEHOLDERS = 2
@@ -34,7 +36,8 @@ class Loader:
     run's seed, the step and the sample.
 
     If this rank's part is empty, `batch.size()` is 0 and `data` holds stand-in samples, so that the
-    step can run with its collectives. `loss_weight(batch)` takes them out of the gradient.
+    step can run with its collectives. `loss_weight(batch)` takes them out of the gradient, and a
+    loop that asks for neither that nor the size is refused.
 
     The options are those of torch's DataLoader.
     """
@@ -58,6 +61,7 @@ class Loader:
                 f'a Loader starts workers by "fork" or "spawn", not {multiprocessing_context!r}'
             )
         self._stream = stream
+        self._usage = Usage()
         self._placeholders = [index % len(dataset) for index in range(_PLACEHOLDERS)]
         self._fetcher = Fetcher(dataset, collate_fn or default_collate, stream._core.seed())
         self._worker_init = worker_init_fn
@@ -83,13 +87,18 @@ class Loader:
             next(self._stream, None)  # The shard counts the loops over it, even empty ones.
             return
         guard = contextlib.nullcontext if self._has_workers else preserving_generators
-        with self._fetching(steps) as parts:
+        usage = self._usage
+        usage.unasked.clear()  # An earlier loop may have broken off before it used its batch.
+        usage.dropped_unasked.clear()
+        with self._fetching(steps) as parts, _steps.checking(lambda: usage.check(is_training=True)):
             for step in steps:
+                usage.check()
                 if core.next_step() != step:
                     raise Error("a batch was taken from a stream while a Loader was reading it")
                 with guard():
                     data = next(parts)
-                yield next(self._stream), data
+                yield LoadedBatch(next(self._stream), usage), data
+        usage.check()
 
     def _tasks(self, steps: range) -> Iterator[tuple[int, list[int]]]:
         core = self._stream._core

@@ -41,6 +41,11 @@ def load_twice(
     restore.text(f"{name}/{STRUCTURE}", placement, attempt)
 
 
+def run_last(restore: Restore, finish: Callable[[], object]) -> None:
+    """From within an `on_success`, this queues `finish` behind those of all entries."""
+    restore.on_success(finish)
+
+
 def check_keys(
     restore: Restore, name: str, stored: Collection[object], own: Collection[object]
 ) -> None:

@@ -8,20 +8,20 @@ import torch
 from torch import nn
 
 from baton import _core
-from baton._transfer import REPLICATED, Part, Placement, Restore, Save, Transfer
+from baton._transfer import RANK_ZERO, REPLICATED, Part, Placement, Restore, Save, Transfer
 from baton.torch._loading import check_keys, load_twice, refusing_on_error
-from baton.torch._tensors import Binder, declare_tensors
+from baton.torch._metrics import MetricStates
+from baton.torch._tensors import Binder, declare_tensors, why_unsupported
 from baton.torch._tree import STRUCTURE, Reader, Writer, copy_tree, read_structure
 
 _PARALLEL = (nn.parallel.DistributedDataParallel, nn.DataParallel)
-# From this size on, ranks may each save some rows of a replicated array.
-_SPLIT_SAVE_BYTES = 256 << 10
 
 
 class ModulePart(Part):
     def __init__(self, module: nn.Module) -> None:
         self._module = module
         self._unwrapped_keys: dict[str, str] = {}
+        self.metrics = MetricStates(module)
 
     def declare(self, sizes: _core.DeclaredBytes, placement: Placement) -> None:
         declare_tensors(sizes, placement, self._module.parameters())
@@ -30,9 +30,10 @@ class ModulePart(Part):
         tensors, extras = self._split_state(save, name, self._state_dict(save, name))
         writer = Writer(save, placement)
         bind = writer.binder.bind
-        buffers = self._large_buffers(tensors) if placement is REPLICATED else set()
+        buffers = self._buffers(tensors, placement)
         for key, tensor in tensors.items():
-            (writer.binder.bind_unsplit if key in buffers else bind)(f"{name}/{key}", tensor)
+            bind(f"{name}/{key}", tensor, RANK_ZERO if key in buffers else placement)
+        self.metrics.bind_save(save, name)
         if extras:
             described = {key: writer.describe(f"{name}/{key}", own) for key, own in extras.items()}
             writer.finish(name, described)
@@ -48,27 +49,35 @@ class ModulePart(Part):
             if key != STRUCTURE and key.partition("/")[0] not in described
         }
         check_keys(restore, name, stored | described, tensors | extras)
+        self.metrics.bind_restore(restore, name)
 
-        binder = Binder(restore, placement)
-        for key, tensor in tensors.items():
-            binder.bind(f"{name}/{key}", tensor)
+        buffers = self._buffers(tensors, placement)
+        resized = self._resized(restore, name, {key: tensors[key] for key in buffers})
         new = restore.for_new_memory()
+        binder, new_binder = Binder(restore, placement), Binder(new, placement)
+        for key, tensor in (tensors | resized).items():
+            bind = new_binder.bind if key in resized else binder.bind
+            bind(f"{name}/{key}", tensor, RANK_ZERO if key in buffers else placement)
         reader = Reader(restore, new, placement)
         loaded = {key: reader.build(f"{name}/{key}", described[key], extras[key]) for key in extras}
+        loaded |= resized
+        if loaded:
+            new.run()
         if not self._holds_all(tensors):
             # A hook made copies, maybe rounded. A trial load would put them over the weights.
-            if extras:
-                new.run()
             restore.on_success(lambda: self._load(own, loaded))
             return
+        before = copy_tree(extras | {key: tensors[key] for key in resized}, reader.reused)
         if not extras:
-            # Loading its own tensors changes nothing, and shows whether a hook will object.
+            # This trial shows whether a hook will object, or the module to the new shapes.
             with refusing_on_error(restore, name, "load_state_dict"):
-                self._load(own, {})
-            restore.on_success(lambda: self._load(own, {}))
+                try:
+                    self._load(own, resized)
+                finally:
+                    if resized:
+                        self._load(own, before)
+            restore.on_success(lambda: self._load(own, resized))
             return
-        new.run()
-        before = copy_tree(extras, reader.reused)
         load_twice(
             restore,
             name,
@@ -77,16 +86,28 @@ class ModulePart(Part):
             lambda: self._load(own, before),
         )
 
-    def _large_buffers(self, tensors: dict[str, torch.Tensor]) -> set[str]:
-        """The keys of buffers that rank 0 must save whole, since ranks may differ in them."""
-        large = {
-            key: tensor
-            for key, tensor in tensors.items()
-            if type(tensor) is torch.Tensor
-            and tensor.numel() * tensor.element_size() >= _SPLIT_SAVE_BYTES
+    def _buffers(self, tensors: dict[str, torch.Tensor], placement: Placement) -> set[str]:
+        """The keys that hold rank 0's values, as under DDP, although ranks may differ in them."""
+        if placement is not REPLICATED:
+            return set()
+        others = {key: one for key, one in tensors.items() if not isinstance(one, nn.Parameter)}
+        if not others or type(self._module).state_dict is nn.Module.state_dict:
+            return set(others)
+        parameters = set(map(_address, self._module.parameters()))  # An override detaches them.
+        return {key for key, one in others.items() if _address(one) not in parameters}
+
+    def _resized(
+        self, restore: Restore, name: str, buffers: dict[str, torch.Tensor]
+    ) -> dict[str, torch.Tensor]:
+        """New tensors for buffers of another shape. Some modules, such as observers, take them."""
+        shapes = {entry: tuple(shape) for entry, _, shape in restore._checkpoint.entries()}
+        return {
+            key: one.new_empty(shapes[f"{name}/{key}"])
+            for key, one in buffers.items()
+            if type(one) is torch.Tensor
+            and not (why_unsupported(one) or one.is_complex())
+            and one.shape != shapes[f"{name}/{key}"]
         }
-        parameters = set(map(_address, self._module.parameters())) if large else set()
-        return {key for key, tensor in large.items() if _address(tensor) not in parameters}
 
     def _holds_all(self, tensors: dict[str, torch.Tensor]) -> bool:
         held = itertools.chain(self._module.parameters(), self._module.buffers())

@@ -1,23 +1,24 @@
 """The functions that a script written for Ray Train calls."""
 
+import contextlib
 import copy
+import functools
+import json
 from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch import nn
 from torch.utils import data
 
-from baton import session
+from baton import _scope, session
 from baton._errors import Refusal
+from baton.torch._buckets import settle
 from baton.torch._distributed import get_device, init_distributed
-
-# With any other option DDP never rebuilds its buckets, or needs a real backward pass to do so.
-_OPTIONS_THAT_ALLOW_REBUILD = {
-    *("device_ids", "output_device", "process_group"),
-    *("broadcast_buffers", "bucket_cap_mb", "gradient_as_bucket_view"),
-}
+from baton.torch._resuming import Progress
+from baton.torch._split import Place, SplitBatches, SplitSampler, derive_seed, models
 
 
 def prepare_model(
@@ -40,35 +41,15 @@ def prepare_model(
     device = move_to_device if isinstance(move_to_device, torch.device) else get_device()
     if move_to_device:
         model = model.to(device)
+    models.add(model)
     if parallel_strategy is None or session.get_world_size() == 1:
         return model
 
     options: dict[str, Any] = {"device_ids": [device]} if device.type == "cuda" else {}
     options.update(parallel_strategy_kwargs or {})
     parallel = nn.parallel.DistributedDataParallel(model, **options)
-    given = {name for name, value in options.items() if value}
-    is_sparse = any(getattr(module, "sparse", False) for module in model.modules())
-    if session.get_world_size() > 2 and given <= _OPTIONS_THAT_ALLOW_REBUILD and not is_sparse:
-        _rebuild_buckets(parallel)
+    settle(parallel)
     return parallel
-
-
-def _rebuild_buckets(parallel: Any) -> None:
-    """DDP lays out its buckets anew after its first backward pass, which changes how sums round.
-
-    This makes that pass without running the model, so a resumed run's first step rounds like any
-    other. Gradients arrive from the last parameter to the first, much as in a real pass.
-    """
-    parameters = [one for one in parallel.parameters() if one.requires_grad]
-    gradients = [one.grad for one in parameters]
-    for parameter in parameters:
-        parameter.grad = None
-    parallel.reducer.prepare_for_forward()
-    parallel.reducer.prepare_for_backward([])
-    with torch.enable_grad():
-        torch.autograd.backward([one.sum().real for one in parameters])
-    for parameter, gradient in zip(parameters, gradients, strict=True):
-        parameter.grad = gradient
 
 
 def prepare_data_loader(
@@ -76,48 +57,90 @@ def prepare_data_loader(
 ) -> Any:
     """A loader like the given one, of this rank's samples, whose batches are on its device.
 
-    It can resume only at the start of an epoch. `Loader` resumes at any batch.
+    Every checkpoint holds its place, and after a resume its first loop goes on from there. The
+    call is collective if the loader shuffles.
     """
     if not isinstance(data_loader, data.DataLoader):
         raise TypeError(f"prepare_data_loader takes a DataLoader, not {type(data_loader).__name__}")
-    loader = _split_among_ranks(data_loader) if add_dist_sampler else data_loader
+    loader = data_loader
+    if not isinstance(loader, _Resuming):
+        loader = _prepared(loader, splits=add_dist_sampler and _is_splittable(loader))
     device = get_device()
     return OnDevice(loader, device) if move_to_device and device.type != "cpu" else loader
 
 
-class _AdvancingSampler(data.DistributedSampler[int]):  # type: ignore[misc, unused-ignore]
-    """Scripts often call set_epoch only on several ranks, and one rank must still shuffle anew."""
+class _Resuming:
+    """Goes before a loader's own class."""
 
-    def __iter__(self) -> Iterator[int]:
-        indices = super().__iter__()
-        self.epoch += 1
-        yield from indices
+    _baton_progress: Progress
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._baton_progress.iterate(super().__iter__)  # type: ignore[misc]
 
 
-def _split_among_ranks(loader: data.DataLoader[Any]) -> data.DataLoader[Any]:
-    own, batches, ranks = loader.sampler, loader.batch_sampler, session.get_world_size()
+@functools.cache
+def _resuming(kind: type) -> type:
+    return type(kind.__name__, (_Resuming, kind), {})
+
+
+def _sampler_of(loader: data.DataLoader[Any]) -> Any:
+    return getattr(loader.batch_sampler, "sampler", loader.sampler)
+
+
+def _is_splittable(loader: data.DataLoader[Any]) -> bool:
+    own, batches = _sampler_of(loader), loader.batch_sampler
     is_standard = batches is None or type(batches) is data.BatchSampler
-    if is_standard and batches is not None:
-        own = batches.sampler
-    if isinstance(own, data.DistributedSampler):
-        return loader
+    if isinstance(own if is_standard else loader.sampler, data.DistributedSampler):
+        return False
     shuffles = type(own) is data.RandomSampler and not own.replacement
     is_plain = is_standard and (shuffles or type(own) is data.SequentialSampler)
-    if not (is_plain and len(own) == len(loader.dataset)):
-        if ranks == 1:
-            return loader
-        raise Refusal(
-            "prepare_data_loader cannot split an IterableDataset, or a loader with a sampler of "
-            "its own. Give each rank its own samples, and pass add_dist_sampler=False."
-        )
+    if is_plain and len(own) == len(loader.dataset):
+        return True
+    if session.get_world_size() == 1:
+        return False
+    raise Refusal(
+        "prepare_data_loader cannot split an IterableDataset, or a loader with a sampler of "
+        "its own. Give each rank its own samples, and pass add_dist_sampler=False."
+    )
 
-    sampler = _AdvancingSampler(loader.dataset, ranks, session.get_world_rank(), shuffle=shuffles)
-    if batches is not None:
-        batches = data.BatchSampler(sampler, batches.batch_size, batches.drop_last)
-    # A copy keeps the loader's class and options. DataLoader.__setattr__ forbids setting these.
-    split = copy.copy(loader)
-    vars(split).update(sampler=sampler, batch_sampler=batches, _iterator=None)
-    return split
+
+def _prepared(loader: data.DataLoader[Any], *, splits: bool) -> Any:
+    if hasattr(loader, "state_dict") and not splits:
+        return loader  # It keeps its own place.
+    # A copy keeps the loader's options. DataLoader.__setattr__ forbids setting those below.
+    prepared: Any = object.__new__(_resuming(type(loader)))
+    vars(prepared).update(vars(loader))
+    sampler, kind, place, is_resumed = _sampler_of(loader), "unsplit", Place(), False
+    if splits:
+        shuffles = isinstance(sampler, data.RandomSampler)
+        kind = f"{len(loader.dataset)} {'shuffled' if shuffles else 'in order'}"
+        if shuffles:
+            place.seed, is_resumed = _agree_on_order(sampler.generator)
+        sampler, batches = SplitSampler(loader, place, shuffles=shuffles), loader.batch_sampler
+        if batches is not None:
+            batches = SplitBatches(sampler, batches.batch_size, batches.drop_last)
+        # Each loop draws its workers' seed. From the global generator, a resume would repeat that.
+        generator = torch.Generator().manual_seed(derive_seed(place.seed, sampler.rank))
+        vars(prepared).update(sampler=sampler, batch_sampler=batches, generator=generator)
+    progress = Progress(kind, place, sampler, is_resumed=is_resumed)
+    vars(prepared).update(_baton_progress=progress, _iterator=None)
+    return prepared
+
+
+def _agree_on_order(generator: torch.Generator | None) -> tuple[int, bool]:
+    """Rank 0's seed, and whether an earlier attempt of this trial has chosen one already."""
+    own = (generator or torch.default_generator).initial_seed()
+    own = own if own < 2**32 else 0  # Torch chose it at random, and runs should be repeatable.
+    if not _scope.current.is_in_train:
+        return derive_seed(own), False
+    agreed = np.zeros(2, np.int64)
+    if session.get_world_rank() == 0:
+        record: dict[str, Any] = {"settings": {"seed": "0"}, "attempts": []}
+        with contextlib.suppress(OSError, ValueError):  # A simulation has none.
+            record = json.loads((session.get_trial_dir() / "run.json").read_bytes())
+        agreed[:] = derive_seed(own, record["settings"]["seed"]), len(record["attempts"]) > 1
+    seed, is_resumed = session.broadcast(agreed).tolist()
+    return seed, bool(is_resumed)
 
 
 class OnDevice:

@@ -1,19 +1,22 @@
 """Puts PyTorch's objects into a State."""
 
-import random
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 
 from baton import _core
 from baton._errors import Refusal
 from baton._state import State
 from baton._transfer import Part, Placement, Restore, Save
+from baton.torch._hidden import refuse_hidden_tensors
+from baton.torch._matching import name_parameters
 from baton.torch._module import ModulePart
 from baton.torch._optimizer import optimizer_part
-from baton.torch._random import cuda_part, generator_part
+from baton.torch._random import generator_part, other_global_parts
+from baton.torch._scaler import ScalerPart
+from baton.torch._scheduler import SchedulerPart
+from baton.torch._split import models
 from baton.torch._stateful import StatefulPart
 from baton.torch._tensors import Binder, declare_tensors
 
@@ -34,22 +37,33 @@ def add(state: State, name: str, value: Any, *, per_rank: bool | None = None) ->
 def add_random(state: State, name: str = "random") -> State:
     """Names each rank's global generators: PyTorch's on the CPU and CUDA, NumPy's and Python's."""
     add(state, f"{name}/torch", torch.default_generator)
-    state.per_rank(f"{name}/cuda", cuda_part())
-    state.per_rank(f"{name}/numpy", np.random)
-    return state.per_rank(f"{name}/python", random)
+    for kind, part in other_global_parts().items():
+        state.per_rank(f"{name}/{kind}", part)
+    return state
 
 
 def _part_for(name: str, value: Any) -> Part:
     if isinstance(value, torch.Tensor):
+        name_parameters(name, value)
         return _TensorPart(value)
     if isinstance(value, torch.nn.Module):
-        return ModulePart(value)
+        name_parameters(name, value)
+        part = ModulePart(value)
+        models.add(value)
+        if not part.metrics:
+            refuse_hidden_tensors(name, value)
+        return part
+    if isinstance(value, torch.optim.lr_scheduler.LRScheduler):
+        return SchedulerPart(value)
+    if isinstance(value, torch.amp.GradScaler):
+        return ScalerPart(value)
     if isinstance(value, torch.optim.Optimizer):
         return optimizer_part(value)
     if isinstance(value, torch.Generator):
         return generator_part(value)
     methods = (getattr(value, method, None) for method in ("state_dict", "load_state_dict"))
     if all(map(callable, methods)):
+        refuse_hidden_tensors(name, value)
         return StatefulPart(value)
     advice = " Pass the object, and not its state_dict()." if isinstance(value, dict) else ""
     raise Refusal(

@@ -1,21 +1,31 @@
-"""Anything with state_dict and load_state_dict: a scheduler, a scaler, or the program's own."""
+"""Anything with state_dict and load_state_dict, and the base for those that need more."""
 
+import contextlib
 from typing import Any
 
-import torch
+from torch.utils.data import DataLoader
 
 from baton._transfer import Part, Placement, Restore, Save, Transfer
-from baton.torch._loading import check_keys, load_twice, refusing_on_error
+from baton.torch._fetch import preserving_generators
+from baton.torch._hidden import ADVICE, plain_attributes
+from baton.torch._loading import check_keys, load_twice, refusing_on_error, run_last
 from baton.torch._tree import Reader, Writer, copy_tree, read_structure
 
 
 class StatefulPart(Part):
     def __init__(self, value: Any) -> None:
         self._value = value
+        self._attributes = plain_attributes(value)
 
     def bind_save(self, save: Save, name: str, placement: Placement) -> None:
+        values = self._state_dict(save, name)
+        if isinstance(values, dict) and not values:
+            now = plain_attributes(self._value)
+            if changed := [key for key, old in self._attributes.items() if now.get(key) != old]:
+                problem = f'its state_dict is empty, although its "{changed[0]}" changes. {ADVICE}'
+                raise save.refusal(name, problem)
         writer = Writer(save, placement)
-        writer.finish(name, {"state_dict": writer.describe(name, self._state_dict(save, name))})
+        writer.finish(name, {"state_dict": writer.describe(name, values)} | self._notes())
 
     def bind_restore(self, restore: Restore, name: str, placement: Placement) -> None:
         structure = read_structure(restore, name, placement)
@@ -24,7 +34,7 @@ class StatefulPart(Part):
         own = self._state_dict(restore, name)
         new = restore.for_new_memory()
         reader = Reader(restore, new, placement)
-        self._prepare(reader, name)
+        self._prepare(restore, name, reader, structure)
         stored = reader.build(name, structure["state_dict"], own)
         self._check(restore, name, stored, own)
         new.run()
@@ -34,36 +44,36 @@ class StatefulPart(Part):
         def load() -> None:
             self._load(copy_tree(stored, tensors))
             # Only now, since an object may have no keys until it is first used or loaded.
-            if isinstance(stored, dict) and isinstance(now := self._value.state_dict(), dict):
+            if isinstance(stored, dict) and isinstance(
+                now := self._state_dict(restore, name), dict
+            ):
                 check_keys(restore, name, stored, now)
 
-        load_twice(restore, name, placement, load, lambda: self._load(before))
+        load_twice(restore, name, placement, load, lambda: self._undo(before))
+        restore.on_success(lambda: run_last(restore, self._finish))
 
     def _state_dict(self, transfer: Transfer, name: str) -> Any:
-        with refusing_on_error(transfer, name, "state_dict"):
+        # torchdata's loader makes its iterator in state_dict, and that draws a seed.
+        may_draw = transfer.restores or isinstance(self._value, DataLoader)
+        guard = preserving_generators if may_draw else contextlib.nullcontext
+        with guard(), refusing_on_error(transfer, name, "state_dict"):
             return self._value.state_dict()
 
-    def _prepare(self, reader: Reader, name: str) -> None:
+    def _notes(self) -> dict[str, Any]:
+        """What to store beside the state_dict. `_prepare` gets it back."""
+        return {}
+
+    def _prepare(self, restore: Restore, name: str, reader: Reader, notes: dict[str, Any]) -> None:
         pass
 
     def _check(self, restore: Restore, name: str, stored: Any, own: Any) -> None:
-        if isinstance(self._value, torch.optim.lr_scheduler.LRScheduler):
-            _check_scheduler(restore, name, stored, own)
+        pass
 
     def _load(self, values: Any) -> None:
         self._value.load_state_dict(values)
 
+    def _undo(self, values: Any) -> None:
+        self._load(values)
 
-def _check_scheduler(restore: Restore, name: str, stored: Any, own: Any) -> None:
-    """Its load_state_dict takes any keys. Private ones come and go with PyTorch's version."""
-    if not (isinstance(stored, dict) and isinstance(own, dict)):
-        return
-    there, here = ([key for key in keys if str(key)[:1] != "_"] for keys in (stored, own))
-    check_keys(restore, name, there, here)
-    for inner in ("_schedulers", "base_lrs"):
-        there, here = stored.get(inner, []), own.get(inner, [])
-        if len(there) != len(here):
-            problem = f"it has {len(there)} items there, but {len(here)} in this program"
-            raise restore.refusal(f"{name}/{inner}", problem)
-        for index, pair in enumerate(zip(there, here, strict=True)):
-            _check_scheduler(restore, f"{name}/{inner}/{index}", *pair)
+    def _finish(self) -> None:
+        """Runs once all objects have been loaded."""

@@ -30,20 +30,13 @@ class Binder:
         if (capsule := capsule_of(tensor, self.transfer.is_fenced)) is not None:
             self.transfer.core.add_array(name, placement, capsule, self._restores, None)
         elif is_dtensor(tensor):
-            self._bind_shard(name, tensor)
+            self._bind_shard(name, tensor, placement)
         elif problem := why_unsupported(tensor):
             raise self.transfer.refusal(name, problem)
         elif tensor.is_complex():
             self.bind(name, self._as_real(name, tensor.detach()), placement)
         else:
             self._bind_copied(name, tensor.detach(), placement)
-
-    def bind_unsplit(self, name: str, tensor: torch.Tensor) -> None:
-        """Binds it through a copy, so that rank 0 saves all of it, and not each rank some rows."""
-        if problem := why_unsupported(tensor):
-            raise self.transfer.refusal(name, problem)
-        plain = self._as_real(name, tensor.detach()) if tensor.is_complex() else tensor.detach()
-        self._bind_copied(name, plain, self.placement)
 
     def _as_real(self, name: str, tensor: torch.Tensor) -> torch.Tensor:
         if self._restores and tensor.is_conj():
@@ -67,7 +60,7 @@ class Binder:
         bound = functools.partial(copy, tensor, staging)
         self.transfer.external(name, placement, TYPE_NAMES[tensor.dtype], tensor.shape, bound)
 
-    def _bind_shard(self, name: str, tensor: Any) -> None:
+    def _bind_shard(self, name: str, tensor: Any, placement: Placement) -> None:
         whole, local = tensor.shape, tensor._local_tensor
         layout = (id(tensor.device_mesh), tensor.placements, whole)
         if (rows := self._rows.get(layout)) is None:
@@ -76,7 +69,7 @@ class Binder:
             except ValueError as error:
                 raise self.transfer.refusal(name, str(error)) from None
         if rows is None:
-            self.bind(name, local)
+            self.bind(name, local, placement)
             return
 
         first, length, replica, replicas = rows

@@ -19,6 +19,7 @@ from baton import session
 from baton.torch import (
     Loader,
     init_distributed,
+    loss_weight,
     tensors,
 )
 from support.torch_data import PINNED_SUM, SIZE, Noisy, fit, rows, two_epochs
@@ -217,3 +218,24 @@ def test_tensors_share_the_memory_of_the_batch():
 
 def test_augmentation_is_the_same_in_every_version():
     assert np.array(fit(rows))[:, 1:].sum().round(9) == PINNED_SUM
+
+
+@pytest.mark.parametrize("says", [loss_weight, lambda batch: batch.finish()], ids=["weight", "finish"])
+@pytest.mark.parametrize("ahead", [1, 6])
+def test_a_wrapper_that_prefetches_loses_no_batch(says, ahead):
+    def prefetching(loader: Loader) -> Any:
+        waiting = []
+        for item in loader:
+            waiting.append(item)
+            if len(waiting) > ahead:
+                yield waiting.pop(0)
+        yield from waiting
+
+    def first_two(shard: Any) -> None:
+        for batch, _ in prefetching(two_epochs(shard)):
+            says(batch)
+            if batch.step() == 1:
+                save()
+
+    fit(first_two, trial="resumed")
+    assert fit(rows, trial="resumed") == fit(rows)[8:]

@@ -6,9 +6,18 @@ from typing import Any
 import safetensors.torch
 import torch
 from torch import nn
+from torch.ao import quantization
 
 from support.paths import program
-from support.torch_state import assert_not_restored, assert_same, names, save, save_state, state_of
+from support.torch_state import (
+    assert_not_restored,
+    assert_refused,
+    assert_same,
+    names,
+    save,
+    save_state,
+    state_of,
+)
 
 
 class Tied(nn.Module):
@@ -158,3 +167,47 @@ def test_a_hook_that_rounds_does_not_touch_the_weights_of_a_refused_restore():
         assert_same(own.weight.detach(), before)
         checkpoint.restore(state_of(a=own))
         assert_same(own.state_dict(), saved.state_dict())
+
+
+def test_buffers_that_have_grown_load_as_load_state_dict_would():
+    def make() -> nn.Module:
+        model = nn.Sequential(nn.Linear(3, 4))
+        model.qconfig = quantization.get_default_qat_qconfig("x86")
+        return quantization.prepare_qat(model)
+
+    saved, own = make(), make()
+    saved(torch.rand(5, 3))
+    checkpoint = save(model=saved, other=torch.rand(2))
+    assert_not_restored(checkpoint, '"other"', model=own, other=torch.rand(3))
+    checkpoint.restore(state_of(model=own))
+    assert_same(own.state_dict(), saved.state_dict())
+
+    saved, own = nn.BatchNorm1d(2, affine=False), nn.BatchNorm1d(3, affine=False)
+    assert_not_restored(save(model=saved), '"model"', "running_mean", model=own)
+
+
+class Total(nn.Module):
+    """Keeps its values as a metric of torchmetrics does."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.total, self.seen, self._update_count = torch.zeros(()), [], 0
+        self._defaults = {"total": torch.zeros(()), "seen": []}
+        self._persistent = {"total": False, "seen": False}
+
+
+def test_a_metrics_values_come_back_although_its_state_dict_is_empty():
+    saved = Total()
+    assert names(save(metric=saved, x=torch.rand(1))) == ["x"]
+    saved.total, saved.seen, saved._update_count = torch.tensor(3), [torch.rand(2)], 1
+    for wrap in (lambda metric: metric, lambda metric: nn.Sequential(nn.Linear(1, 1), metric)):
+        own = Total()
+        save(metric=wrap(saved)).restore(state_of(metric=wrap(own)))
+        assert_same([own.total, own.seen, own._update_count], [saved.total, saved.seen, 1])
+
+
+def test_another_module_that_hides_all_its_tensors_is_refused():
+    module = nn.Module()
+    state_of(plain=module)
+    module.register_buffer("total", torch.zeros(1), persistent=False)
+    assert_refused(lambda: state_of(meter=module), '"meter"', '"total"', "state_dict is empty")

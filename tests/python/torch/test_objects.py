@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import torch
 
+import baton.torch
 from support.torch_state import (
     assert_not_restored,
     assert_refused,
     assert_same,
     names,
     save,
+    save_state,
     state_of,
 )
 
@@ -89,3 +91,38 @@ def test_a_failed_load_is_undone_in_every_object():
     }.items():
         others = {"a": Box(n=0, t=torch.rand(2)), "c": torch.rand(2)}
         assert_not_restored(checkpoint, '"b', words, **others, b=misfit)
+
+
+class Meter:
+    def __init__(self, total: Any) -> None:
+        self.total = total
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, _: dict[str, Any]) -> None:
+        pass
+
+
+def test_an_object_whose_values_its_state_dict_lacks_is_refused():
+    assert_refused(lambda: state_of(meter=Meter(torch.zeros(1))), '"meter"', '"total"')
+    state = state_of(meter=(meter := Meter(0)))
+    save_state(state)
+    meter.total = 1
+    assert_refused(lambda: save_state(state), '"meter"', '"total"')
+
+
+class Drawing(Box):
+    """Like torchdata's loader, whose iterator draws a seed."""
+
+    def load_state_dict(self, values: dict[str, Any]) -> None:
+        torch.rand(1), np.random.rand()
+
+
+def test_generators_are_restored_after_objects_that_draw_whatever_their_names():
+    for name in ("loader", "train_loader"):
+        state = baton.torch.add(baton.torch.add_random(baton.State()), name, Drawing(n=1))
+        checkpoint = save_state(state)
+        expected = [torch.rand(1), np.random.rand()]
+        checkpoint.restore(state)
+        assert_same([torch.rand(1), np.random.rand()], expected)

@@ -110,9 +110,10 @@ def test_master_weights_keep_their_dtype():
     assert Customized.loaded == "mine"
 
 
-def test_settings_are_restored_but_the_choice_of_kernels_is_not():
-    saved, own = start(partial(optim.Adam, lr=0.5)), start(partial(optim.Adam, capturable=True))
+def test_settings_that_training_changed_are_restored_but_the_choice_of_kernels_is_not():
+    saved, own = start(optim.Adam), start(partial(optim.Adam, capturable=True))
     train(saved, 1)
+    saved["optimizer"].param_groups[0]["lr"] = 0.5
     group = own["optimizer"].param_groups[0]
     save(**saved).restore(state_of(**own))
     assert group["lr"] == 0.5
@@ -147,9 +148,11 @@ def test_an_optimizer_that_does_not_fit_changes_nothing():
     for words, make in {
         "it is Adam there, but SGD": optim.SGD,
         "sizes [3] there, but [2]": lambda parameters: optim.Adam([*parameters][:2]),
-        "parameter 0 of group 0 is float32 [2] there": lambda p: optim.Adam([*p][::-1]),
     }.items():
         assert_not_restored(checkpoint, '"optimizer"', words, **start(make))
+    with_no_model = start(lambda parameters: optim.Adam([*parameters][::-1]))["optimizer"]
+    words = "parameter 0 of group 0 is float32 [2] there"
+    assert_not_restored(checkpoint, '"optimizer"', words, optimizer=with_no_model)
 
 
 class Decay:
@@ -205,7 +208,11 @@ def test_a_scaler_resumes():
     )
     on, off = torch.GradScaler("cpu"), torch.GradScaler("cpu", enabled=False)
     assert_not_restored(save(scaler=off), '"scaler"', "disabled", scaler=on)
-    assert_not_restored(save(scaler=on), 'this program lacks "scale"', scaler=off)
+    save(scaler=on).restore(state_of(scaler=off))
+    assert not off.is_enabled()
+    patient = torch.GradScaler("cpu", init_scale=2.0, growth_interval=7)
+    save(scaler=on).restore(state_of(scaler=patient))
+    assert patient.state_dict() == on.state_dict() | {"growth_interval": 7}
 
 
 def test_named_parameters_in_another_order_are_refused():

@@ -80,6 +80,14 @@ def test_each_fit_has_a_group_that_listens_on_one_address_and_ends_with_it():
         is_one_node = len(session.get_trial_resources().nodes) == 1
         own = "127.0.0.1" if is_one_node else socket.gethostbyname(socket.gethostname())
         assert {address for address, _ in opened} == {own}, opened
+        store = dist.distributed_c10d._get_default_store()
+        while isinstance(store, dist.PrefixStore):
+            store = store.underlying_store
+        if is_one_node:  # No other user can open it, and nothing is left after a kill.
+            status = Path(store.path).stat()
+            assert status.st_mode & 0o077 == 0
+            session.barrier()
+            assert Path(store.path).stat().st_nlink == 0
         return opened
 
     environment = dict(os.environ)

@@ -95,3 +95,32 @@ def assert_a_stop_saves_and_passes_through_keras() -> None:
     run("stopped", rest)
     assert values(rest.model) == values(whole.model)
     assert rest.history["loss"] == whole.history["loss"][1:]
+
+
+class Gan(keras.Model):
+    """It has two optimizers of its own, and a step whose logs are no metrics."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.maker, self.judge = keras.layers.Dense(1), keras.layers.Dense(1)
+        self.maker.build((None, 3))
+        self.judge.build((None, 1))
+        self.built = True
+        self.compile()
+        self.maker_optimizer = keras.optimizers.Adam(0.05)
+        self.others = {"judge": keras.optimizers.SGD(0.05, momentum=0.9)}
+        self.distance = keras.losses.MeanSquaredError()
+
+    def call(self, x: Any) -> Any:
+        return self.judge(self.maker(x))
+
+    def train_step(self, data: Any) -> dict[str, Any]:
+        x, y = data
+        parts = ((self.judge, self.others["judge"], y), (self.maker, self.maker_optimizer, -y))
+        for layer, optimizer, target in parts:
+            self.zero_grad()
+            loss = self.distance(target, self(x))
+            loss.backward()
+            weights = layer.trainable_weights
+            optimizer.apply([one.value.grad for one in weights], weights)
+        return {"made": loss.detach()}

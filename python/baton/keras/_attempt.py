@@ -2,20 +2,35 @@
 
 import warnings
 import weakref
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from baton import _scope, session
 from baton._errors import Refusal
 from baton._state import State
-from baton.keras._model import CONFIG, SEEDS, state_to_restore, variables_of
+from baton.keras._model import (
+    CONFIG,
+    SEEDS,
+    TRAINED,
+    WEIGHTS,
+    restore_with,
+    torch_state,
+    weights_of,
+)
+from baton.keras._optimizers import optimizers_of, trained_weights
+from baton.keras._others import Memory, restore_memory
 from baton.keras._random import GlobalGenerators, Seeds
-from baton.keras._variables import named_weights, on_host
+from baton.keras._rates import Rates, rate_owners
+from baton.keras._steps import Steps
+from baton.keras._variables import Variables, add_rank_0s, named_weights, on_host, renew_derived
 
 _PROGRESS = "keras/progress"
 _METRICS = "keras/metrics"
+_RATES = "keras/rates"
+_REPLACED = "keras/replaced_weights"
 _GENERATORS = "random/global"
 
 
@@ -32,15 +47,24 @@ class Progress:
     next_epoch: int = 0  # The first epoch that has steps left.
     is_in_epoch: bool = False
     is_in_step: bool = False
+    is_validating: bool = False
     is_stopped: bool = False  # `stop_training` was set, so a resume trains no further.
     has_ended: bool = False
+    logs: dict[str, Any] = field(default_factory=dict)  # Those of the last step.
 
 
-def pre_validation_state(model: Any, with_metrics: bool) -> State:
-    """A copy of what a validation changes, since a resume starts the validation over."""
+def volatile_state(model: Any, with_metrics: bool) -> State:
+    """A copy of what a validation or a fetch changes, since a resume starts those over."""
     metrics = [on_host(one).tolist() for one in model.metrics_variables] if with_metrics else []
-    state = State().replicated(_METRICS, metrics)
+    state = add_rank_0s(State(), _METRICS, metrics)
     return state.per_rank(SEEDS, Seeds(model)).per_rank(_GENERATORS, GlobalGenerators())
+
+
+class Held(NamedTuple):
+    """What a model and the callbacks hold, which these may swap for an evaluation."""
+
+    variables: dict[str, Variables]
+    memory: Memory
 
 
 class Attempt:
@@ -54,9 +78,15 @@ class Attempt:
         self.checkpoint = session.get_checkpoint()
         self.is_restored = self.checkpoint is None
         self.calls = 0
-        self.starting_callback: object = None  # Set from fit's start until its first epoch.
         self.progress = Progress()
+        self.rates = Rates()
         self.fitted: Any = None  # The model of the latest fit that was not skipped.
+        self.steps: Steps | None = None  # That fit's.
+        self.memory = Memory(())  # That fit's callbacks, as it ended.
+        self.replaced = Variables({})  # What that fit's ending replaced, and more epochs need.
+        # By model: as its fit ended, or else as its first evaluation began. A resume goes on there.
+        self.volatile: dict[int, State] = {}
+        self.generators = GlobalGenerators()  # As they were restored.
         self._models: list[weakref.ref[Any]] = []
         self._skipped: dict[int, Any] = {}  # The model of each skipped call of fit.
         self._restored: Any = None
@@ -65,6 +95,9 @@ class Attempt:
             stored: dict[str, Any] = {}
             self.checkpoint.restore(State().replicated(_PROGRESS, stored))
             self.progress = Progress(**stored)
+            if any(entry.name == _RATES for entry in self.checkpoint.entries()):
+                self.checkpoint.restore(State().replicated(_RATES, self.rates.stored))
+            self.checkpoint.discard(CONFIG)  # Each save stores the program's.
 
     @staticmethod
     def current() -> "Attempt":
@@ -100,15 +133,31 @@ class Attempt:
         self.is_restored, self.fitted, self._restored = True, model, None
         self._skipped.clear()
         self.progress = Progress(self.calls, self.number_of(model), step=self.progress.step)
+        self.replaced = Variables({})
 
-    def resume_fit(self, model: Any, with_metrics: bool) -> None:
+    def resume_fit(self, model: Any, callbacks: Sequence[Any], with_metrics: bool) -> None:
         """Resumes the call that saved the checkpoint. The call identifies the model."""
+        assert self.checkpoint is not None
         self.restore(model, with_metrics)
+        restore_memory(callbacks, model, self.checkpoint)
+        self.rates.carry(self.calls, model, "given", "last")
+        scalars = (v for one in optimizers_of(model).values() for v in one.variables if not v.shape)
+        self._restored_values += [(one, np.array(one.numpy())) for one in scalars]
+        names = {entry.name for entry in self.checkpoint.entries()}
+        replaced = {p: v for p, v in named_weights(model).items() if f"{_REPLACED}/{p}" in names}
+        self.checkpoint.restore(State().replicated(_REPLACED, Variables(replaced)))
         self.fitted = model
         self.progress.fitted_model = self.progress.saved_model = self.number_of(model)
 
+    def end_again(self, model: Any) -> None:
+        """Puts back the weights that a finished fit left, whatever its ending did this time."""
+        if self.checkpoint is not None:
+            self.checkpoint.restore(State().replicated(WEIGHTS, weights_of(model)))
+            renew_derived(model)
+
     def skip_fit(self, model: Any) -> None:
         self.number_of(model)
+        self.rates.carry(self.calls, model, "given", "last")
         self._skipped[self.calls] = model
         if self.is_restored:
             self._check_skipped()
@@ -135,7 +184,11 @@ class Attempt:
         if self.is_restored:
             return
         if number == saved:
+            # The fit that resumes must still find the rates that the program gave.
+            rates = [(one, one.learning_rate.numpy()) for one in rate_owners(model).values()]
             self.restore(model, with_metrics=False)
+            for optimizer, rate in rates:
+                optimizer.learning_rate.assign(rate)
         else:
             warnings.warn(
                 f'not restoring "{model.name}": it is model {number} of this program, and the '
@@ -149,35 +202,49 @@ class Attempt:
         self._restored = model
         self._check_skipped()
         metrics: list[Any] = []
-        state = state_to_restore(model, self.checkpoint).replicated(_METRICS, metrics)
+        self.checkpoint.restore(State().replicated(_METRICS, metrics))
         if with_metrics:
-            self.checkpoint.restore(State().replicated(_METRICS, metrics))
             shapes = [tuple(one.shape) for one in model.metrics_variables]
             if metrics and [np.shape(values) for values in metrics] != shapes:
                 raise Refusal(
                     f'cannot restore the state entry "{_METRICS}": it was saved inside an epoch, '
                     "by a model that was compiled with other metrics"
                 )
-        self.checkpoint.restore(state.per_rank(_GENERATORS, GlobalGenerators()))
+            if not metrics and self.progress.next_epoch > self.progress.epoch:
+                self.progress.is_in_epoch = False  # With no step left, it would have no logs.
+        restore_with(model, self.checkpoint, State().per_rank(_GENERATORS, self.generators))
         self.is_restored = True
+        variables = model.metrics_variables if with_metrics else ()
+        self._restored_values = list(zip(variables, metrics, strict=False))
+        self._assign_restored()
 
-        optimizer = getattr(model, "optimizer", None)
-        scalars = [one for one in optimizer.variables if not one.shape] if optimizer else []
-        self._restored_values = [(one, np.array(one.numpy())) for one in scalars]
-        if with_metrics:
-            self._restored_values += zip(model.metrics_variables, metrics, strict=False)
-
-    def reenter_epoch(self) -> None:
-        """Puts back the metrics and the learning rate, which Keras resets as an epoch begins."""
+    def _assign_restored(self) -> None:
         for variable, values in self._restored_values:
             variable.assign(np.array(values, variable.dtype))
 
-    def state_to_save(self, model: Any, config: dict[str, Any], volatile: State) -> State:
+    def reenter_epoch(self, model: Any) -> None:
+        """Puts back what Keras and the callbacks change as an epoch begins."""
+        self._assign_restored()
+        self.rates.carry(self.calls, model, "in_epoch", "last")
+        self.generators.apply()
+
+    def state_to_save(
+        self, model: Any, config: dict[str, Any], volatile: State, held: Held
+    ) -> State:
         """Collective. Raises Refusal if the ranks' variables differ."""
         self.progress.saved_model = self.number_of(model)
-        state = State().replicated(CONFIG, config).replicated(_PROGRESS, asdict(self.progress))
-        for prefix, part in variables_of(model).items():
+        state = torch_state(model)
+        for prefix, part in held.variables.items():
             part.check_same_on_all_ranks(prefix)
             state.replicated(prefix, part)
+        add_rank_0s(state, CONFIG, config)
+        add_rank_0s(state, _PROGRESS, asdict(self.progress))
+        add_rank_0s(state, _RATES, self.rates.noted)
+        if trained := trained_weights(model):
+            state.replicated(TRAINED, trained)
+        if model is self.fitted and self.steps is not None:
+            self.steps.add_to(state)
+            held.memory.add_to(state, model)
+            state.replicated(_REPLACED, self.replaced)
         state._parts |= volatile._parts
         return state

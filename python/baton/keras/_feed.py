@@ -16,12 +16,12 @@ from keras.src.trainers.data_adapters.data_adapter import DataAdapter
 from baton import session
 from baton._errors import Refusal
 from baton._shard import Batch, BatchStream, DatasetShard
-from baton.keras._attempt import Attempt
 from baton.keras._callback import Logs, ReportCheckpointCallback
-from baton.keras._variables import ON_TORCH
+from baton.keras._variables import ON_TORCH, renew_derived
 
 if ON_TORCH:
     from baton.keras import _ranks
+    from baton.keras._whole_batch import whole_batch
 
 Data: TypeAlias = str | Sequence[str] | Callable[[Batch], Any]
 Step: TypeAlias = Callable[[Any], Any]  # Keras's own, from a batch's tensors to its logs.
@@ -44,6 +44,11 @@ class _Source(DataAdapter):  # type: ignore[misc]
             lambda one: None if one is None else keras.ops.convert_to_tensor(one),
             values if isinstance(values, tuple) else (values,),
         )
+
+    def part(self, batch: Batch) -> tuple[Any, float]:
+        """This rank's tensors, or stand-ins if it has none, and its share of the global batch."""
+        tensors = self.tensors(batch) if batch.size() else self.placeholder
+        return tensors, batch.size() / batch.global_size()
 
     def get_numpy_iterator(self) -> Iterator[Any]:
         return itertools.repeat(self.placeholder, self._steps)
@@ -103,6 +108,7 @@ class _Loop(keras.callbacks.CallbackList):  # type: ignore[misc]
     def _replace(self, name: str, take_step: Callable[[Step], Any]) -> None:
         if self.is_parallel and not self._originals:
             _ranks.broadcast_from_rank_0(self._model.weights)
+            renew_derived(self._model)
         original = self._originals.setdefault(name, getattr(self._model, name))
 
         def on_torch(_: Any) -> Any:
@@ -134,9 +140,9 @@ class _Loop(keras.callbacks.CallbackList):  # type: ignore[misc]
     def _test(self, step: Step, scan: _Scan, batch: Batch) -> Any:
         if not self.is_parallel:
             return step(scan.tensors(batch))
-        with _ranks.summing_metrics(self._model):
-            if batch.size():
-                step(scan.tensors(batch))
+        tensors, share = scan.part(batch)
+        with whole_batch(self._model, share):
+            step(tensors)
         return self._model.get_metrics_result()
 
     def _predict(self, step: Step, scan: _Scan, batch: Batch) -> Any:
@@ -147,62 +153,32 @@ class _Loop(keras.callbacks.CallbackList):  # type: ignore[misc]
 
 
 class _TrainingLoop(_Loop):
-    """Skips the steps of a resumed epoch that are done, and hides them from the callbacks."""
+    """Takes the training steps, and tells the callback where the stream is."""
 
     def feed(self, source: _Source, stream: BatchStream, total: int) -> None:
         self._source, self._stream, self._total = source, stream, total
-        self._done = 0  # Steps of the resumed epoch to skip.
-        self._done_logs: Any = {}
-        self._is_skipping_step = False
+
+    def position(self) -> tuple[int, int]:
+        return divmod(self._total - self._stream._core.steps_left(), int(self.params["steps"]))
+
+    def has_more(self) -> bool:
+        return self._stream._core.steps_left() > 0
 
     def on_train_begin(self, logs: Logs = None) -> None:
         self._replace("train_function", self._train)
         super().on_train_begin(logs)
-        attempt, left = Attempt.current(), self._stream._core.steps_left()
-        progress = attempt.progress
-        if progress.is_stopped or attempt.is_skipping():
-            epoch = self.params["epochs"]
-        elif progress.is_in_epoch and progress.batch:
-            epoch, self._done = progress.epoch, progress.batch
-        elif left:
-            epoch, self._done = divmod(self._total - left, self.params["steps"])
-        else:
-            epoch = self.params["epochs"]
-        self._model._initial_epoch = epoch
-
-    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
-        super().on_epoch_begin(epoch, logs)
-        if self._done:
-            self._done_logs = self._model.get_metrics_result()
-
-    def on_train_batch_begin(self, batch: int, logs: Logs = None) -> None:
-        self._is_skipping_step = batch < self._done
-        if not self._is_skipping_step:
-            super().on_train_batch_begin(batch, logs)
-
-    def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
-        if not self._is_skipping_step:
-            super().on_train_batch_end(batch, logs)
-        if batch + 1 >= self._done and not self._stream._core.steps_left():
-            self._model.stop_training = True  # `steps` may end inside an epoch.
-
-    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
-        self._done = 0
-        is_over = not self._stream._core.steps_left()
-        if is_over:  # Reaching the limit is not a final stop: a higher one extends the run.
-            self._model.stop_training = Attempt.current().progress.is_stopped
-        super().on_epoch_end(epoch, logs)
 
     def _train(self, step: Step) -> Any:
-        if self._is_skipping_step:
-            return self._done_logs
         batch, model = next(self._stream), self._model
-        if not self.is_parallel:
-            return step(self._source.tensors(batch))
-        with _ranks.summing_metrics(model):
-            share = batch.size() / batch.global_size()
-            _ranks.train_step(model, share, lambda: step(self._source.tensors(batch)))
-        return model.get_metrics_result()
+        tensors, share = self._source.part(batch)
+        if self.is_parallel:
+            with whole_batch(model, share):
+                _ranks.train_step(model, share, lambda: step(tensors))
+            logs = model.get_metrics_result()
+        else:
+            logs = step(tensors)
+        batch.finish()
+        return logs
 
 
 def _checked(shard: object) -> DatasetShard:
@@ -256,7 +232,7 @@ def fit(
     listed = [one for one in listed if one not in own] + own
     loop = _TrainingLoop(model, listed, scan, add_history=True, **params)
     loop.feed(source, stream, total)
-    own[0]._is_fed_by_shard = True
+    own[0]._stream = loop
     try:
         with loop.attached():
             return model.fit(
@@ -268,7 +244,7 @@ def fit(
                 validation_batch_size=None if scan else global_size,
             )
     finally:
-        own[0]._is_fed_by_shard = False
+        own[0]._stream = None
 
 
 def evaluate(

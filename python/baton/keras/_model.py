@@ -1,7 +1,7 @@
 """A model and its optimizer in a checkpoint, and the way back."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
@@ -10,12 +10,19 @@ from keras.src.saving.serialization_lib import ObjectSharingScope
 from baton._checkpoint import Checkpoint
 from baton._errors import Refusal
 from baton._state import State
+from baton.keras._optimizers import (
+    OPTIMIZER,
+    as_stored,
+    build_as_stored,
+    optimizers_of,
+    torch_optimizers_of,
+)
 from baton.keras._random import Seeds
-from baton.keras._variables import Variables, named_weights
+from baton.keras._variables import Variables, named_weights, renew_derived
 
 CONFIG = "model/config"
 WEIGHTS = "model/weights"
-OPTIMIZER = "optimizer"
+TRAINED = "keras/optimized"
 SEEDS = "random/seeds"
 
 
@@ -23,6 +30,8 @@ def config_of(model: Any) -> dict[str, Any]:
     """The config for `load_model`, or the reason for having none. A resume needs no config."""
     if any(isinstance(one, keras.layers.TorchModuleWrapper) for one in model._flatten_layers()):
         return {"problem": "it has a torch module, whose config would be a pickle"}
+    if any(getattr(one, "input_vocabulary", ()) is None for one in model._flatten_layers()):
+        return {"problem": "it has a vocabulary that adapt made, which is no variable"}
     try:
         with ObjectSharingScope():
             config = keras.saving.serialize_keras_object(model)
@@ -31,37 +40,67 @@ def config_of(model: Any) -> dict[str, Any]:
         return {"problem": str(error).strip()}
 
 
+def weights_of(model: Any) -> Variables:
+    statistics = {
+        id(one) for layer in model._flatten_layers() for one in layer._non_trainable_variables
+    }
+    return Variables(named_weights(model), statistics)
+
+
+def _numbered(variables: Sequence[Any]) -> Variables:
+    return Variables({str(number): one for number, one in enumerate(variables)})
+
+
 def variables_of(model: Any) -> dict[str, Variables]:
-    """Weights and optimizer state, by their entries' prefix. Builds the optimizer if needed."""
+    """Weights and optimizers' state, by their entries' prefix. Builds `model.optimizer`."""
     if not model.built:
         raise Refusal(
             f'the model "{model.name}" has no weights yet to save or restore. Give it a '
             "keras.Input, or call it on a batch first."
         )
-    parts = {WEIGHTS: Variables(named_weights(model))}
-    optimizer = getattr(model, "optimizer", None)
-    if optimizer is not None:
-        if not optimizer.built:
+    parts = {WEIGHTS: weights_of(model)}
+    for prefix, optimizer in optimizers_of(model).items():
+        if prefix == OPTIMIZER and not optimizer.built:
             optimizer.build(model.trainable_variables)
-        parts[OPTIMIZER] = Variables({str(i): one for i, one in enumerate(optimizer.variables)})
+        parts[prefix] = _numbered(optimizer.variables)
     return parts
 
 
-def state_to_restore(model: Any, checkpoint: Checkpoint) -> State:
-    """The weights, and the optimizer and seeds if it has them, which a best_model does not."""
-    names = [entry.name for entry in checkpoint.entries()]
+def torch_state(model: Any) -> State:
+    """The optimizers of PyTorch's that it holds."""
     state = State()
-    for prefix, part in variables_of(model).items():
-        if prefix == WEIGHTS or any(name.startswith(f"{prefix}/") for name in names):
-            state.replicated(prefix, part)
-    if SEEDS in names:
-        state.per_rank(SEEDS, Seeds(model))
+    for name, optimizer in torch_optimizers_of(model).items():
+        from baton.torch import add
+
+        add(state, name, optimizer)
     return state
 
 
+def restore_with(model: Any, checkpoint: Checkpoint, state: State) -> None:
+    """Fills `state`, the weights, and any stored optimizers and seeds. A best_model has none."""
+    names = [entry.name for entry in checkpoint.entries()]
+
+    def is_stored(prefix: str) -> bool:
+        return any(f"{name}/".startswith(f"{prefix}/") for name in names)
+
+    if TRAINED in names:
+        trained: dict[str, Any] = {}
+        checkpoint.restore(State().replicated(TRAINED, trained))
+        build_as_stored(model, trained)
+    state.replicated(WEIGHTS, variables_of(model)[WEIGHTS])
+    for prefix, optimizer in optimizers_of(model).items():
+        if is_stored(prefix):
+            state.replicated(prefix, _numbered(as_stored(optimizer, prefix, names)))
+    state._parts |= {k: part for k, part in torch_state(model)._parts.items() if is_stored(k)}
+    if SEEDS in names:
+        state.per_rank(SEEDS, Seeds(model))
+    checkpoint.restore(state)
+    renew_derived(model)
+
+
 def restore_model(model: Any, checkpoint: Checkpoint) -> None:
-    """Fills a built model, and its optimizer if it has one. If it raises, no value has changed."""
-    checkpoint.restore(state_to_restore(model, checkpoint))
+    """Fills a built model and its optimizers. If it raises, no value has changed."""
+    restore_with(model, checkpoint, State())
 
 
 def load_model(checkpoint: Checkpoint, custom_objects: Mapping[str, Any] | None = None) -> Any:

@@ -43,12 +43,14 @@ class Seeds(Part):
 class GlobalGenerators(Part):
     """Python's and NumPy's, which shuffle; Keras's; and torch's, for dropout that has no seed."""
 
-    def __init__(self) -> None:
-        states = {
+    def __init__(self, *, is_only_read: bool = False) -> None:
+        self._is_only_read = is_only_read  # Whether a restore leaves the generators to `apply`.
+        states: dict[str, Any] = {
             "python": random.getstate(),
             "numpy": np.random.get_state(legacy=False),
             "keras": on_host(global_seed_generator().state),
         }
+        random.setstate(states["python"])  # Keras's draws its seed from it, when first asked for.
         if ON_TORCH:
             import torch
 
@@ -61,7 +63,14 @@ class GlobalGenerators(Part):
         save.text(name, placement, self._text, "keras.global")
 
     def bind_restore(self, restore: Restore, name: str, placement: Placement) -> None:
-        restore.text(name, placement, self._prepare, "keras.global")
+        restore.text(name, placement, self._take, "keras.global")
+
+    def apply(self) -> None:
+        self._prepare(self._text)()
+
+    def _take(self, text: str) -> Callable[[], None]:
+        assign, self._text = self._prepare(text), text
+        return (lambda: None) if self._is_only_read else assign
 
     def _prepare(self, text: str) -> Callable[[], None]:
         states = from_json(text)

@@ -1,12 +1,14 @@
 """Data parallelism on the torch backend, through the session's collectives. All are collective."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
 
 from baton import session
+from baton.keras._optimizers import optimizers_of
 
 
 def broadcast_from_rank_0(variables: Iterable[Any]) -> None:
@@ -15,7 +17,7 @@ def broadcast_from_rank_0(variables: Iterable[Any]) -> None:
         tensor.copy_(session.broadcast(tensor.cpu().contiguous()))
 
 
-def _sum_over_ranks(tensors: Sequence[Any]) -> list[Any]:
+def sum_over_ranks(tensors: Sequence[Any]) -> list[Any]:
     """One all_reduce for all the tensors, in float32 or wider."""
     is_wide = any(one.dtype == torch.float64 or not one.is_floating_point() for one in tensors)
     dtype = torch.float64 if is_wide else torch.float32
@@ -25,42 +27,40 @@ def _sum_over_ranks(tensors: Sequence[Any]) -> list[Any]:
 
 
 @contextlib.contextmanager
-def summing_metrics(model: Any) -> Iterator[None]:
-    """Adds up what the ranks measure within it. Only rank 0 starts from the totals so far."""
-    if session.get_world_rank() != 0:
-        model.reset_metrics()
-    yield
-    if variables := model.metrics_variables:
-        for variable, total in zip(
-            variables, _sum_over_ranks([v.value for v in variables]), strict=True
-        ):
-            variable.assign(total)
+def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """Sets an attribute of an object, a class or a module for a while."""
+    original = vars(owner).get(name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        if original is None:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, original)
+
+
+def _apply_mean(
+    optimizer: Any, share: float, grads: Sequence[Any], trainable_variables: Any = None
+) -> None:
+    variables = list(trainable_variables or optimizer._trainable_variables)
+    has = [bool(share) and gradient is not None for gradient in grads]
+    own = [
+        gradient * share if counts else torch.zeros_like(variable.value)
+        for gradient, counts, variable in zip(grads, has, variables, strict=True)
+    ]
+    *means, counts = sum_over_ranks([*own, torch.tensor(has, dtype=torch.float32)])
+    means = [mean if n else None for mean, n in zip(means, counts, strict=True)]
+    type(optimizer).apply(optimizer, means, variables)
 
 
 def train_step(model: Any, share: float, own_step: Callable[[], object]) -> None:
     """Takes a step with the mean gradient. `share` is this rank's fraction of the global batch."""
-    optimizer = model.optimizer
-    apply = optimizer.apply
-
-    def apply_mean(gradients: Sequence[Any], variables: Sequence[Any] | None = None) -> None:
-        variables = model.trainable_weights if variables is None else list(variables)
-        own = [
-            torch.zeros_like(variable.value) if gradient is None else gradient * share
-            for gradient, variable in zip(gradients, variables, strict=True)
-        ]
-        has = torch.tensor([float(gradient is not None) for gradient in gradients])
-        *means, counts = _sum_over_ranks([*own, has])
-        apply([mean if n else None for mean, n in zip(means, counts, strict=True)], variables)
-
-    optimizer.apply = apply_mean
-    try:
-        if share:
-            own_step()
-        elif model.trainable_weights:
-            with torch.no_grad():
-                apply_mean([None] * len(model.trainable_weights))
-    finally:
-        del optimizer.apply
+    with contextlib.ExitStack() as stack:
+        for optimizer in optimizers_of(model).values():
+            apply = functools.partial(_apply_mean, optimizer, share)
+            stack.enter_context(replaced(optimizer, "apply", apply))
+        own_step()
     # Rank 0, whose part is never empty, sets other state, such as batch normalization's.
     layers = [layer for layer in model._flatten_layers() if layer.trainable]
     broadcast_from_rank_0(one for layer in layers for one in layer._non_trainable_variables)

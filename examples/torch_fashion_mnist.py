@@ -87,9 +87,6 @@ def train(flags: argparse.Namespace, images: Images, test_images: Images) -> Non
     baton.torch.add(state, "schedule", schedule)
     baton.torch.add_random(state)
     if checkpoint := session.get_checkpoint():
-        # DistributedDataParallel lays its gradients out anew after its first backward pass, which
-        # changes the order of their sums. An unbroken run is past that, so get past it here too.
-        parallel(torch.zeros(2, 28, 28, device=device)).sum().backward()
         checkpoint.restore(state)
 
     stream = shard("train").batches(global_size=128, epochs=flags.epochs)

@@ -29,16 +29,11 @@ def train(flags: argparse.Namespace, sequences: torch.Tensor) -> None:
         model.config.save_pretrained(flags.describe)
         AutoTokenizer.from_pretrained(flags.model).save_pretrained(flags.describe)
 
-    def loss_of(tokens: torch.Tensor) -> torch.Tensor:
-        tokens = tokens.to(device)
-        return parallel(tokens, labels=tokens, use_cache=False).loss
-
     state = baton.State()
     baton.torch.add(state, "model", model)
     baton.torch.add(state, "optimizer", optimizer)
     baton.torch.add_random(state)
     if checkpoint := session.get_checkpoint():
-        loss_of(sequences[:1]).backward()  # As in an unbroken run, the gradients' layout settles.
         checkpoint.restore(state)
 
     shard = session.get_dataset_shard()
@@ -46,7 +41,8 @@ def train(flags: argparse.Namespace, sequences: torch.Tensor) -> None:
     stream = shard.batches(global_size=flags.batch_size, steps=flags.steps)
     for batch, tokens in baton.torch.Loader(sequences, stream):
         optimizer.zero_grad()
-        loss = loss_of(tokens)
+        on_device = tokens.to(device)
+        loss = parallel(on_device, labels=on_device, use_cache=False).loss
         (loss * baton.torch.loss_weight(batch)).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()

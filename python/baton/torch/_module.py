@@ -90,9 +90,13 @@ class ModulePart(Part):
         """The keys that hold rank 0's values, as under DDP, although ranks may differ in them."""
         if placement is not REPLICATED:
             return set()
-        others = {key: one for key, one in tensors.items() if not isinstance(one, nn.Parameter)}
+        others = {key: one for key, one in tensors.items() if type(one) is not nn.Parameter}
         if not others or type(self._module).state_dict is nn.Module.state_dict:
-            return set(others)
+            return {
+                key
+                for key, one in others.items()
+                if type(one) is torch.Tensor or not isinstance(one, nn.Parameter)  # That is slow.
+            }
         parameters = set(map(_address, self._module.parameters()))  # An override detaches them.
         return {key for key, one in others.items() if _address(one) not in parameters}
 

@@ -108,9 +108,10 @@ def _prepared(loader: data.DataLoader[Any], *, splits: bool) -> Any:
     if hasattr(loader, "state_dict") and not splits:
         return loader  # It keeps its own place.
     # A copy keeps the loader's options. DataLoader.__setattr__ forbids setting those below.
-    prepared: Any = object.__new__(_resuming(type(loader)))
+    own_class: type = type(loader)
+    prepared: Any = object.__new__(_resuming(own_class))
     vars(prepared).update(vars(loader))
-    sampler, kind, place, is_resumed = _sampler_of(loader), "unsplit", Place(), False
+    sampler, kind, place, is_resumed = _sampler_of(loader), "unsplit", Place(), not splits
     if splits:
         shuffles = isinstance(sampler, data.RandomSampler)
         kind = f"{len(loader.dataset)} {'shuffled' if shuffles else 'in order'}"
@@ -135,10 +136,10 @@ def _agree_on_order(generator: torch.Generator | None) -> tuple[int, bool]:
         return derive_seed(own), False
     agreed = np.zeros(2, np.int64)
     if session.get_world_rank() == 0:
-        record: dict[str, Any] = {"settings": {"seed": "0"}, "attempts": []}
-        with contextlib.suppress(OSError, ValueError):  # A simulation has none.
-            record = json.loads((session.get_trial_dir() / "run.json").read_bytes())
-        agreed[:] = derive_seed(own, record["settings"]["seed"]), len(record["attempts"]) > 1
+        folder, run_seed = session.get_trial_dir(), "0"
+        with contextlib.suppress(OSError, ValueError):  # A simulation has no record.
+            run_seed = json.loads((folder / "run.json").read_bytes())["settings"]["seed"]
+        agreed[:] = derive_seed(own, run_seed), any(folder.glob("checkpoints/checkpoint_*"))
     seed, is_resumed = session.broadcast(agreed).tolist()
     return seed, bool(is_resumed)
 

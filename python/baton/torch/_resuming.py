@@ -7,12 +7,16 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
+import torch
+from torch.utils import data
+
 from baton import _scope
 from baton.torch import _attachments, _steps
 from baton.torch._fetch import preserving_generators
-from baton.torch._split import Place, SplitSampler
+from baton.torch._split import Place, SplitSampler, derive_seed
 
 _NAME = "torch_loaders"
+_RANDOM_SAMPLERS = (data.RandomSampler, data.SubsetRandomSampler, data.WeightedRandomSampler)
 
 
 class _Loaders:
@@ -20,6 +24,7 @@ class _Loaders:
 
     def __init__(self) -> None:
         self.all: list[weakref.ref[Progress]] = []
+        self.numbers = itertools.count()
         self._has_read = False
         self._stored: list[Any] | None = None
 
@@ -58,13 +63,15 @@ class Progress:
             _attachments.attach(_NAME, scope.values[_NAME].text)
         self._loaders: _Loaders = scope.values[_NAME]
         self._loaders.all.append(weakref.ref(self))
+        if not isinstance(sampler, SplitSampler):
+            place.seed = next(self._loaders.numbers)  # Two loaders must not share an order.
 
     def start(self, stored: list[Any] | None) -> None:
         """Takes the first place of its kind out of a checkpoint's, if that has any."""
         self.is_new = False
         if stored is None:
             if self._is_resumed:
-                self.place.seed, self.place.is_padded = 0, True  # The only order of format 1.
+                self.place.seed, self.place.is_format_1 = 0, True  # The only order of format 1.
         elif own := next((one for one in stored if one[0] == self.kind), None):
             stored.remove(own)
             vars(self.place).update(own[1])
@@ -116,10 +123,20 @@ class Progress:
                 )
 
     def _rest(self, begin: Any) -> Iterator[Any]:
-        if isinstance(self._sampler, SplitSampler) or self.place.done == 0:
+        place = self.place
+        if isinstance(self._sampler, SplitSampler):
+            return begin()
+        has_seed = isinstance(self._sampler, _RANDOM_SAMPLERS) and not place.is_format_1
+        if not has_seed and place.done == 0:
             return begin()
         with preserving_generators():  # The stored run has made these draws already.
+            if has_seed:  # Such a sampler draws its whole order at the first batch.
+                seed = derive_seed(torch.initial_seed(), place.seed, place.epoch)
+                torch.default_generator.manual_seed(seed)
             batches = begin()
-            for _ in itertools.islice(batches, self.place.done):
+            first = list(itertools.islice(batches, 1))
+            if place.done == 0:
+                return itertools.chain(first, batches)
+            for _ in itertools.islice(batches, place.done - 1):
                 pass
         return batches

@@ -28,7 +28,7 @@ class Place:
     """Where a loader is, in the form that a checkpoint holds."""
 
     seed: int = 0
-    is_padded: bool = False  # A run from before places were stored keeps its batches.
+    is_format_1: bool = False  # A run from before places were stored keeps its batches.
     epoch: int = 0  # The one under way, or else the next.
     offset: int = 0  # The samples that the epoch used while it was split in another way.
     done: int = 0  # The batches since then.
@@ -86,7 +86,7 @@ class SplitSampler(data.DistributedSampler[int]):  # type: ignore[misc, unused-i
         has_lone_sample = least % self.batch_size == 1  # Batch normalization cannot train on it.
         is_padded = (
             self.drops_last
-            or (self.place.is_padded and self.shuffle)
+            or (self.place.is_format_1 and self.shuffle)
             or (lacks_a_batch and _has_sharded_model())
             or ((lacks_a_batch or has_lone_sample) and self._trains())
         )

@@ -50,7 +50,7 @@ def checking(check: Callable[[], object]) -> Iterator[None]:
         _checks.remove(check)
 
 
-def _before_step(optimizer: Optimizer, *_: object) -> None:
+def _before_step(optimizer: Optimizer, *_call: object) -> None:
     if optimizer not in _stepped:
         _stepped.add(optimizer)
         given_settings(optimizer)
@@ -58,7 +58,7 @@ def _before_step(optimizer: Optimizer, *_: object) -> None:
         check()
 
 
-def _after_step(optimizer: Optimizer, *_: object) -> None:
+def _after_step(optimizer: Optimizer, *_call: object) -> None:
     _scope.current.values[_COUNT_KEY] = count() + 1
     for one in {optimizer, *(_in_a_state if len(_in_a_state) <= _MOST_WATCHED else ())}:
         mark = _SPENT if one is optimizer else _PASSED
@@ -66,9 +66,9 @@ def _after_step(optimizer: Optimizer, *_: object) -> None:
             setattr(gradient, mark, gradient._version)
 
 
-def _gradients(optimizer: Optimizer) -> Iterator[tuple[int, Any]]:
-    parameters = (one for group in optimizer.param_groups for one in group["params"])
-    return ((at, one.grad) for at, one in enumerate(parameters) if one.grad is not None)
+def _gradients(optimizer: Optimizer) -> list[tuple[int, Any]]:
+    gradients = [one.grad for group in optimizer.param_groups for one in group["params"]]
+    return [pair for pair in enumerate(gradients) if pair[1] is not None]
 
 
 def pending_gradients(optimizer: Optimizer) -> dict[int, torch.Tensor]:

@@ -110,8 +110,6 @@ def save() -> None:
         expected = unbroken.whole()
         checkpoint.restore(resumed.state())
         assert_same(resumed.whole(), expected)
-        if isinstance(resumed.model, nn.parallel.DistributedDataParallel):
-            continue  # A new one sums in another order until it has rebuilt its buckets.
         unbroken.train(2)
         resumed.train(2)
         assert_same(resumed.whole(), unbroken.whole())

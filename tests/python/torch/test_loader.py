@@ -220,7 +220,9 @@ def test_augmentation_is_the_same_in_every_version():
     assert np.array(fit(rows))[:, 1:].sum().round(9) == PINNED_SUM
 
 
-@pytest.mark.parametrize("says", [loss_weight, lambda batch: batch.finish()], ids=["weight", "finish"])
+@pytest.mark.parametrize(
+    "says", [loss_weight, lambda batch: batch.finish()], ids=["weight", "finish"]
+)
 @pytest.mark.parametrize("ahead", [1, 6])
 def test_a_wrapper_that_prefetches_loses_no_batch(says, ahead):
     def prefetching(loader: Loader) -> Any:

@@ -59,6 +59,7 @@ def test_each_seed_has_its_own_order():
         {"peeks": True, "tells": True, "num_workers": 1},
         {"num_workers": 2, "persistent_workers": True},
         {"shuffle": False, "splits": False},
+        {"splits": False},
     ],
     ids=str,
 )

@@ -1,6 +1,6 @@
 """Puts PyTorch's objects into a State."""
 
-from dataclasses import dataclass
+import sys
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ from baton import _core
 from baton._errors import Refusal
 from baton._state import State
 from baton._transfer import Part, Placement, Restore, Save
+from baton._values import _Tensor
 from baton.torch._hidden import refuse_hidden_tensors
 from baton.torch._matching import name_parameters
 from baton.torch._module import ModulePart
@@ -16,9 +17,10 @@ from baton.torch._optimizer import optimizer_part
 from baton.torch._random import generator_part, other_global_parts
 from baton.torch._scaler import ScalerPart
 from baton.torch._scheduler import SchedulerPart
+from baton.torch._shards import is_dtensor
 from baton.torch._split import models
 from baton.torch._stateful import StatefulPart
-from baton.torch._tensors import Binder, declare_tensors
+from baton.torch._tensors import Binder, declare_tensors, why_unsupported
 
 
 def add(state: State, name: str, value: Any, *, per_rank: bool | None = None) -> State:
@@ -31,6 +33,8 @@ def add(state: State, name: str, value: Any, *, per_rank: bool | None = None) ->
         raise TypeError(f"add takes a baton.State first, not a {type(state).__name__}")
     if per_rank is None:
         per_rank = isinstance(value, torch.Generator)
+    if isinstance(value, torch.Tensor) and not (is_dtensor(value) or why_unsupported(value)):
+        state._note_holder(name, sys.getrefcount(value))
     return (state.per_rank if per_rank else state.replicated)(name, _part_for(name, value))
 
 
@@ -72,17 +76,16 @@ def _part_for(name: str, value: Any) -> Part:
     )
 
 
-@dataclass
-class _TensorPart(Part):
-    tensor: torch.Tensor
+class _TensorPart(_Tensor):
+    """Unlike a State's own, it takes tensors on any device."""
 
     def declare(self, sizes: _core.DeclaredBytes, placement: Placement) -> None:
-        declare_tensors(sizes, placement, [self.tensor])
+        declare_tensors(sizes, placement, [self.value])
 
     def bind_save(self, save: Save, name: str, placement: Placement) -> None:
-        Binder(save, placement).bind(name, self.tensor)
+        Binder(save, placement).bind(name, self.value)
 
     def bind_restore(self, restore: Restore, name: str, placement: Placement) -> None:
-        Binder(restore, placement).bind(name, self.tensor)
+        Binder(restore, placement).bind(name, self.value)
         # Autograd cannot see a write to the memory, and must not use a graph from before it.
-        restore.on_success(lambda: torch.autograd.graph.increment_version(self.tensor))
+        restore.on_success(lambda: torch.autograd.graph.increment_version(self.value))

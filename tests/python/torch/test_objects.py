@@ -126,3 +126,12 @@ def test_generators_are_restored_after_objects_that_draw_whatever_their_names():
         expected = [torch.rand(1), np.random.rand()]
         checkpoint.restore(state)
         assert_same([torch.rand(1), np.random.rand()], expected)
+
+
+def test_a_tensor_that_the_program_has_replaced_is_refused():
+    weight = torch.zeros(2)
+    state = baton.torch.add(baton.State(), "weight", weight)
+    baton.torch.add(state, "constant", torch.ones(2))
+    save_state(state)
+    weight = weight - 1
+    assert_refused(lambda: save_state(state), '"weight"', "in place")

@@ -82,7 +82,7 @@ class Attempt:
         self.rates = Rates()
         self.fitted: Any = None  # The model of the latest fit that was not skipped.
         self.steps: Steps | None = None  # That fit's.
-        self.memory = Memory(())  # That fit's callbacks, as it ended.
+        self.callbacks: Sequence[Any] = ()  # That fit's others.
         self.replaced = Variables({})  # What that fit's ending replaced, and more epochs need.
         # By model: as its fit ended, or else as its first evaluation began. A resume goes on there.
         self.volatile: dict[int, State] = {}
@@ -135,11 +135,11 @@ class Attempt:
         self.progress = Progress(self.calls, self.number_of(model), step=self.progress.step)
         self.replaced = Variables({})
 
-    def resume_fit(self, model: Any, callbacks: Sequence[Any], with_metrics: bool) -> None:
+    def resume_fit(self, model: Any, with_metrics: bool) -> None:
         """Resumes the call that saved the checkpoint. The call identifies the model."""
         assert self.checkpoint is not None
         self.restore(model, with_metrics)
-        restore_memory(callbacks, model, self.checkpoint)
+        restore_memory(self.callbacks, model, self.checkpoint)
         self.rates.carry(self.calls, model, "given", "last")
         scalars = (v for one in optimizers_of(model).values() for v in one.variables if not v.shape)
         self._restored_values += [(one, np.array(one.numpy())) for one in scalars]

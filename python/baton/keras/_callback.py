@@ -13,9 +13,10 @@ from baton._errors import Refusal
 from baton._state import State
 from baton.keras._attempt import Attempt, Held, volatile_state
 from baton.keras._call import Lead, enclose
+from baton.keras._files import CsvRows, write_apart
 from baton.keras._model import config_of, torch_state, variables_of, weights_of
-from baton.keras._others import CsvRows, Memory, may_swap_weights
-from baton.keras._steps import Steps, keep_logs
+from baton.keras._others import Memory, may_swap_weights
+from baton.keras._steps import Steps
 from baton.keras._variables import Variables
 
 Logs: TypeAlias = Mapping[str, Any] | None
@@ -91,15 +92,13 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
         attempt, progress = self._attempt, self._attempt.progress
         attempt.calls += 1
         self._is_fitting, self._is_skipping = True, attempt.is_skipping()
-        self._fit_others = self._others  # A nested evaluation may have its own.
+        write_apart(self._others)
         self._model._initial_epoch = None
         attempt.rates.note(attempt.calls, self.model, "given")
         torch_state(self.model)  # It too must see the settings that the program gave.
         epoch = progress.epoch if progress.is_in_epoch else progress.next_epoch
-        is_new = attempt.calls > progress.call
-        self._rows = CsvRows(
-            self._others, 0 if is_new else math.inf if self._is_skipping else epoch
-        )
+        logged = math.inf if self._is_skipping else epoch if attempt.calls == progress.call else 0
+        self._rows = CsvRows(self._others, logged)
 
     def on_train_begin(self, logs: Logs = None) -> None:
         attempt, model = self._attempt, self.model
@@ -116,11 +115,12 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
             attempt.skip_fit(model)
             model._initial_epoch = self.params["epochs"]
             return
+        attempt.callbacks = self._others
         if is_new:
             attempt.begin_fit(model)
         else:
             with_metrics = attempt.progress.is_in_epoch or self._is_cut_short()
-            attempt.resume_fit(model, self._others, with_metrics)
+            attempt.resume_fit(model, with_metrics)
         changes = np.array([may_swap_weights(self._others, "on_epoch_end")])
         self._may_change_weights = bool(session.all_reduce(changes, session.Op.max)[0])
         self._steps = attempt.steps = Steps(self._has_more, is_fed=self._stream is not None)
@@ -152,7 +152,6 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
             return
         replaced, self._last_weights = self._last_weights.changed(), Variables({})
         attempt.replaced = Variables({}) if progress.is_stopped else replaced
-        attempt.memory = Memory(self._fit_others)
         self._volatile = self._volatile or volatile_state(model, self._is_cut_short())
         attempt.volatile = {attempt.number_of(model): self._volatile}
         if progress.has_ended:
@@ -188,7 +187,7 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
         attempt.volatile.clear()
         if is_resumed:
             attempt.reenter_epoch(self.model)
-            keep_logs(self.model, progress.logs)
+            self._steps.logs = progress.logs
         else:
             progress.epoch = progress.next_epoch = epoch
             progress.batch = 0
@@ -235,8 +234,9 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
             self._begin()
             attempt, model = self._attempt, self.model
             attempt.restore_if_saved(model)
-            now = volatile_state(model, with_metrics=False)
-            self._volatile = attempt.volatile.setdefault(attempt.number_of(model), now)
+            if attempt.fitted is None or attempt.progress.has_ended:
+                now = volatile_state(model, with_metrics=False)
+                self._volatile = attempt.volatile.setdefault(attempt.number_of(model), now)
         if may_swap_weights(self._others, "on_test_begin", "on_predict_begin") and self.model.built:
             variables, memory = self._held(self.model)
             self._unswapped = Held({k: part.copied() for k, part in variables.items()}, memory)
@@ -331,8 +331,7 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
             session.report(chosen or own)
 
     def _held(self, model: Any) -> Held:
-        memory = Memory(self._fit_others) if self._is_fitting else self._attempt.memory
-        return Held(variables_of(model), memory)
+        return Held(variables_of(model), Memory(self._attempt.callbacks))
 
     def _state(self, trigger: str) -> State:
         attempt, model, fitted = self._attempt, self.model, self._attempt.fitted

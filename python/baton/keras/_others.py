@@ -1,7 +1,6 @@
 """What Keras's own callbacks remember, which they would forget at a resume."""
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -93,31 +92,3 @@ def may_swap_weights(callbacks: Iterable[Any], *hooks: str) -> bool:
         for callback in callbacks
         for hook in hooks
     )
-
-
-class CsvRows:
-    """The rows before `epoch` in the files that CSVLoggers empty as fit begins. Collective."""
-
-    def __init__(self, callbacks: Iterable[Any], epoch: float) -> None:
-        self._kept: list[tuple[Any, list[str]]] = []
-        for one in callbacks:
-            if not isinstance(one, keras.callbacks.CSVLogger) or one.append:
-                continue
-            if (path := Path(one.filename)).is_file():
-                lines = path.read_bytes().decode().splitlines(keepends=True)
-                starts = ((line, line.partition(one.sep)[0]) for line in lines[1:])
-                if rows := [line for line, at in starts if at.isdigit() and int(at) < epoch]:
-                    self._kept.append((one, lines[:1] + rows))
-        session.barrier()  # No rank may empty a file that another has yet to read.
-
-    def put_back(self) -> None:
-        for logger, lines in self._kept:
-            logger.csv_file.writelines(lines)
-            logger.csv_file.flush()
-            logger.keys = lines[0].rstrip("\r\n").split(logger.sep)[1:]
-            logger.append_header = False
-
-    def release(self) -> None:
-        """A later call of fit starts the file over, and needs the header again."""
-        for logger, _ in self._kept:
-            logger.append_header = True

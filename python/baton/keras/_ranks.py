@@ -2,12 +2,13 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
 
 from baton import session
+from baton.keras._call import replaced
 from baton.keras._optimizers import optimizers_of
 
 
@@ -24,20 +25,6 @@ def sum_over_ranks(tensors: Sequence[Any]) -> list[Any]:
     flat = torch.cat([one.detach().reshape(-1).to("cpu", dtype) for one in tensors])
     parts = session.all_reduce(flat).split([one.numel() for one in tensors])
     return [part.view(one.shape).to(one) for part, one in zip(parts, tensors, strict=True)]
-
-
-@contextlib.contextmanager
-def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    """Sets an attribute of an object, a class or a module for a while."""
-    original = vars(owner).get(name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        if original is None:
-            delattr(owner, name)
-        else:
-            setattr(owner, name, original)
 
 
 def _apply_mean(

@@ -1,17 +1,19 @@
 """The steps of an epoch of Keras's fit, which a resume enters in the middle."""
 
 import collections
+import contextlib
 import itertools
 import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from keras.callbacks import CallbackList
 from keras.src.trainers.data_adapters.array_data_adapter import ArrayDataAdapter
 from keras.src.trainers.epoch_iterator import EpochIterator
 
 from baton._checkpoint import Checkpoint
 from baton._state import State
-from baton.keras._call import local_of_keras
+from baton.keras._call import local_of_keras, replaced
 from baton.keras._random import GlobalGenerators
 
 _ORDER = "random/data_order"
@@ -28,7 +30,9 @@ class Steps:
 
     def __init__(self, has_more: Callable[[], bool], *, is_fed: bool) -> None:
         self.done = 0  # The steps to leave out of the next epoch.
+        self.logs: dict[str, Any] = {}  # Those of the last of them.
         self._has_more = has_more
+        self._callbacks = local_of_keras(CallbackList)
         self._draws = not is_fed
         self._order: GlobalGenerators | None = None
         self._earlier = 0  # The batches that earlier epochs took from this pass.
@@ -67,10 +71,26 @@ class Steps:
         steps = self._enumerate()
         if self._order is None and self._draws:
             self._order = GlobalGenerators()
-        if self.done or (self._earlier and self._epochs._current_iterator is None):
+        done = self.done
+        if done or (self._earlier and self._epochs._current_iterator is None):
             self._drop_done(steps)
+        if done:
+            yield self._idle_step()
         while self._has_more() and (step := next(steps, None)):
             yield step
+
+    def _idle_step(self) -> Any:
+        """Keras makes an epoch's logs from its last step's, and no real step may be left."""
+        callbacks, model = self._callbacks, self._callbacks._model
+        logs, undo = self.logs or model.get_metrics_result(), contextlib.ExitStack()
+
+        def step(*given: Any) -> Any:
+            return logs if len(given) == 1 else (logs, given[0])  # JAX passes its state through.
+
+        undo.enter_context(replaced(model, "train_function", step))
+        undo.enter_context(replaced(callbacks, "on_train_batch_begin", lambda *_: None))
+        undo.enter_context(replaced(callbacks, "on_train_batch_end", lambda *_: undo.close()))
+        return 0, 0, itertools.repeat(None)
 
     def _drop_done(self, steps: Iterator[Any]) -> None:
         epochs, now = self._epochs, GlobalGenerators()
@@ -87,16 +107,6 @@ class Steps:
     def _drop(self, batches: Iterator[Any], count: int) -> None:
         if self._draws:
             collections.deque(itertools.islice(batches, count), maxlen=0)
-
-
-def keep_logs(model: Any, last: dict[str, Any]) -> None:
-    """Keras makes an epoch's logs from its last step's, which may be of an earlier attempt."""
-
-    def once(logs: dict[str, Any]) -> Any:
-        del model._get_metrics_result_or_logs
-        return model._get_metrics_result_or_logs(logs or last or model.get_metrics_result())
-
-    model._get_metrics_result_or_logs = once
 
 
 def _has_stream(checkpoint: Checkpoint) -> bool:

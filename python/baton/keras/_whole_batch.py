@@ -18,7 +18,8 @@ from keras.src.losses import loss as reductions
 
 from baton import session
 from baton._errors import Refusal
-from baton.keras._ranks import replaced, sum_over_ranks
+from baton.keras._call import replaced
+from baton.keras._ranks import sum_over_ranks
 
 # The losses and metrics of Keras's in which a sample's value may depend on the other samples.
 _MIXING = ("dice", "tversky", "circle", "pearson_correlation", "concordance_correlation")

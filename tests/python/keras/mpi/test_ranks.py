@@ -44,3 +44,18 @@ def test_weights_that_differ_are_not_saved():
     result = run("apart", train, ends="refused")
     assert '"model/weights/dense/kernel": it differs between ranks 0 and 1' in result.error
     assert result.latest_checkpoint is None
+
+
+def test_ranks_share_the_file_of_a_model_checkpoint():
+    def train() -> None:
+        path = session.get_trial_dir() / "last.weights.h5"
+        saver = keras.callbacks.ModelCheckpoint(path, save_weights_only=True, save_freq=1)
+        model, other, shard = make_model(), make_model(), session.get_dataset_shard()
+        baton.keras.fit(
+            model, shard, ("x", "y"), global_size=2, epochs=3, callbacks=[saver], verbose=0
+        )
+        other.load_weights(path)
+        assert all(map(np.array_equal, other.get_weights(), model.get_weights()))
+        assert not list(path.parent.glob(".rank*"))
+
+    run("shared", train)

@@ -1,5 +1,6 @@
 """Resumed runs, and uneven parts of a batch. For three ranks."""
 
+import contextlib
 from functools import partial
 from typing import Any
 
@@ -89,10 +90,11 @@ def test_all_ranks_have_as_many_micro_batches(global_size, micro_size):
         stream = shard.batches(global_size=global_size, micro_size=micro_size)
         for batch, x in Loader([*ROWS], stream):
             assert len(set(session.all_gather(len(batch.micro_batches())))) == 1
-            start = 0
-            for micro in batch.micro_batches():
+            micros, start = batch.micro_batches(), 0
+            for micro in micros:
                 rows = slice(start, start := start + micro.size()) if micro.size() else slice(2)
-                (parallel(x[rows]).square().mean() * loss_weight(micro)).backward()
+                with contextlib.nullcontext() if micro is micros[-1] else parallel.no_sync():
+                    (parallel(x[rows]).square().mean() * loss_weight(micro)).backward()
             reference(ROWS[session.all_gather(batch.indices())]).square().mean().backward()
             torch.testing.assert_close(model[0].weight.grad, reference[0].weight.grad)
 

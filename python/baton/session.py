@@ -152,7 +152,11 @@ def get_context() -> Any:
 def get_checkpoint() -> Checkpoint | None:
     """The checkpoint that this attempt resumes from, already verified."""
     checkpoint = _warned(_core.get_checkpoint())
-    return None if checkpoint is None else Checkpoint(checkpoint)
+    if checkpoint is None:
+        return None
+    result = _scope.current.values["checkpoint"] = Checkpoint(checkpoint)
+    result.discard("baton")  # Adapters' own notes, which a program need not read.
+    return result
 
 
 def get_dataset_shard(name: str = "") -> DatasetShard | Any:
@@ -192,15 +196,24 @@ def report(
     that have none pass None. If a stop is pending, a report that saves raises `baton.Stop`.
     With a `fence`, it returns before a State's large arrays are copied.
     """
+    if checkpoint is None or not (around := _scope.current.values.get("around_save")):
+        return _warned(_report(metrics, checkpoint, fence))
+    with around(checkpoint):  # An adapter adds what it needs at a resume.
+        return _warned(_report(metrics, checkpoint, fence))
+
+
+def _report(
+    metrics: Metrics, checkpoint: State | Checkpoint | None, fence: CopyFence | None
+) -> dict[str, Any]:
     if isinstance(checkpoint, State) and fence is not None:
         entries = checkpoint._bind_save(is_fenced=True)
-        return _warned(_core.report_overlapping(metrics, entries, fence._core))
+        return _core.report_overlapping(metrics, entries, fence._core)
     if isinstance(checkpoint, State):
-        return _warned(_core.report_state(metrics, checkpoint._bind_save()))
+        return _core.report_state(metrics, checkpoint._bind_save())
     if checkpoint is not None and not isinstance(checkpoint, Checkpoint):
         kind = type(checkpoint).__name__
         raise Refusal(f"report takes a baton.State or a baton.Checkpoint, not a {kind}")
-    return _warned(_core.report_files(metrics, None if checkpoint is None else checkpoint._core))
+    return _core.report_files(metrics, None if checkpoint is None else checkpoint._core)
 
 
 def reduce(metrics: Metrics) -> dict[str, Any]:

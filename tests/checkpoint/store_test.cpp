@@ -35,7 +35,7 @@ Retained retain(const CheckpointConfig& config, const std::vector<double>& score
     kept = kept_by(keep_rules(config), left);
     std::erase_if(left, [&](const Candidate& one) { return !kept.contains(one.iteration); });
   }
-  return {kept, rank_candidates(left, config.order)};
+  return {kept, rank_candidates(left, config.order.value_or(Order::max))};
 }
 
 TEST(Retention, AgreesWithRaysCheckpointManager) {

@@ -37,11 +37,6 @@ void RestoreLedger::note(const Summary& checkpoint, const std::vector<std::strin
   if (is_current(checkpoint)) current_ledger->names_.insert(names.begin(), names.end());
 }
 
-bool RestoreLedger::is_empty() const {
-  const std::scoped_lock lock{ledger_mutex};
-  return names_.empty();
-}
-
 bool RestoreLedger::covers(const std::string& entry) const {
   const std::scoped_lock lock{ledger_mutex};
   for (std::size_t end = 0; end != std::string::npos; end = entry.find('/', end + 1)) {

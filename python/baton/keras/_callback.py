@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeAlias
 import keras
 import numpy as np
 
-from baton import session
+from baton import _core, session
 from baton._arguments import name_list
 from baton._errors import Refusal
 from baton._state import State
@@ -202,7 +202,7 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
             self._volatile = None
         self._agree_on_stop()
         self._is_unsaved |= self._may_change_weights
-        self._handle("epoch_end", logs, is_due=session.should_checkpoint())
+        self._handle("epoch_end", logs, is_due=_core.is_save_due())
         self._copy_weights_if(progress.is_stopped or epoch + 1 >= self.params["epochs"])
 
     def on_train_batch_begin(self, batch: int, logs: Logs = None) -> None:
@@ -221,7 +221,7 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
             progress.next_epoch = progress.epoch + 1
         self._is_unsaved, self._volatile = True, None
         self._agree_on_stop()
-        self._handle("train_batch_end", logs, is_due=session.should_checkpoint())
+        self._handle("train_batch_end", logs, is_due=_core.is_save_due())
         self._before_fetch()
 
     def _before_fetch(self) -> None:
@@ -306,7 +306,7 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
 
     def _end_scan_step(self, trigger: str, logs: Logs) -> None:
         session.barrier()  # A collective updates should_checkpoint.
-        is_due = session.should_checkpoint()
+        is_due = _core.is_save_due()
         is_trigger = trigger in self._checkpoint_on or trigger in self._report_on
         # A stop in the middle of an evaluation adds nothing to any curve.
         self._handle(trigger, logs if is_trigger else None, is_due=is_due)

@@ -34,9 +34,12 @@ void refuse_dropped_entries(Channel& channel, const RunContext& run, const Resto
   const bool is_branch = CheckpointAccess::stored(start)->summary().trial_id != run.trial_id;
   std::vector<Checkpoint::Entry> entries;
   with_heartbeat([&] { entries = start.entries(); });
+  // Python's adapters keep their notes under "baton", and discard those by themselves.
+  const bool is_used_branch = is_branch && std::ranges::any_of(entries, [&](const auto& entry) {
+                                return !is_within(entry.name, "baton") && ledger.covers(entry.name);
+                              });
   std::string own;
-  for (const auto& entry : entries)
-    own += (is_branch ? !ledger.is_empty() : ledger.covers(entry.name)) ? '1' : '0';
+  for (const auto& entry : entries) own += is_used_branch || ledger.covers(entry.name) ? '1' : '0';
 
   CoverageMessage message{
       std::move(own), [&](std::string_view covered) {

@@ -42,10 +42,10 @@ class StoredTrial : public ::testing::Test {
     EXPECT_THAT(storage.checkpoints().list(), ElementsAre(1, 2));
     storage.write_record({.id = "id"});
     storage.media().add("picture", {.png = "png"});
-    storage.append(3, {{"score", 30}}, true);
-    storage.append(4, {{"score", 40}}, true);
+    storage.append(3, {{"score", 30}});
+    storage.append(4, {{"score", 40}});
     int published = 0;
-    storage.commit(3, [&] { ++published; });
+    storage.commit({.iteration = 3, .metrics = {{"score", 30}}}, [&] { ++published; });
     EXPECT_EQ(published, 1);
     storage.abort_save([] { ADD_FAILURE() << "a simulation has nothing to discard"; });
     storage.remove_checkpoint(1);
@@ -73,7 +73,8 @@ TEST_F(SimulatedStorageTest, ListsAndScoresWhatTheFolderWouldHold) {
   simulate_attempt(*storage);
   CheckpointCatalog& catalog = storage->checkpoints();
   EXPECT_THAT(catalog.scored(catalog.refresh(), "score"),
-              ElementsAre(::testing::FieldsAre(2, 2), ::testing::FieldsAre(3, 30)));
+              ElementsAre(::testing::FieldsAre(2, 2, true, false, false),
+                          ::testing::FieldsAre(3, 30, true, false, false)));
   EXPECT_FALSE(catalog.exists(1));
   EXPECT_TRUE(catalog.exists(3));
 }
@@ -112,7 +113,7 @@ TEST_F(FolderStorageTest, ChangesNoFileOnceItsLeaseIsLost) {
   };
   expect_refused([&] { storage->begin(start); });
   expect_refused([&] { storage->write_record({}); });
-  expect_refused([&] { storage->commit(4, [] { ADD_FAILURE() << "published"; }); });
+  expect_refused([&] { storage->commit({.iteration = 4}, [] { ADD_FAILURE() << "published"; }); });
   expect_refused([&] { storage->remove_checkpoint(1); });
   expect_refused([&] { storage->finish(); });
   storage->abort_save([] { ADD_FAILURE() << "discarded"; });

@@ -22,7 +22,6 @@ class RestoreLedger {
   /// Each name stands for an entry and those under it. For another checkpoint it does nothing.
   static void note(const Summary& checkpoint, const std::vector<std::string>& names);
 
-  [[nodiscard]] bool is_empty() const;
   [[nodiscard]] bool covers(const std::string& entry) const;
 
  private:

@@ -11,8 +11,9 @@ namespace baton::detail::csv {
 namespace {
 
 constexpr std::string_view kMinusSign = "\u2212";
-constexpr auto kGroupMarks =
-    std::to_array<std::string_view>({".", ",", " ", "'", "\u00A0", "\u2009", "\u202F", "\u2019"});
+/// The last two are a no-break space and an apostrophe in Windows-1252.
+constexpr auto kGroupMarks = std::to_array<std::string_view>(
+    {".", ",", " ", "'", "\u00A0", "\u2009", "\u202F", "\u2019", "\xA0", "\x92"});
 constexpr auto kMissing =
     std::to_array<std::string_view>({"na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none"});
 

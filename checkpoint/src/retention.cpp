@@ -223,8 +223,10 @@ CheckpointConfig widen(CheckpointConfig own, const CheckpointConfig& other) {
       std::max(own.earliest_good_tolerance, other.earliest_good_tolerance);
   if (own.metric.empty() && !other.metric.empty()) {
     own.metric = other.metric;
+    if (other.order) own.order = other.order;
     if (best != kKeepAll) own.keep_last = larger(own.keep_last, best);
   }
+  if (!own.metric.empty()) own.order = order_of(own.metric, own.order);
   if (!own.order) own.order = other.order;
   // One config cannot rank in two ways.
   if ((!other.metric.empty() && other.metric != own.metric) ||

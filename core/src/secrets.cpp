@@ -74,8 +74,10 @@ bool is_secret(std::string_view name, std::string_view value) {
     return is_among(before, {"api", "access", "secret", "private", "account", "auth", "license",
                              "wandb", "comet", "openai"});
   }
+  if (last == "token" && is_among(before, {"hf", "hub", "api", "auth", "access", "bearer"}))
+    return true;
   // A tokenizer's tokens are part of the experiment.
-  return last == "token" && value.find_first_of("<[") == kEnd &&
+  return last == "token" && value.size() >= 8 && value.find_first_of("<[") == kEnd &&
          !is_among(before, {"pad",         "padding",     "bos", "eos",   "eot",   "eod",
                             "unk",         "sep",         "cls", "mask",  "start", "end",
                             "stop",        "special",     "oov", "blank", "image", "delimiter",

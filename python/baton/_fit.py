@@ -138,6 +138,7 @@ def _run_fields(config: RunConfig) -> dict[str, Any]:
     return _plain_fields(config) | {
         "experiment": config.experiment or _program_name(),
         "checkpoints": rules,
+        "arguments": [word.encode(errors="replace").decode() for word in sys.argv[1:]],
         "datasets": dict(core_datasets(config.datasets)),
         "may_change": name_list(config.may_change),
         "resume_from": start.path() if isinstance(start, Checkpoint) else start or "",

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from types import CodeType, FrameType
 from typing import Any, Self
 
-from baton import _core
+from baton import _core, _scope
 from baton._errors import Refusal
 from baton._transfer import PER_RANK, REPLICATED, Part, Placement, Restore, Save, sliced
 from baton._values import part_for
@@ -26,8 +26,9 @@ class State:
     def __init__(self) -> None:
         self._parts: dict[str, tuple[Part, Placement]] = {}
         self._sizes = _core.DeclaredBytes()
-        # For each value that the program held too: the call that declared it, until its first use.
-        self._held: dict[str, tuple[int, CodeType] | None] = {}
+        self._reports_before = _scope.current.reports
+        # For each value that the program held too: the call that declared it.
+        self._held: dict[str, tuple[int, CodeType]] = {}
 
     def replicated(self, name: str, value: Any) -> Self:
         """A value that is the same on every rank. It is stored once."""
@@ -88,14 +89,14 @@ class State:
 
     def _refuse_rebound(self) -> None:
         """A State that a function has just made and returned may be all that holds its values."""
+        is_new = self._reports_before == _scope.current.reports
         for name, call in self._held.items():
-            if self._parts[name][0].is_abandoned() and (call is None or _is_running(call)):
+            if self._parts[name][0].is_abandoned() and (not is_new or _is_running(call)):
                 raise Refusal(
                     f'cannot save the state entry "{name}": the program has let go of the value '
                     "that it declared, so it would be saved as it was then. Change it in place, as "
                     "in `w -= step` and not `w = w - step`. For a constant, keep a variable for it."
                 )
-        self._held = dict.fromkeys(self._held)
 
     def _add(self, name: str, part: Part, placement: Placement) -> Self:
         self._check_new(name)

@@ -196,10 +196,14 @@ def report(
     that have none pass None. If a stop is pending, a report that saves raises `baton.Stop`.
     With a `fence`, it returns before a State's large arrays are copied.
     """
-    if checkpoint is None or not (around := _scope.current.values.get("around_save")):
-        return _warned(_report(metrics, checkpoint, fence))
-    with around(checkpoint):  # An adapter adds what it needs at a resume.
-        return _warned(_report(metrics, checkpoint, fence))
+    scope = _scope.current
+    if checkpoint is None or not (around := scope.values.get("around_save")):
+        reduced = _report(metrics, checkpoint, fence)
+    else:
+        with around(checkpoint):  # An adapter adds what it needs at a resume.
+            reduced = _report(metrics, checkpoint, fence)
+    scope.reports += 1
+    return _warned(reduced)
 
 
 def _report(

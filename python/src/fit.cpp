@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "bindings.hpp"
+#include "coordinator/settings/settings.hpp"
 
 namespace baton::python {
 namespace {
@@ -69,6 +70,7 @@ using TrainFailure = std::optional<std::pair<bool, std::string>>;
 /// `train` must return its failure, and never raise.
 Dict fit_from_python(const Dict& fields, const nb::typed<nb::callable, TrainFailure()>& train) {
   const RunConfig config = run_config_from(fields);
+  detail::set_script_arguments(nb::cast<std::vector<std::string>>(fields["arguments"]));
   const auto call_train = [&] {
     const nb::gil_scoped_acquire gil;
     const auto token = std::make_shared<bool>();

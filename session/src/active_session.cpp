@@ -241,10 +241,14 @@ void Session::renew_decision() {
   // A program that makes a collective call in every step never gets this far.
   constexpr std::int64_t kStaleBatches = 3;
   constexpr std::int64_t kStaleAsks = 5;
+  constexpr std::int64_t kStaleAsksInStream = 200;
   if (is_in_call_ || wants_checkpoint_) return;
-  const std::int64_t batches = shards_.progress().batches;
-  if (batches > 0 && batches_at_round_ == 0) batches_at_round_ = batches - 1;
-  if (batches > 0 ? batches - batches_at_round_ < kStaleBatches : ++asks_since_round_ < kStaleAsks)
+  const StreamProgress progress = shards_.progress();
+  if (progress.batches > 0 && batches_at_round_ == 0) batches_at_round_ = progress.batches - 1;
+  // Ranks may ask unequally often within one batch, as once for each micro-batch.
+  const bool is_in_stream = progress.batches > 0 && progress.ended == 0;
+  if (++asks_since_round_ < (is_in_stream ? kStaleAsksInStream : kStaleAsks) &&
+      progress.batches - batches_at_round_ < kStaleBatches)
     return;
   has_asked_to_save_ = true;
   collective([](Channel& channel) { channel.exchange({Call::Kind::should_checkpoint}); });

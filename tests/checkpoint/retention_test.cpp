@@ -18,8 +18,14 @@ TEST(Retention, KeepsAProvisionalCheckpointOnlyWhileItIsTheLatest) {
 }
 
 TEST(Retention, ARememberedRuleOnlyKeepsMore) {
-  std::vector<Candidate> all;
-  for (int i = 1; i <= 20; ++i) all.push_back({i, static_cast<double>(i * 7 % 11)});
+  const auto kept = [](const CheckpointConfig& config) {
+    std::vector<Candidate> all;
+    for (int i = 1; i <= 20; ++i) {
+      all.push_back(
+          candidate_for({.iteration = i, .metrics = {{"loss", i * 7 % 11}}}, config.metric));
+    }
+    return kept_by(keep_rules(config), all);
+  };
   const std::vector<CheckpointConfig> configs{{.keep = 2},
                                               {.keep = 3, .metric = "loss"},
                                               {.keep = 1, .metric = "loss", .archive_every = 4},
@@ -27,8 +33,7 @@ TEST(Retention, ARememberedRuleOnlyKeepsMore) {
                                               {}};
   for (const CheckpointConfig& own : configs) {
     for (const CheckpointConfig& other : configs) {
-      EXPECT_THAT(kept_by(keep_rules(widen(own, other)), all),
-                  ::testing::IsSupersetOf(kept_by(keep_rules(own), all)));
+      EXPECT_THAT(kept(widen(own, other)), ::testing::IsSupersetOf(kept(own)));
     }
   }
 }

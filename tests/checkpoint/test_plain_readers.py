@@ -137,7 +137,7 @@ def test_the_head_leads_to_every_piece_as_documented(saved):
     content = (saved[2] / "state.h5").read_bytes()
     first, summary, index, _ = content.split(b"\n", 3)
     magic, version, head_size, _, _ = first.split()
-    assert (magic, int(version, 16)) == (b"baton-checkpoint", 1)
+    assert (magic, int(version, 16)) == (b"baton-checkpoint", 2)
     assert strict_json(summary)["world_size"] == 3
 
     bodies = []

@@ -32,6 +32,9 @@ FROM_FILE = {
     "checkpoints/order": "min",
     "checkpoints/interval": 300,
     "checkpoints/mean_time_between_failures": 0,
+    "remembered/keep": 2,
+    "remembered/metric": "größe",
+    "remembered/order": "min",
 }
 
 
@@ -110,3 +113,9 @@ def test_a_bad_setting_is_refused_by_name(tmp_path, contents, variables, cause):
     (line,) = outcome.stderr.splitlines()
     assert cause in line
     assert not (tmp_path / "test").exists()
+
+
+def test_a_file_may_list_trackers_but_not_end_its_lines_with_cr(tmp_path):
+    assert run_with_file(tmp_path, b'trackers = ["tensorboard"]').code == 0
+    assert (tmp_path / "test/main/tensorboard").exists()
+    assert "CR alone" in run_with_file(tmp_path, b'seed = 1\rtrial = "a"\r').stderr

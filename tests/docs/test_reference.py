@@ -42,7 +42,7 @@ def test_it_has_every_public_python_name_and_their_members():
         for node in ast.parse(file.read_text()).body
         if isinstance(node, ast.ClassDef) and node.name in names
         for member in defined(node.body)
-        if is_public(member) and not member.startswith("on_")  # Keras's own hooks.
+        if is_public(member) and not member.startswith(("on_", "set_model"))  # Keras's own hooks.
     }
     assert {"fit", "report", "Tracker"} <= names
     assert {"restore", "seed"} <= members

@@ -50,5 +50,4 @@ def test_the_readmes_python_program(tmp_path):
     python = Python(tmp_path)
     blocks = BLOCK.findall((SOURCE_DIR / "README.md").read_text())
     assert python.run(next(code for kind, code in blocks if kind == "python"), ranks=2).code == 0
-    losses = series(python.trial_dir, "loss")
-    assert losses[-1] < losses[0] / 2
+    assert abs(series(python.trial_dir, "guess")[-1] - 499.5) < 25

@@ -77,10 +77,11 @@ std::optional<std::int64_t> first_within(const std::vector<Candidate>& all, Orde
                                          double tolerance) {
   const auto best_at = detail::rank_candidates(all, order).front();
   const double best = std::ranges::find(all, best_at, &Candidate::iteration)->score;
-  for (const auto& [iteration, score] : all) {
+  for (const Candidate& one : all) {
+    const double score = one.score;
     const bool is_near =
         std::isfinite(best) && std::abs(score - best) <= tolerance * std::abs(best);
-    if (score == best || is_near) return iteration;
+    if (score == best || is_near) return one.iteration;
   }
   return std::nullopt;
 }
@@ -114,7 +115,7 @@ TEST(KeepRulesProperty, PruningNeverChangesWhatIsKeptOrWhichIsTheEarliestGood) {
       });
       RC_ASSERT(keeping == survivors(config, all));
       RC_ASSERT(detail::earliest_good(config, stored).value_or(0) ==
-                first_within(all, config.order, tolerance).value_or(0));
+                first_within(all, config.order.value(), tolerance).value_or(0));
     }
   }));
 }

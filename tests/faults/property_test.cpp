@@ -59,7 +59,7 @@ TEST(RetentionProperty, KeepsTheLatestAndThoseThatFewerThanKeepOthersBeat) {
     Iterations expected;
     for (const Candidate& one : all) {
       const auto better = std::ranges::count_if(
-          all, [&](const Candidate& other) { return beats(other, one, config.order); });
+          all, [&](const Candidate& other) { return beats(other, one, config.order.value()); });
       if (better < *config.keep || &one == &all.back()) expected.insert(one.iteration);
     }
     RC_ASSERT(kept(config, all) == expected);

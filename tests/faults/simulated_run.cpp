@@ -161,7 +161,7 @@ class Runner {
     };
     write("/scratch/linked.txt", iteration);
     write("/scratch/inner/copied.txt", -iteration);
-    return Checkpoint::from_directory("/scratch");
+    return Checkpoint::from_directory("/scratch", true);
   }
 
   Result play_ranks() {

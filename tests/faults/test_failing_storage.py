@@ -171,7 +171,7 @@ def test_a_really_full_disk_fails_the_run_until_there_is_room_again(trainee, unb
     (small_disk / "ballast").write_bytes(bytes(shutil.disk_usage(small_disk).free - 2**20))
 
     for _ in range(2):
-        full = trainee.run(keep=1)
+        full = trainee.run()
         assert full.code == 1
         assert full.stdout.count("result failed latest 10") == 3
         assert full.stderr.count("could not save checkpoint_000015") == 1
@@ -180,7 +180,7 @@ def test_a_really_full_disk_fails_the_run_until_there_is_room_again(trainee, unb
 
     with pytest.raises(OSError, match="No space"), (small_disk / "rest").open("wb", 0) as rest:
         rest.writelines([bytes(4096)] * 1024)
-    brimful = trainee.run(keep=1)
+    brimful = trainee.run()
     assert brimful.code == 1
     assert brimful.stderr.count("No space left on device") == 1
 

@@ -109,7 +109,7 @@ int main(int argc, char** argv) {
   TroubledPictures files;
   const ScopedFileSystem scope{files};
   const auto train = [&] {
-    session::get_checkpoint();
+    if (const auto checkpoint = session::get_checkpoint()) checkpoint->discard("");
     const int rank = session::get_world_rank();
     for (const Json& step : script) {
       try {

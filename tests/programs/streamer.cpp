@@ -17,6 +17,7 @@
 #include <thread>
 #include <utility>
 
+#include "session/active_session.hpp"
 #include "support/stored_rows.hpp"
 
 namespace {
@@ -47,7 +48,7 @@ void train(Options options) {
     }
     ++steps;
     const baton::Metrics metrics{{"samples", samples}, {"epoch", batch.epoch()}};
-    if (session::should_checkpoint()) {
+    if (baton::detail::is_save_due()) {
       session::report(metrics, state);
     } else {
       session::report(metrics);

@@ -38,6 +38,7 @@
 #include <thread>
 #include <vector>
 
+#include "session/active_session.hpp"
 #include "support/options.hpp"
 
 namespace {
@@ -146,7 +147,8 @@ bool run_step(const Options& options, Model& model, const baton::Batch& batch) {
   const baton::Metrics metrics{{"score", score},
                                {"samples", baton::sum(static_cast<double>(batch.size()))}};
   const std::int64_t every = options.whole("save_every", 5);
-  const bool is_due = (every > 0 && iteration % every == 0) || session::should_checkpoint();
+  // Not on the last batch, so that a test can end with unsaved steps.
+  const bool is_due = (every > 0 && iteration % every == 0) || baton::detail::is_save_due();
   if (is_due && options.has("fence")) {
     baton::CopyFence fence;
     session::report(metrics, model.state, fence);
@@ -173,7 +175,7 @@ void train_with_files(const std::filesystem::path& root, std::int64_t steps) {
     std::filesystem::create_directories(folder / "ranks");
     std::ofstream{folder / "ranks" / rank} << text;
     std::ofstream{folder / "common"} << "alike";
-    session::report({{"step", batch.step()}}, baton::Checkpoint::from_directory(folder));
+    session::report({{"step", batch.step()}}, baton::Checkpoint::from_directory(folder, true));
   }
 }
 
@@ -206,6 +208,7 @@ baton::RunConfig configure(const Options& options) {
                         .mean_time_between_failures = Seconds{options.real("mtbf")}};
   if (options.has("keep")) config.checkpoints.keep = options.whole("keep");
   config.checkpoints.metric = options.text("metric");
+  config.checkpoints.order = baton::Order::max;
   config.datasets["train"] = baton::Dataset::range(50);
   config.params = {{"lr", options.real("lr", 0.1)}};
   if (options.has("may_change")) config.may_change = {"lr"};

@@ -31,7 +31,7 @@ def test_a_finished_trial_with_other_arguments_is_refused_if_it_has_nothing_to_t
     for _ in range(2):
         refused = python.run(SCRIPT, 100)
         assert refused.code == 2
-        assert 'script.py 100"' in refused.stderr
+        assert 'from "1" to "100"' in refused.stderr
     assert python.run(SCRIPT, 1, "--eval-only").code == 0
     assert python.run(SCRIPT, 1).code == 0
 

@@ -92,7 +92,10 @@ void check(const RunConfig& config) {
   check_tracker_names(config.trackers);
 }
 
+std::optional<std::vector<std::string>> script_arguments;
+
 std::vector<std::string> program_arguments() {
+  if (script_arguments) return *script_arguments;
   std::vector<std::string> words;
   std::ifstream in{"/proc/self/cmdline"};
   for (std::string word; std::getline(in, word, '\0');)
@@ -130,6 +133,8 @@ TrialOptions Settings::trial_options() const {
 }
 
 Trackers default_trackers() noexcept { return {trackers::tensorboard()}; }
+
+void set_script_arguments(std::vector<std::string> words) { script_arguments = std::move(words); }
 
 Seconds interval_of(const CheckpointConfig& config) {
   const bool has_own_rule = config.mean_time_between_failures > Seconds{};

@@ -141,8 +141,9 @@ class FolderStorage final : public TrialStorage {
 
   void log_start() const {
     if (start_.is_resume) {
-      log(LogLevel::info, "resuming {} from {}", folder_.string(),
-          checkpoint_name(start_.iteration));
+      log(LogLevel::info, "resuming {} from {}{}{}", folder_.string(),
+          checkpoint_name(start_.iteration), start_.changed_arguments.empty() ? "" : "; ",
+          start_.changed_arguments);
     } else if (start_.iteration > 0) {
       log(LogLevel::info, "starting {} from {}", folder_.string(), resume_from_.string());
     } else if (start_.attempt > 1) {

@@ -66,7 +66,7 @@ void Trial::choose(const std::optional<Summary>& verified, const std::vector<std
   if (start_->is_resume && record_.settings.contains("resume_from")) {
     options_.settings.set("resume_from", record_.settings.at("resume_from"));
   } else if (!start_->is_resume && !options_.resume_from.empty()) {
-    options_.settings.set("resume_from", std::filesystem::absolute(options_.resume_from).string());
+    options_.settings.set("resume_from", options_.resume_from.string());
   }
   record_.id = start_->trial_id;
   attempt_.number = start_->attempt;
@@ -89,9 +89,8 @@ void Trial::begin(int world_size, std::vector<std::string> hosts) {
   attempt_.arguments = options_.arguments;
   attempt_.threads = environment("OMP_NUM_THREADS").value_or("");
   storage_->begin(*start_);
-  if (!start_->changed_arguments.empty()) log(LogLevel::info, "{}", start_->changed_arguments);
   // Before any write, since this may be what frees a full disk.
-  if (start_->is_resume && best_to_keep(options_.checkpoints) != kKeepAll) {
+  if (start_->is_resume && !start_->is_finished && best_to_keep(options_.checkpoints) != kKeepAll) {
     warn_if_cleanup_fails([this] { manager_->prune(); });
   }
   if (!start_->is_finished) record_attempt();

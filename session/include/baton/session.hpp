@@ -88,7 +88,7 @@ DatasetShard* get_dataset_shard(std::string_view name = {});
 
 /// Whether a stop is pending, the save interval has passed, or a stream is at its last batch. The
 /// same on every rank. It repeats what the last collective call decided. If that is three batches
-/// old, or five calls with no stream, it is collective itself.
+/// or 200 calls old, or five calls outside a stream, it is collective itself.
 bool should_checkpoint();
 
 /// On rank 0, stores a PNG that the next report's journal line names; other ranks return. From any

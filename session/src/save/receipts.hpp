@@ -9,14 +9,15 @@
 #include "channel/transport.hpp"
 #include "channel/tree.hpp"
 #include "checkpoint/format/state_file.hpp"
+#include "save/non_finite.hpp"
 
 namespace baton::detail {
 
 /// What has come of some ranks' puts.
 struct Receipts {
   std::vector<Receipt> files{};
-  std::string failure{};        ///< The lowest rank's. Empty if all have succeeded.
-  std::int64_t non_finite = 0;  ///< The NaNs and infinities in those files.
+  std::string failure{};  ///< The lowest rank's. Empty if all have succeeded.
+  NonFinite non_finite{};
 
   void serialize(auto& archive, unsigned /*version*/) { archive & files & failure & non_finite; }
 };

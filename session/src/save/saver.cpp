@@ -13,27 +13,13 @@
 #include "session/channel/messages.hpp"
 
 namespace baton::detail {
-namespace {
-
-std::int64_t count_non_finite(const FileContents& contents) {
-  std::int64_t count = 0;
-  for (const auto& [piece, bytes] : contents.payloads) {
-    if (!piece.name.starts_with(kReplicasPrefix))
-      count += detail::count_non_finite(piece.type, bytes);
-  }
-  return count;
-}
-
-}  // namespace
 
 Saver::Saver(Channel& channel, const RunContext& run, Sink& sink, Controller* controller)
     : channel_(channel),
       run_(run),
       sink_(sink),
       controller_(controller),
-      non_finite_at_start_(
-          run.checkpoint ? CheckpointAccess::stored(*run.checkpoint)->summary().non_finite_at_start
-                         : -1),
+      non_finite_(run.checkpoint ? CheckpointAccess::stored(*run.checkpoint) : nullptr),
       node_pool_(channel, run, snapshot_),
       warm_up_([this](const DeclaredBytes& bytes) {
         return snapshot_.warm(bytes, channel_.place(), run_.all_see_storage);
@@ -96,7 +82,7 @@ void Saver::relay_rank_files(Save& save, const std::vector<int>& ranks) {
     save.own.files.push_back(rank_file_writer_.write(*file, save.rank_file));
     file->sync();
     file->close();
-    save.own.non_finite = count_non_finite(save.rank_file);
+    save.own.non_finite = non_finite_.count(save.rank_file);
     save.rank_file.payloads.clear();
   };
   const auto receive = [&](const std::string& name) {
@@ -143,7 +129,7 @@ void Saver::put(Save& save) {
   try {
     if (save.own.failure.empty() && !save.rank_file.payloads.empty()) {
       save.own.files.push_back(put_file(sink_, save.id, rank_file_writer_, save.rank_file));
-      save.own.non_finite = count_non_finite(save.rank_file);
+      save.own.non_finite = non_finite_.count(save.rank_file);
     }
   } catch (const std::exception& error) {
     save.own.failure = describe_failure(save, error.what());
@@ -156,19 +142,15 @@ void Saver::commit(Save& save) {
   Receipts all = save.gather->wait();
   if (!channel_.is_root()) return;
   save.failure = std::move(all.failure);
-  if (!save.failure.empty()) return;
   try {
     FileContents& contents = save.state_file;
+    non_finite_.record(all.non_finite += non_finite_.count(contents), contents.summary);
+    if (!save.failure.empty()) return;
     contents.receipts = std::move(all.files);
     if (save.files) add_gathered_files(*save.files, contents);
-    Summary& summary = contents.summary;
-    summary.non_finite = all.non_finite + count_non_finite(contents);
-    summary.non_finite_at_start =
-        non_finite_at_start_ >= 0 ? non_finite_at_start_ : summary.non_finite;
     contents.receipts.push_back(put_file(sink_, save.id, state_file_writer_, contents));
     sink_.seal(save.id, contents.receipts);
-    controller_->commit(summary, [&] { sink_.commit(save.id); });
-    non_finite_at_start_ = summary.non_finite_at_start;
+    controller_->commit(contents.summary, [&] { sink_.commit(save.id); });
     writer_.submit([this] { controller_->prune(); });
   } catch (const std::exception& error) {
     save.failure = describe_failure(save, error.what());

@@ -70,7 +70,7 @@ class Saver {
   const RunContext& run_;
   Sink& sink_;
   Controller* controller_;
-  std::int64_t non_finite_at_start_;  ///< For the writer thread.
+  NonFiniteCounter non_finite_;  ///< The writer thread has it while a save is in flight.
   std::uint64_t state_saves_ = 0;
   std::int64_t calls_since_save_ = 0;
   std::string last_failure_;

@@ -105,7 +105,9 @@ TEST_F(Resuming, FromAnotherRunTakesItsIterationAndPositionAndNeverChangesIt) {
   EXPECT_THAT(kept(), ElementsAre(4));
   EXPECT_THAT(slurp(trial_dir() / "metrics.jsonl"), ::testing::StartsWith(R"({"iteration": 3,)"));
 
-  config.resume_from = folder / "not looked at now";
+  config.resume_from = folder / "another";
+  EXPECT_THAT(refusal(until(5)), HasSubstr("it began from"));
+  config.resume_from = {};
   finish(until(5));
   EXPECT_EQ(seen, expected);
 }
@@ -196,7 +198,7 @@ TEST_F(Manager, KeepsTheBestAndTheLatestAndEveryRankAndALaterReaderAgree) {
 }
 
 TEST_F(Manager, KeepsTheSameAcrossRestartsWithScrambledFileTimes) {
-  config.checkpoints = {.keep = 2, .metric = "eval/loss"};
+  config.checkpoints = {.keep = 2, .metric = "eval/loss", .order = Order::max};
   for (const double score : {5, 9, 1, 5, 2}) {
     save({score});
     on_root([&] {
@@ -224,12 +226,12 @@ TEST_F(Manager, RefusesAScoreThatIsNoNumber) {
   EXPECT_THAT(kept(), IsEmpty());
 }
 
-TEST_F(Manager, WarnsOnceOfAMetricThatNoReportHasAndKeepsTheLatest) {
+TEST_F(Manager, WarnsOnceOfAMetricThatNoReportHasAndKeepsAll) {
   config.checkpoints = {.keep = 1, .metric = "loss"};
   const std::string log = log_of([&] { save({3, 2, 1}); });
   EXPECT_EQ(std::ranges::count(log, '\n'), rank() == 0 ? 1 : 0) << log;
   EXPECT_EQ(log.find("\"eval/loss\"") != std::string::npos, rank() == 0) << log;
-  EXPECT_THAT(kept(), ElementsAre(3));
+  EXPECT_THAT(kept(), ElementsAre(1, 2, 3));
 }
 
 using Fit = FitTest;

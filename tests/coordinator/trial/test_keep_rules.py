@@ -123,7 +123,7 @@ def test_a_damaged_checkpoint_is_not_exported_and_a_lost_one_keeps_its_export(tm
 
 def test_the_export_outlasts_the_loss_of_the_latest_checkpoint(tmp_path):
     trainee = Trainee(tmp_path)
-    assert train(trainee, {"export_best": 1}).code == 0
+    assert train(trainee, {"export_best": 1}, steps=21, at=21, do="throw").code == 1
     shutil.rmtree(checkpoints(trainee.trial_dir)[20])
     assert train(trainee, {"export_best": 1}, steps=15).code == 0
     assert exported_iteration(trainee) == 20

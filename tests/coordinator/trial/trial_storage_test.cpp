@@ -83,7 +83,7 @@ TEST_F(SimulatedStorageTest, DescribesOnlyWhatIsOnDisk) {
   const auto storage = open_simulated_storage(folder());
   simulate_attempt(*storage);
   Result result;
-  storage->describe({.metric = "score"}, result);
+  storage->describe({.metric = "score", .order = Order::max}, result);
   EXPECT_EQ(result.best_checkpoints.size(), 3);
   EXPECT_EQ(result.best_checkpoint.value().metrics().number("score"), 3);
   EXPECT_FALSE(result.best_model);

@@ -215,7 +215,7 @@ def test_an_experiment_has_its_trials_side_by_side(tmp_path):
 def test_of_hundreds_of_trials_the_best_are_drawn(tmp_path):
     for i in range(300):
         write_trial(tmp_path / str(i), params={"i": i}, metrics=[{"score": i}])
-    page = report(tmp_path, "--sort", "score")
+    page = report(tmp_path, "--sort", "score", "--order", "max")
     assert len(table(page, "trial")) == 300
     assert page.texts("button") == [str(i) for i in range(299, 275, -1)]
     assert "Showing the first 24 of 300 trials." in page.text
@@ -241,11 +241,15 @@ def test_it_writes_where_it_is_told_and_replaces_only_a_page(tmp_path):
     before = contents(trial)
     (tmp_path / "old.html").write_text("<!DOCTYPE html>old")
     (tmp_path / "link.html").symlink_to("old.html")
+    assert "no report of" in error_line(baton("report", trial, "-o", "link.html", cwd=tmp_path))
+    (tmp_path / "old.html").write_text(
+        baton("report", write_trial(tmp_path / "u"), "-o", "-").stdout
+    )
     assert baton("report", trial, "-o", "link.html", cwd=tmp_path).code == 0
     assert buckets(parse_page((tmp_path / "old.html").read_text()), "x") == [[1, 1]]
     assert buckets(parse_page(baton("report", trial, "-o", "-").stdout), "x") == [[1, 1]]
 
-    assert "no web page" in error_line(baton("report", trial, "-o", trial / "metrics.jsonl"))
+    assert "no report of" in error_line(baton("report", trial, "-o", trial / "metrics.jsonl"))
     assert "not the name of a file" in error_line(baton("report", trial, "-o", tmp_path))
     assert "not the name of a file" in error_line(baton("report", trial, "-o", ""))
     assert "with -o" in error_line(baton("report", trial, "-o", tmp_path / "no/x.html"), code=1)

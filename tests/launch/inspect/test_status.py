@@ -154,8 +154,8 @@ def test_metrics_reach_back_to_the_checkpoints(tmp_path):
     ("words", "expected"),
     [
         ([], ["2", "3", "4", "5", "6", "10"]),
-        (["--sort", "loss"], ["6", "10", "4", "2", "3", "5"]),
-        (["--sort", "loss", "--order", "min"], ["4", "10", "6", "2", "3", "5"]),
+        (["--sort", "loss", "--order", "max"], ["6", "10", "4", "2", "3", "5"]),
+        (["--sort", "loss"], ["4", "10", "6", "2", "3", "5"]),
     ],
 )
 def test_trials_sort_either_way_with_nan_and_missing_last(tmp_path, words, expected):

@@ -96,6 +96,24 @@ def test_a_diverged_run_keeps_its_last_finite_checkpoint(fit, dtype):
     assert "diverged" in command("status", result.trial_dir).stdout
 
 
+def test_an_entry_may_bring_its_own_infinities_later_but_a_model_no_nans(fit):
+    def train(weight=1.0):
+        state = baton.State().replicated("model/w", np.full(2, weight))
+        session.report({}, state)
+        session.report({}, state.replicated("mask", np.full(2, -np.inf)))
+
+    assert fit(train).best_checkpoint.iteration() == 2
+    assert fit(lambda: train(np.nan), trial="ruined").best_checkpoint is None
+
+
+def test_a_remembered_order_is_not_applied_to_another_metric(fit, monkeypatch):
+    monkeypatch.setenv("BATON_CHECKPOINTS_ORDER", "min")
+    fit(saving("err", [1]), checkpoints=baton.CheckpointConfig(keep=1, metric="err"))
+    monkeypatch.delenv("BATON_CHECKPOINTS_ORDER")
+    result = fit(saving("accuracy"), checkpoints=baton.CheckpointConfig(keep=1, metric="accuracy"))
+    assert result.best_checkpoint.metrics() == {"accuracy": 9}
+
+
 def test_a_rule_from_outside_stays_until_it_is_set_again(fit, monkeypatch):
     rules = baton.CheckpointConfig(keep=2)
     monkeypatch.setenv("BATON_CHECKPOINTS_ARCHIVE_EVERY", "2")
@@ -110,7 +128,11 @@ def test_a_rule_from_outside_stays_until_it_is_set_again(fit, monkeypatch):
 
 
 def test_a_lower_keep_prunes_before_train_starts(fit):
-    trial_dir = fit(saving("x")).trial_dir
+    def fail():
+        saving("x")()
+        raise OSError("the disk is full")
+
+    trial_dir = baton.fit(baton.RunConfig(storage=".", experiment="test"), fail).trial_dir
     seen = []
     fit(lambda: seen.extend(checkpoints(trial_dir)), checkpoints=baton.CheckpointConfig(keep=1))
     assert seen == [6]

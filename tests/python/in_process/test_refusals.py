@@ -90,8 +90,9 @@ def test_views_constants_and_states_made_for_one_save_are_not_refused(fit):
         state = baton.State().replicated("view", view).replicated("frozen", frozen)
         state.replicated("never held", np.arange(3))
         del view, frozen
-        for saved in (state, state, made_now(), made_now()):
-            session.report({}, saved)
+        for _ in range(2):
+            session.report({}, state)
+            session.report({}, made_now())
 
     assert fit(train).latest_checkpoint.iteration() == 4
 

@@ -36,6 +36,7 @@ def train() -> None:
         state.per_rank("own", held["own"])
     if checkpoint:
         checkpoint.restore(state)
+        checkpoint.discard("own")  # On another number of ranks it is not restored.
         for name, array in right.items():
             assert np.array_equal(held[name], array), name
     session.report({"restored": checkpoint is not None}, state)

@@ -194,6 +194,7 @@ def test_utf_16_reads_on_past_surrogates_that_are_alone_or_split_between_reads(s
         ("a\n1e999\n-1e999\n1e-999\n-Infinity\n", [], {"a": [INF, -INF, 0, -INF]}),
         ("a\n9007199254740993\n0.5\n", [], {"a": [9007199254740992.0, 0.5]}),
         ("Größe €\n1\n".encode("cp1252"), [], {"Größe €": [1]}),
+        ("a;b\n1\u00a0234,5;1\u2019000\n".encode("cp1252"), [], {"a": [1234.5], "b": [1000]}),
         ("a\tb\n1\t2\n".encode("utf-16-le"), [], {"a": [1], "b": [2]}),
         ("Author,Jo\nSite,North\n\na,b\n1,2\n", [], {"a": [1], "b": [2]}),
         ("# run 0\nann 4\nbo 5\n", ["header_line=0"], {"column_2": [4, 5]}),

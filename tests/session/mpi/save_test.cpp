@@ -189,7 +189,7 @@ TEST_F(Saves, TwoHundredBackToBackKeepMemoryFlat) {
 
 class Directories : public FitTest {
  protected:
-  void report_source() const { session::report({}, Checkpoint::from_directory(source)); }
+  void report_source() const { session::report({}, Checkpoint::from_directory(source, true)); }
 
   fs::path source = folder / ("files-of-" + std::to_string(rank()));
 };
@@ -220,7 +220,7 @@ TEST_F(Directories, NeedComeFromOneRankOnlyAndFromNoneMakeNoCheckpoint) {
   const Result result = finish([&] {
     std::optional<Checkpoint> own;
     session::report({}, own);
-    if (rank() == world_size() - 1) own = Checkpoint::from_directory(source);
+    if (rank() == world_size() - 1) own = Checkpoint::from_directory(source, true);
     session::report({}, own);
   });
   EXPECT_THAT(kept(), ElementsAre(2));

@@ -52,7 +52,7 @@ struct Summary {
   bool is_export = false;       ///< Only the model was copied, so no run can go on from it.
   bool is_provisional = false;  ///< Only the default interval asked for it.
   std::int64_t non_finite = 0;  ///< The NaNs and infinities in the state.
-  /// The same of the run's first checkpoint. Negative if that was not counted.
+  /// Those that each entry had when it was first saved. Negative if that was not counted.
   std::int64_t non_finite_at_start = -1;
 
   [[nodiscard]] bool has_diverged() const {

@@ -5,7 +5,7 @@
 #include "core/log.hpp"
 #include "trial/trial.hpp"
 
-// These keep no state, so any thread may call them.
+// For the thread that calls `fit`.
 namespace baton::detail {
 
 /// A RunConfig with nothing left to look up. Rank 0 works it out for all.
@@ -21,6 +21,9 @@ struct Settings {
   }
   [[nodiscard]] TrialOptions trial_options() const;
 };
+
+/// For an interpreter, before `fit`: the arguments to record in place of the process's own.
+void set_script_arguments(std::vector<std::string> words);
 
 /// With the default filled in. Zero for none.
 Seconds interval_of(const CheckpointConfig& config);

@@ -27,6 +27,7 @@ class State:
         self._parts: dict[str, tuple[Part, Placement]] = {}
         self._sizes = _core.DeclaredBytes()
         self._reports_before = _scope.current.reports
+        self._last_declared: tuple[str, object] = ("", None)
         # For each value that the program held too: the call that declared it.
         self._held: dict[str, tuple[int, CodeType]] = {}
 

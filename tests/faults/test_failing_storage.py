@@ -165,9 +165,11 @@ def small_disk(tmp_path):
         yield Path(f"/proc/{holder.pid}/root") / storage.relative_to("/")
 
 
-def test_a_really_full_disk_fails_the_run_until_there_is_room_again(trainee, unbroken, small_disk):
+def test_a_really_full_disk_fails_the_run_until_a_lower_keep_makes_room(
+    trainee, unbroken, small_disk
+):
     trainee = type(trainee)(small_disk)
-    assert trainee.run(steps=10).code == 0
+    assert trainee.run(at=11, do="throw").code == 1
     (small_disk / "ballast").write_bytes(bytes(shutil.disk_usage(small_disk).free - 2**20))
 
     for _ in range(2):
@@ -184,7 +186,7 @@ def test_a_really_full_disk_fails_the_run_until_there_is_room_again(trainee, unb
     assert brimful.code == 1
     assert brimful.stderr.count("No space left on device") == 1
 
-    (small_disk / "ballast").unlink()
+    (small_disk / "rest").unlink()
     assert "from checkpoint_000010" in trainee.run(keep=1).stderr
     assert trainee.end_state() == unbroken(20).end_state()
 

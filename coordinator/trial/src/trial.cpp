@@ -89,15 +89,15 @@ void Trial::begin(int world_size, std::vector<std::string> hosts) {
   attempt_.arguments = options_.arguments;
   attempt_.threads = environment("OMP_NUM_THREADS").value_or("");
   storage_->begin(*start_);
-  // Before any write, since this may be what frees a full disk.
-  if (start_->is_resume && !start_->is_finished && best_to_keep(options_.checkpoints) != kKeepAll) {
-    warn_if_cleanup_fails([this] { manager_->prune(); });
-  }
   if (!start_->is_finished) record_attempt();
   export_best();  // The last job may have died before it could.
 }
 
 void Trial::record_attempt() {
+  // Before any write, since this may be what frees a full disk.
+  if (start_->is_resume && best_to_keep(options_.checkpoints) != kKeepAll) {
+    warn_if_cleanup_fails([this] { manager_->prune(); });
+  }
   if (!record_.attempts.empty() && record_.attempts.back().status == Status::running) {
     complete_dead_attempt(folder(), record_.attempts.back());
   }

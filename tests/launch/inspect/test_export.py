@@ -43,7 +43,7 @@ WRITE = f"""
             whole = np.arange(np.prod(shape), dtype=np.int32).reshape(shape)
             part, offset = (whole[cut:], whole[:cut].size) if rank == 0 else (whole[:cut], 0)
             state.sharded(name, part, offset=offset, total=shape)
-        state.replicated("model/notes", {{"a": 1}}).per_rank("model/own", np.zeros(1))
+        state.replicated("model/notes", {{"a": 1}}).per_rank("model/own", np.full(1, rank * 1.0))
         state.per_rank("model/noise", random.Random(1))
         state.replicated("models/other", np.zeros(1))
         state.replicated("clash/a.b", np.zeros(1)).replicated("clash/a/b", np.zeros(1))
@@ -54,7 +54,7 @@ WRITE = f"""
                 state.replicated("large/weights", np.arange({LARGE}, dtype=np.float32))
             session.report({{"score": score}}, state)
 
-    keep = baton.CheckpointConfig(metric="score", export_best=True)
+    keep = baton.CheckpointConfig(metric="score", order="max", export_best=True)
     raise SystemExit(baton.fit(baton.RunConfig(checkpoints=keep), train).exit_code())
 """
 
@@ -67,6 +67,7 @@ READ = f"""
     expected = {{
         "brain": torch.tensor([1.5], dtype=torch.bfloat16),
         "step": torch.tensor(3),
+        "own": torch.zeros(1, dtype=torch.float64),
         "none": torch.zeros((2, 0), dtype=torch.float64),
         "small": torch.arange(6, dtype=torch.int32).reshape(3, 2),
         "rows": torch.arange(701 * 600, dtype=torch.int32).reshape(701, 30, 20),
@@ -135,8 +136,7 @@ def test_it_aligns_each_tensor_and_says_what_it_wrote_and_left_out(original, out
     outcome = baton("export", original, "-o", output)
     assert outcome.stdout == f"{output}: 24 tensors, 1.6 MiB, from {checkpoints(original)[3]}\n"
     assert outcome.stderr == (
-        'baton: left out "model/own" (per-rank); "model/noise" (random state); '
-        '"model/notes" (text).\n'
+        'baton: left out "model/noise" (random state); "model/notes" (text).\n'
     )
     start, tensors = header(output)
     for tensor in tensors.values():
@@ -172,7 +172,7 @@ def test_an_empty_prefix_takes_all(original, output):
     [
         ("mod", 'under "mod". --prefix can be: "clash", "kept", "large", "model", "models".'),
         ("large/a/b", '--prefix can be: "large/weights".'),
-        ("model/own", 'no entry remains, having left out "model/own" (per-rank)'),
+        ("model/notes", 'no entry remains, having left out "model/notes" (text)'),
         ("clash", '"clash/a.b" and "clash/a/b" would both be named "a.b"'),
         ("kept", '"kept/__metadata__" would get a name that safetensors keeps'),
     ],
@@ -233,7 +233,7 @@ def test_it_replaces_no_file_of_a_run_and_none_of_another_kind(trial, tmp_path):
         trial / "checkpoints/checkpoint_000004": "belongs to a run",
         own: "belongs to a run",
         tmp_path / "link": "belongs to a run",
-        tmp_path / "notes": "not safetensors",
+        tmp_path / "notes": "Baton did not write",
         tmp_path: "not the name of a file",
         "": "not the name of a file",
         "-": "standard output",

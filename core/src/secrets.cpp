@@ -62,7 +62,8 @@ KnownSecrets& known_secrets() {
 }  // namespace
 
 bool is_secret(std::string_view name, std::string_view value) {
-  const std::vector<std::string> words = words_of(name);
+  std::vector<std::string> words = words_of(name);
+  if (words.size() > 1 && words.back().find_first_not_of("0123456789") == kEnd) words.pop_back();
   if (words.empty() || value.empty()) return false;
   const std::string& last = words.back();
   const std::string before = words.size() > 1 ? words[words.size() - 2] : "";
@@ -70,7 +71,9 @@ bool is_secret(std::string_view name, std::string_view value) {
                       "credential", "credentials", "authorization"})) {
     return true;
   }
-  if (last == "key") {
+  if (last == "pwd" || (last == "auth" && value.size() >= 8)) return !value.starts_with('/');
+  if (last == "pass") return is_among(before, {"", "db", "database", "user", "admin", "smtp"});
+  if (last == "key" || last == "keys") {
     return is_among(before, {"api", "access", "secret", "private", "account", "auth", "license",
                              "wandb", "comet", "openai"});
   }
@@ -93,11 +96,12 @@ std::string redact(std::string_view text) {
     const auto word = std::string_view{rest}.substr(at, std::max(end, at + 1) - at);
     out += has_token_prefix(word) ? kRedacted : word;
     at += word.size();
-    if (end != at || rest[at] != '=') continue;
+    const char mark = rest[at];
+    if (end != at || (mark != '=' && (mark != ' ' || !word.starts_with("--")))) continue;
     const auto after = std::string_view{rest}.substr(at + 1, 4096);
     const auto value = after.substr(0, after.find_first_of(kValueEnds));
     if (is_secret(word, value) || is_among(lower_case(word), {"sig", "x-amz-signature"})) {
-      out.append("=").append(kRedacted);
+      out.append(1, mark).append(kRedacted);
       at += 1 + value.size();
     }
   }

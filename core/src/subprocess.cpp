@@ -93,7 +93,8 @@ void Descriptor::reset(int number) {
 // pages. Boost.Process and reproc fork, and posix_spawn cannot set a parent-death signal.
 pid_t spawn(const std::vector<std::string>& command, const SpawnOptions& options) {
   std::vector<std::string> assignments;
-  for (const auto& [name, value] : options.environment) assignments.push_back(name + "=" + value);
+  for (const auto& [name, value] : options.environment)
+    assignments.emplace_back(name).append("=").append(value);
   const std::vector<char*> words = null_terminated(command);
   const std::vector<char*> environment = null_terminated(assignments);
   const pid_t parent = ::getpid();
@@ -107,14 +108,14 @@ pid_t spawn(const std::vector<std::string>& command, const SpawnOptions& options
   sigfillset(&all);
   ::pthread_sigmask(SIG_SETMASK, &all, &mask);
   volatile int error = 0;
-  // NOLINTBEGIN(*vfork,*Vfork): see above
+  // NOLINTBEGIN(*vfork,*Vfork,bugprone-unsafe-functions): see above
   const pid_t child = ::vfork();
   if (child == 0) {
     exec_in_child(words.data(), environment.data(), options, parent, mask, open);
     error = errno;
     ::_exit(127);
   }
-  // NOLINTEND(*vfork,*Vfork)
+  // NOLINTEND(*vfork,*Vfork,bugprone-unsafe-functions)
   if (child < 0) error = errno;
   if (child > 0 && error != 0) ::waitpid(child, nullptr, 0);
   ::pthread_sigmask(SIG_SETMASK, &mask, nullptr);

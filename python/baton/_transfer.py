@@ -160,6 +160,10 @@ class Part(abc.ABC):
     def declare(self, sizes: _core.DeclaredBytes, placement: Placement) -> None:  # noqa: B027
         """Adds the sizes that a save will likely have, so that its buffer is allocated early."""
 
+    def held(self) -> Any:
+        """The value, if it is one that the program must change in place."""
+        return None
+
     def is_abandoned(self) -> bool:
         """Whether nothing but this part can reach the value, which could otherwise change."""
         return False

@@ -25,6 +25,9 @@ class _Held(Part):
     def __init__(self, value: Any) -> None:
         self.value = value
 
+    def held(self) -> Any:
+        return self.value
+
     def is_abandoned(self) -> bool:
         return sys.getrefcount(self.value) <= 2  # This part's reference, and the argument.
 

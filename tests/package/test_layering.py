@@ -73,7 +73,11 @@ def finds(module, header):
     command, folder = compiler_of(module)
     probe = f'#if !__has_include("{header}")\n#error\n#endif\n'
     done = subprocess.run(
-        [*command, "-E", "-xc++", "-"], input=probe.encode(), cwd=folder, capture_output=True
+        [*command, "-E", "-xc++", "-"],
+        input=probe.encode(),
+        cwd=folder,
+        capture_output=True,
+        check=False,
     )
     return done.returncode == 0
 
@@ -81,7 +85,9 @@ def finds(module, header):
 @pytest.mark.parametrize("module", USES)
 def test_a_module_sees_only_its_own_headers_and_what_lower_ones_offer(module):
     seen = {Path(word[2:]) for word in compiler_of(module)[0] if word.startswith("-I")}
-    offered = {SOURCE_DIR / each / kind for each in reach(module) for kind in ("include", "internal")}
+    offered = {
+        SOURCE_DIR / each / kind for each in reach(module) for kind in ("include", "internal")
+    }
     ours = {path for path in seen if SOURCE_DIR in [path, *path.parents]}
     assert SOURCE_DIR / "core/internal" in ours
     built = {path for path in ours if BUILD_DIR in path.parents}

@@ -20,6 +20,7 @@ SCRIPT = """
                 session.report({}, baton.State())
 
     params = {"hub/token": os.environ.get("HUB", ""), "pad_token": "padding"}
+    params |= {"db_pass": "hunter2", "api_keys": ["k1"], "command": "get --password hunter2"}
     config = baton.RunConfig(datasets={"train": baton.Dataset.range(2)}, params=params)
     sys.exit(baton.fit(config, train).exit_code())
 """
@@ -48,7 +49,13 @@ def test_no_secret_is_written_or_compared(tmp_path):
     written = b"".join(path.read_bytes() for path in files) + failed.output.encode()
     for secret in (b"firstsecret", b"othersecret", b"p4ssw0rd", b"fl4gvalue"):
         assert secret not in written
-    assert read_run(python.trial_dir)["params"] == {"hub/token": "***", "pad_token": "padding"}
+    assert read_run(python.trial_dir)["params"] == {
+        "hub/token": "***",
+        "pad_token": "padding",
+        "db_pass": "***",
+        "api_keys/0": "***",
+        "command": "get --password ***",
+    }
 
 
 def test_a_job_script_names_a_secret_variable_without_its_value():

@@ -31,6 +31,14 @@ std::uint64_t checksum_of_sample(ByteView bytes, std::uint64_t save_number) {
   return sum;
 }
 
+bool runs_program(const std::pair<const std::string, StateEntry>& entry) {
+  return entry.second.binding.copy_out || entry.second.binding.type == ElementType::serialized;
+}
+
+std::size_t array_size(const Binding& binding) {
+  return static_cast<std::size_t>(binding.encode ? 0 : count_of(binding) * size_of(binding.type));
+}
+
 class ReplicaReader {
  public:
   explicit ReplicaReader(const Snapshot& snapshot) : copied_(snapshot.for_state_file()) {}
@@ -72,8 +80,7 @@ std::vector<std::uint64_t> replica_checksums(const State& state, const Snapshot&
   const auto sum_of = [&](const std::string& name, const Binding& binding) -> std::uint64_t {
     // Its padding holds anything.
     if (binding.type == ElementType::long_double) return 0;
-    const auto size =
-        static_cast<std::size_t>(binding.encode ? 0 : count_of(binding) * size_of(binding.type));
+    const std::size_t size = array_size(binding);
     const bool is_small = size <= kSampleWindow || size <= std::min(kSmallEntry, room);
     if (is_small) room -= std::min(size, room);
     if (is_small || save_number == 0) return checksum(reader.bytes(name, binding));
@@ -82,14 +89,11 @@ std::vector<std::uint64_t> replica_checksums(const State& state, const Snapshot&
   };
   const auto sum_all = [&] {
     for (const auto& [name, entry] : StateAccess::entries(state)) {
+      if (entry.sharing == Sharing::per_rank) continue;
       const bool is_compared = entry.sharing == Sharing::replicated &&
                                !entry.binding.is_rank_zeros && !snapshot.differs(name);
       sums.push_back(is_compared ? sum_of(name, entry.binding) : 0);
-      if (entry.sharing == Sharing::per_rank) sums.pop_back();
     }
-  };
-  const auto runs_program = [](const auto& entry) {
-    return entry.second.binding.copy_out || entry.second.binding.type == ElementType::serialized;
   };
   if (save_number == 0 || std::ranges::any_of(StateAccess::entries(state), runs_program)) {
     without_heartbeat(sum_all);

@@ -34,7 +34,7 @@ def add(state: State, name: str, value: Any, *, per_rank: bool | None = None) ->
     if per_rank is None:
         per_rank = isinstance(value, torch.Generator)
     if isinstance(value, torch.Tensor) and not (is_dtensor(value) or why_unsupported(value)):
-        state._note_holder(name, sys.getrefcount(value))
+        state._note_holder(name, sys.getrefcount(value), value)
     return (state.per_rank if per_rank else state.replicated)(name, _part_for(name, value))
 
 

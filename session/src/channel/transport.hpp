@@ -16,6 +16,7 @@
 namespace baton::detail {
 
 /// Of point-to-point messages.
+// NOLINTNEXTLINE(readability-identifier-naming): they are used as plain constants
 enum Tag : std::uint8_t { kMessageTag, kBodyTag, kBulkTag, kAlarmTag, kHeardTag, kReceiptTag };
 
 /// Baton's communicator, and each MPI call that it makes on it. MPI's errors end the job. Lengths

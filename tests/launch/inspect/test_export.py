@@ -134,7 +134,7 @@ def test_safetensors_reads_every_type_shape_and_name(original, tmp_path):
 
 def test_it_aligns_each_tensor_and_says_what_it_wrote_and_left_out(original, output):
     outcome = baton("export", original, "-o", output)
-    assert outcome.stdout == f"{output}: 24 tensors, 1.6 MiB, from {checkpoints(original)[3]}\n"
+    assert outcome.stdout == f"{output}: 25 tensors, 1.6 MiB, from {checkpoints(original)[3]}\n"
     assert outcome.stderr == (
         'baton: left out "model/noise" (random state); "model/notes" (text).\n'
     )

@@ -68,14 +68,35 @@ def test_a_branch_may_leave_entries_behind_but_not_change_its_source(fit, save, 
     assert read_run(result.trial_dir)["settings"]["resume_from"] == str(first.path())
 
 
-def test_an_array_that_the_program_has_replaced_is_refused(refusal):
+@pytest.mark.parametrize("make", [lambda: np.ones(3), lambda: np.arange(6.0).reshape(2, 3).T])
+def test_an_array_that_the_program_has_replaced_is_refused(refusal, make):
     def train():
-        w = np.ones(3)
+        w = first = make()
         state = baton.State().replicated("w", w)
+        w = w - 0.1
+        session.report({"moved": (w - first).sum()}, state)
+
+    assert 'state entry "w"' in refusal(train)
+
+
+def test_a_value_that_a_helper_declared_or_a_dict_held_is_watched_too(refusal):
+    def made():
+        w = np.ones(3)
+        return w, baton.State().replicated("w", w)
+
+    def from_helper():
+        w, state = made()
         w = w - 0.1
         session.report({"first": w[0]}, state)
 
-    assert 'state entry "w"' in refusal(train)
+    def from_dict():
+        weights = {"w": np.ones(3)}
+        state = baton.State().replicated("w", weights["w"])
+        weights["w"] = weights["w"] - 0.1
+        session.report({}, state)
+
+    assert 'state entry "w"' in refusal(from_helper)
+    assert 'state entry "w"' in refusal(from_dict)
 
 
 def test_views_constants_and_states_made_for_one_save_are_not_refused(fit):
@@ -90,6 +111,10 @@ def test_views_constants_and_states_made_for_one_save_are_not_refused(fit):
         state = baton.State().replicated("view", view).replicated("frozen", frozen)
         state.replicated("never held", np.arange(3))
         del view, frozen
+        for number in range(3):
+            constant = np.full(2, number)
+            state.replicated(f"constants/{number}", constant)
+        state.include("helper", made_now())
         for _ in range(2):
             session.report({}, state)
             session.report({}, made_now())

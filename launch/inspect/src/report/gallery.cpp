@@ -19,8 +19,9 @@ constexpr std::int64_t kMostGalleryBytes = std::int64_t{8} << 20;
 
 std::string base64_of(std::string_view bytes) {
   namespace iterators = boost::archive::iterators;
-  using Digits = iterators::base64_from_binary<iterators::transform_width<const char*, 6, 8>>;
-  std::string text{Digits{bytes.data()}, Digits{bytes.data() + bytes.size()}};
+  using Digits =
+      iterators::base64_from_binary<iterators::transform_width<std::string_view::iterator, 6, 8>>;
+  std::string text{Digits{bytes.begin()}, Digits{bytes.end()}};
   return text.append((3 - (bytes.size() % 3)) % 3, '=');
 }
 

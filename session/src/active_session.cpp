@@ -259,35 +259,40 @@ bool Session::has_unsaved_end() const {
   return ended > 0 && ended != saved_end_;
 }
 
+void Session::record_report(Metrics& reduced, Flags flags, const Reduced& plain_score,
+                            bool has_state) {
+  reduced = resolve(std::move(reduced));
+  const bool saves = has_state || has_flag(flags, kHasFiles);
+  if (saves && run_.checkpoint && !has_flag(flags, kTookCheckpoint)) {
+    throw Refusal(fmt::format(
+        "this attempt resumes from {}, but reports a checkpoint without ever having called "
+        "session::get_checkpoint(), so fresh weights would displace trained ones. Restore the "
+        "checkpoint first, or start another trial.",
+        run_.checkpoint->path().filename().string()));
+  }
+  has_asked_to_save_ = false;
+  const auto is_text = [](const auto& entry) {
+    return std::holds_alternative<std::string>(entry.value);
+  };
+  const bool has_text = std::ranges::any_of(reduced, is_text);
+  if (has_text) {
+    controller_->record(iteration_ + 1, redact(reduced), saves);
+  } else {
+    controller_->record(iteration_ + 1, reduced, saves);
+  }
+  if (plain_score.weight > 0) {
+    note_score(plain_score.value, saves);
+  } else if (!run_.metric.empty()) {
+    note_score(is_plain_number(reduced, run_.metric) ? std::optional{reduced.number(run_.metric)}
+                                                     : std::nullopt,
+               saves);
+  }
+}
+
 Metrics Session::report(const Metrics& metrics, const State* state,
                         const std::optional<Checkpoint>& files, CopyFence* fence) {
   const auto record = [&](Metrics& reduced, Flags flags, const Reduced& plain_score) {
-    reduced = resolve(std::move(reduced));
-    const bool saves = state != nullptr || has_flag(flags, kHasFiles);
-    if (saves && run_.checkpoint && !has_flag(flags, kTookCheckpoint)) {
-      throw Refusal(fmt::format(
-          "this attempt resumes from {}, but reports a checkpoint without ever having called "
-          "session::get_checkpoint(), so fresh weights would displace trained ones. Restore the "
-          "checkpoint first, or start another trial.",
-          run_.checkpoint->path().filename().string()));
-    }
-    has_asked_to_save_ = false;
-    const auto is_text = [](const auto& entry) {
-      return std::holds_alternative<std::string>(entry.value);
-    };
-    const bool has_text = std::ranges::any_of(reduced, is_text);
-    if (has_text) {
-      controller_->record(iteration_ + 1, redact(reduced), saves);
-    } else {
-      controller_->record(iteration_ + 1, reduced, saves);
-    }
-    if (plain_score.weight > 0) {
-      note_score(plain_score.value, saves);
-    } else if (!run_.metric.empty()) {
-      note_score(is_plain_number(reduced, run_.metric) ? std::optional{reduced.number(run_.metric)}
-                                                       : std::nullopt,
-                 saves);
-    }
+    record_report(reduced, flags, plain_score, state != nullptr);
   };
 
   Metrics reduced;

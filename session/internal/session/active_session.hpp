@@ -82,6 +82,8 @@ class Session {
   void stop_if_overdue();
   [[nodiscard]] Ending own_failure() const;
   [[nodiscard]] Summary summary_for(const Metrics& metrics, bool has_files);
+  // On rank 0, in a report's round.
+  void record_report(Metrics& reduced, Flags flags, const Reduced& plain_score, bool has_state);
   void note_score(std::optional<double> score, bool saves);
   void wait_for_save(Call::Kind call);
   void finish_last_save();

@@ -46,7 +46,7 @@ std::shared_ptr<PendingCopy> Saver::save(const Summary& summary, const State& st
   save->number = state_saves_;
   const bool is_pooled = node_pool_.begin(overlaps);
   // A snapshot that goes to another rank must be whole before the report returns.
-  const auto copy =
+  auto copy =
       overlaps && !is_pooled && run_.sees_storage ? std::make_shared<PendingCopy>() : nullptr;
   save->pending_copy = copy;
   snapshot_.take(state, channel_.place(), run_.all_see_storage, copy.get());

@@ -227,7 +227,9 @@ TEST_F(States, FindAClashWhateverNamesLieBetween) {
 TEST_F(States, HaveOneDigestOnlyIfTheirSharedEntriesAreDeclaredAlike) {
   Floats floats(6);
   std::vector<int> ints(6);
-  const auto digest = detail::digest_of_shared_declarations;
+  const auto digest = [](const State& state) {
+    return detail::digest_of_shared_declarations(state);
+  };
   const std::set digests{
       digest(State{}),
       digest(State{}.replicated("x", floats)),

@@ -16,7 +16,8 @@ constexpr std::size_t kSmallEntry = std::size_t{64} << 10;
 constexpr std::size_t kAllSmallEntries = std::size_t{1} << 20;
 constexpr std::size_t kSampleWindow = 256;
 constexpr std::size_t kWindowEvery = std::size_t{512} << 10;
-/// Large values behind callbacks must be fetched whole, so they take turns.
+/// Large values behind callbacks must be fetched whole, and each of many small ones costs a miss of
+/// the cache. So those take turns.
 constexpr std::uint64_t kTurns = 16;
 
 std::uint64_t checksum_of_sample(ByteView bytes, std::uint64_t save_number) {
@@ -29,10 +30,6 @@ std::uint64_t checksum_of_sample(ByteView bytes, std::uint64_t save_number) {
     sum = (sum * 3) + checksum(bytes.subspan((i * stride) + shift, kSampleWindow));
   }
   return sum;
-}
-
-bool runs_program(const std::pair<const std::string, StateEntry>& entry) {
-  return entry.second.binding.copy_out || entry.second.binding.type == ElementType::serialized;
 }
 
 std::size_t array_size(const Binding& binding) {
@@ -51,7 +48,7 @@ class ReplicaReader {
     while (!copied_.empty() && is_before(copied_.front())) copied_ = copied_.subspan(1);
     if (!copied_.empty() && is_it(copied_.front())) return copied_.front().bytes;
     ByteView fetched;
-    naming_entry("save", name, [&] {
+    const auto fetch = [&] {
       if (binding.encode) {
         text_ = binding.encode();
         fetched = bytes_of(text_);
@@ -60,7 +57,8 @@ class ReplicaReader {
         binding.copy_out(into);
         fetched = into;
       }
-    });
+    };
+    without_heartbeat([&] { naming_entry("save", name, fetch); });
     return fetched;
   }
 
@@ -72,9 +70,10 @@ class ReplicaReader {
 
 }  // namespace
 
-std::vector<std::uint64_t> replica_checksums(const State& state, const Snapshot& snapshot,
-                                             std::uint64_t save_number) {
-  std::vector<std::uint64_t> sums;
+SharedChecksums shared_checksums(const State& state, const Snapshot& snapshot,
+                                 std::uint64_t save_number) {
+  SharedChecksums result;
+  std::vector<std::uint64_t>& sums = result.replicas;
   ReplicaReader reader{snapshot};
   std::size_t room = kAllSmallEntries;
   const auto sum_of = [&](const std::string& name, const Binding& binding) -> std::uint64_t {
@@ -84,23 +83,22 @@ std::vector<std::uint64_t> replica_checksums(const State& state, const Snapshot&
     const bool is_small = size <= kSampleWindow || size <= std::min(kSmallEntry, room);
     if (is_small) room -= std::min(size, room);
     if (is_small || save_number == 0) return checksum(reader.bytes(name, binding));
-    if (!binding.memory && (sums.size() + save_number) % kTurns != 0) return 0;
+    const bool takes_turns = !binding.memory || size <= kSmallEntry;
+    if (takes_turns && (sums.size() + save_number) % kTurns != 0) return 0;
     return checksum_of_sample(reader.bytes(name, binding), save_number);
   };
-  const auto sum_all = [&] {
-    for (const auto& [name, entry] : StateAccess::entries(state)) {
-      if (entry.sharing == Sharing::per_rank) continue;
-      const bool is_compared = entry.sharing == Sharing::replicated &&
-                               !entry.binding.is_rank_zeros && !snapshot.differs(name);
-      sums.push_back(is_compared ? sum_of(name, entry.binding) : 0);
-    }
+  const auto visit = [&](const std::string& name, const StateEntry& entry) {
+    const bool is_compared = entry.sharing == Sharing::replicated && !entry.binding.is_rank_zeros &&
+                             !snapshot.differs(name);
+    sums.push_back(is_compared ? sum_of(name, entry.binding) : 0);
   };
-  if (save_number == 0 || std::ranges::any_of(StateAccess::entries(state), runs_program)) {
-    without_heartbeat(sum_all);
+  const auto walk = [&] { result.declarations = digest_of_shared_declarations(state, visit); };
+  if (save_number == 0) {
+    without_heartbeat(walk);
   } else {
-    sum_all();
+    walk();
   }
-  return sums;
+  return result;
 }
 
 }  // namespace baton::detail

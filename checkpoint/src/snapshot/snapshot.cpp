@@ -160,6 +160,7 @@ void Snapshot::take(const State& state, Place place, bool share_replicated, Pend
   texts_.clear();
 
   std::vector<Part> parts = plan_parts(state, place, share_replicated, differing_);
+  for_state_file_.reserve(parts.size());
   std::vector<std::int64_t> offsets;
   offsets.reserve(parts.size());
   std::int64_t size = 0;

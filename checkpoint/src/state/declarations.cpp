@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include <array>
+#include <bit>
 
 #include "checkpoint/state/state.hpp"
 #include "core/checksum.hpp"
@@ -12,6 +12,7 @@ namespace {
 
 struct Declaration {
   const std::string& name;
+  const StateEntry& source;
   Sharing sharing;
   bool is_external;
   ElementType type;
@@ -23,7 +24,7 @@ void for_each_shared(const State& state, const Visit& visit) {
   for (const auto& [name, entry] : StateAccess::entries(state)) {
     if (entry.sharing == Sharing::per_rank) continue;
     const Binding& binding = entry.binding;
-    visit(Declaration{name, entry.sharing, binding.copy_out != nullptr, binding.type,
+    visit(Declaration{name, entry, entry.sharing, binding.copy_out != nullptr, binding.type,
                       is_numeric(binding.type) ? shape_of(name, entry) : Dimensions{}});
   }
 }
@@ -40,17 +41,20 @@ std::vector<std::string> shared_declarations(const State& state) {
   return lines;
 }
 
-std::uint64_t digest_of_shared_declarations(const State& state) {
-  Checksummer checksummer;
+std::uint64_t digest_of_shared_declarations(const State& state, const EntryVisitor& also) {
+  std::uint64_t digest = 0;
+  const auto add = [&](std::uint64_t fact) {
+    digest = std::rotl((digest ^ fact) * 0x9E3779B97F4A7C15, 29);
+  };
   for_each_shared(state, [&](const Declaration& entry) {
-    const std::array<std::int64_t, 5> facts{
-        std::ssize(entry.name), static_cast<std::int64_t>(entry.sharing), entry.is_external ? 1 : 0,
-        static_cast<std::int64_t>(entry.type), std::ssize(entry.shape)};
-    checksummer.add(std::as_bytes(std::span{facts}));
-    checksummer.add(bytes_of(entry.name));
-    checksummer.add(std::as_bytes(std::span{entry.shape}));
+    add(checksum(bytes_of(entry.name)));
+    add(static_cast<std::uint64_t>(entry.sharing));
+    add(entry.is_external ? 1 : 0);
+    add(static_cast<std::uint64_t>(entry.type));
+    add(checksum(std::as_bytes(std::span{entry.shape})));
+    if (also) also(entry.name, entry.source);
   });
-  return checksummer.finish();
+  return digest;
 }
 
 }  // namespace baton::detail

@@ -121,19 +121,17 @@ std::vector<std::string> find_differing(Channel& channel, const State& state,
 
 }  // namespace
 
-SavePlan agree_on_plan(Channel& channel, const State& state, const Snapshot& snapshot,
-                       bool sees_storage, Save& save) {
+SavePlan agree_on_plan(Channel& channel, const State& state, Snapshot& snapshot, bool sees_storage,
+                       Save& save) {
   Contribution own{.sees_storage = sees_storage};
-  std::vector<std::uint64_t> replicas;
-  if (channel.place().world_size > 1) {
-    own.declarations = digest_of_shared_declarations(state);
-    replicas = replica_checksums(state, snapshot, save.number);
-    own.replicas = checksum(std::as_bytes(std::span{replicas}));
-  }
+  SharedChecksums sums;
+  if (channel.place().world_size > 1) sums = shared_checksums(state, snapshot, save.number);
+  own.declarations = sums.declarations;
+  own.replicas = checksum(std::as_bytes(std::span{sums.replicas}));
   for (const Payload& payload : save.rank_file.payloads) own.in_rank_file.push_back(payload.piece);
   join_adjacent(own.in_rank_file);
   if (channel.is_root()) {
-    save.state_file.payloads = snapshot.for_state_file();
+    save.state_file.payloads = snapshot.release_for_state_file();
   } else {
     for (const auto& [piece, bytes] : snapshot.for_state_file()) {
       own.for_state_file.push_back(piece);
@@ -146,7 +144,8 @@ SavePlan agree_on_plan(Channel& channel, const State& state, const Snapshot& sna
   if (const int rank = checked.rank_with_other_state; rank != 0)
     refuse_other_state(channel, state, rank);
   if (checked.has_bad_slices) refuse_slices(channel, snapshot, save.state_file);
-  if (checked.replicas_differ) checked.plan.differing = find_differing(channel, state, replicas);
+  if (checked.replicas_differ)
+    checked.plan.differing = find_differing(channel, state, sums.replicas);
   return std::move(checked.plan);
 }
 

@@ -58,7 +58,7 @@ struct SavePlan {
 /// Collective, once `save.rank_file` has its payloads. Rank 0 learns where every piece will be, and
 /// gets the small ones for `save.state_file`. The run is refused if the ranks declare different
 /// States, or slices that do not tile an array.
-SavePlan agree_on_plan(Channel& channel, const State& state, const Snapshot& snapshot,
-                       bool sees_storage, Save& save);
+SavePlan agree_on_plan(Channel& channel, const State& state, Snapshot& snapshot, bool sees_storage,
+                       Save& save);
 
 }  // namespace baton::detail

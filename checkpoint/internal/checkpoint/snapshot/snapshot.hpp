@@ -5,6 +5,7 @@
 #include <deque>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "checkpoint/format/state_file.hpp"
@@ -38,6 +39,8 @@ class Snapshot {
 
   /// Goes into state.h5, through rank 0.
   [[nodiscard]] const std::vector<Payload>& for_state_file() const { return for_state_file_; }
+  /// The same, without a copy of the list. The bytes stay here.
+  std::vector<Payload> release_for_state_file() { return std::exchange(for_state_file_, {}); }
   /// Goes into this rank's own file, which is not written if this is empty.
   [[nodiscard]] const std::vector<Payload>& for_rank_file() const { return for_rank_file_; }
 

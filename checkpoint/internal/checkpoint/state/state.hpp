@@ -3,6 +3,7 @@
 #include <baton/state.hpp>
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
@@ -39,7 +40,10 @@ Dimensions shape_of(const std::string& name, const StateEntry& entry);
 /// A line for each such entry, with what the ranks must agree on.
 std::vector<std::string> shared_declarations(const State& state);
 
-/// A checksum of the same facts, which is quick enough for every save.
-std::uint64_t digest_of_shared_declarations(const State& state);
+using EntryVisitor = std::function<void(const std::string&, const StateEntry&)>;
+
+/// A checksum of the same facts, which is quick enough for every save. It `also` visits each such
+/// entry, since a second walk over many would add to the stall.
+std::uint64_t digest_of_shared_declarations(const State& state, const EntryVisitor& also = {});
 
 }  // namespace baton::detail

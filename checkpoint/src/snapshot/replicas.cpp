@@ -42,13 +42,12 @@ class ReplicaReader {
 
   /// Names must come in order. The bytes last until the next call.
   ByteView bytes(const std::string& name, const Binding& binding) {
-    if (binding.memory) return binding.memory();
     const auto is_it = [&](const Payload& payload) { return payload.piece.name == name; };
     const auto is_before = [&](const Payload& payload) { return payload.piece.name < name; };
     while (!copied_.empty() && is_before(copied_.front())) copied_ = copied_.subspan(1);
     if (!copied_.empty() && is_it(copied_.front())) return copied_.front().bytes;
     ByteView fetched;
-    const auto fetch = [&] {
+    naming_entry("save", name, [&] {
       if (binding.encode) {
         text_ = binding.encode();
         fetched = bytes_of(text_);
@@ -57,8 +56,7 @@ class ReplicaReader {
         binding.copy_out(into);
         fetched = into;
       }
-    };
-    without_heartbeat([&] { naming_entry("save", name, fetch); });
+    });
     return fetched;
   }
 
@@ -70,35 +68,51 @@ class ReplicaReader {
 
 }  // namespace
 
-SharedChecksums shared_checksums(const State& state, const Snapshot& snapshot,
-                                 std::uint64_t save_number) {
-  SharedChecksums result;
-  std::vector<std::uint64_t>& sums = result.replicas;
-  ReplicaReader reader{snapshot};
+SharedChecksums::SharedChecksums(const State& state, const Snapshot& snapshot,
+                                 std::uint64_t save_number)
+    : save_number_(save_number) {
   std::size_t room = kAllSmallEntries;
-  const auto sum_of = [&](const std::string& name, const Binding& binding) -> std::uint64_t {
-    // Its padding holds anything.
-    if (binding.type == ElementType::long_double) return 0;
+  const auto visit = [&](const std::string& name, const StateEntry& entry) {
+    const Binding& binding = entry.binding;
+    const std::size_t index = replicas_.size();
+    replicas_.push_back(0);
+    // The padding of a long double holds anything.
+    if (entry.sharing != Sharing::replicated || binding.is_rank_zeros || snapshot.differs(name) ||
+        binding.type == ElementType::long_double) {
+      return;
+    }
     const std::size_t size = array_size(binding);
     const bool is_small = size <= kSampleWindow || size <= std::min(kSmallEntry, room);
     if (is_small) room -= std::min(size, room);
-    if (is_small || save_number == 0) return checksum(reader.bytes(name, binding));
-    const bool takes_turns = !binding.memory || size <= kSmallEntry;
-    if (takes_turns && (sums.size() + save_number) % kTurns != 0) return 0;
-    return checksum_of_sample(reader.bytes(name, binding), save_number);
+    const bool is_whole = is_small || save_number == 0;
+    const bool takes_turns = !is_whole && (!binding.memory || size <= kSmallEntry);
+    if (takes_turns && (index + save_number) % kTurns != 0) return;
+    if (binding.memory) {
+      replicas_.back() = sum_of(binding.memory(), is_whole);
+    } else {
+      fetches_.push_back({index, &name, &binding, is_whole});
+    }
   };
-  const auto visit = [&](const std::string& name, const StateEntry& entry) {
-    const bool is_compared = entry.sharing == Sharing::replicated && !entry.binding.is_rank_zeros &&
-                             !snapshot.differs(name);
-    sums.push_back(is_compared ? sum_of(name, entry.binding) : 0);
-  };
-  const auto walk = [&] { result.declarations = digest_of_shared_declarations(state, visit); };
+  const auto walk = [&] { declarations_ = digest_of_shared_declarations(state, visit); };
   if (save_number == 0) {
     without_heartbeat(walk);
   } else {
     walk();
   }
-  return result;
+}
+
+void SharedChecksums::finish(const Snapshot& snapshot) {
+  if (fetches_.empty()) return;
+  without_heartbeat([&] {
+    ReplicaReader reader{snapshot};
+    for (const auto& [index, name, binding, is_whole] : fetches_) {
+      replicas_[index] = sum_of(reader.bytes(*name, *binding), is_whole);
+    }
+  });
+}
+
+std::uint64_t SharedChecksums::sum_of(ByteView bytes, bool is_whole) const {
+  return is_whole ? checksum(bytes) : checksum_of_sample(bytes, save_number_);
 }
 
 }  // namespace baton::detail

@@ -18,13 +18,7 @@ constexpr std::int64_t kOwnFileFrom = std::int64_t{1} << 20;
 constexpr std::int64_t kSplitArraysFrom = std::int64_t{256} << 10;
 constexpr std::int64_t kLeastShare = std::int64_t{16} << 20;
 
-struct Part {
-  const Binding* binding = nullptr;
-  Piece piece{};
-  std::int64_t skipped = 0;  ///< Elements of the binding that come before the piece.
-  bool in_rank_file = false;
-  bool may_differ = false;  ///< From rank to rank, though it is replicated.
-};
+using Part = Snapshot::Part;
 
 std::int64_t whole_bytes(const Piece& piece) {
   return element_count(piece.shape).value_or(0) * size_of(piece.type);
@@ -77,9 +71,9 @@ void send_large_state_to_rank_file(std::vector<Part>& parts, Sharing sharing) {
 }
 
 /// The pieces that this rank supplies. Text has no length yet.
-std::vector<Part> plan_parts(const State& state, Place place, bool share_replicated,
-                             const std::set<std::string>& differing) {
-  std::vector<Part> parts;
+void plan_parts(const State& state, Place place, bool share_replicated,
+                const std::set<std::string>& differing, std::vector<Part>& parts) {
+  parts.clear();
   parts.reserve(StateAccess::entries(state).size());
   for (const auto& [name, entry] : StateAccess::entries(state)) {
     const Binding& binding = entry.binding;
@@ -114,7 +108,6 @@ std::vector<Part> plan_parts(const State& state, Place place, bool share_replica
     if (part.in_rank_file) return part.piece.count == 0 && !is_listed;
     return part.piece.sharing == Sharing::replicated && place.rank != 0;
   });
-  return parts;
 }
 
 std::int64_t alignment_for(std::int64_t bytes) { return bytes >= kAlignedFrom ? kPageSize : 16; }
@@ -159,20 +152,19 @@ void Snapshot::take(const State& state, Place place, bool share_replicated, Pend
   for_rank_file_.clear();
   texts_.clear();
 
-  std::vector<Part> parts = plan_parts(state, place, share_replicated, differing_);
-  for_state_file_.reserve(parts.size());
+  plan_parts(state, place, share_replicated, differing_, parts_);
   std::vector<std::int64_t> offsets;
-  offsets.reserve(parts.size());
+  offsets.reserve(parts_.size());
   std::int64_t size = 0;
-  for (const Part& part : parts) {
+  for (const Part& part : parts_) {
     offsets.push_back(round_up(size, alignment_for(part.piece.bytes())));
     size = offsets.back() + part.piece.bytes();
   }
   const std::span<std::byte> memory = buffer_.take(size);
 
   const auto copy_all = [&] {
-    for (std::size_t i = 0; i < parts.size(); ++i) {
-      Part& part = parts[i];
+    for (std::size_t i = 0; i < parts_.size(); ++i) {
+      Part& part = parts_[i];
       auto bytes = memory.subspan(static_cast<std::size_t>(offsets[i]),
                                   static_cast<std::size_t>(part.piece.bytes()));
       naming_entry("save", part.piece.name, [&] {
@@ -188,7 +180,7 @@ void Snapshot::take(const State& state, Place place, bool share_replicated, Pend
           .push_back({std::move(part.piece), bytes});
     }
   };
-  if (std::ranges::any_of(parts, runs_user_code)) {
+  if (std::ranges::any_of(parts_, runs_user_code)) {
     without_heartbeat(copy_all);
   } else {
     copy_all();

@@ -5,7 +5,6 @@
 #include <set>
 #include <utility>
 
-#include "checkpoint/snapshot/replicas.hpp"
 #include "checkpoint/state/state.hpp"
 #include "core/checksum.hpp"
 #include "core/files.hpp"
@@ -124,10 +123,8 @@ std::vector<std::string> find_differing(Channel& channel, const State& state,
 SavePlan agree_on_plan(Channel& channel, const State& state, Snapshot& snapshot, bool sees_storage,
                        Save& save) {
   Contribution own{.sees_storage = sees_storage};
-  SharedChecksums sums;
-  if (channel.place().world_size > 1) sums = shared_checksums(state, snapshot, save.number);
-  own.declarations = sums.declarations;
-  own.replicas = checksum(std::as_bytes(std::span{sums.replicas}));
+  own.declarations = save.checksums.declarations();
+  own.replicas = checksum(std::as_bytes(std::span{save.checksums.replicas()}));
   for (const Payload& payload : save.rank_file.payloads) own.in_rank_file.push_back(payload.piece);
   join_adjacent(own.in_rank_file);
   if (channel.is_root()) {
@@ -145,7 +142,7 @@ SavePlan agree_on_plan(Channel& channel, const State& state, Snapshot& snapshot,
     refuse_other_state(channel, state, rank);
   if (checked.has_bad_slices) refuse_slices(channel, snapshot, save.state_file);
   if (checked.replicas_differ)
-    checked.plan.differing = find_differing(channel, state, sums.replicas);
+    checked.plan.differing = find_differing(channel, state, save.checksums.replicas());
   return std::move(checked.plan);
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "checkpoint/snapshot/pending_copy.hpp"
+#include "checkpoint/snapshot/replicas.hpp"
 #include "checkpoint/snapshot/snapshot.hpp"
 #include "checkpoint/storage/sink.hpp"
 #include "save/receipts.hpp"
@@ -22,8 +23,9 @@ namespace baton::detail {
 /// training thread fills it in, and then leaves it to the writer thread until `done`.
 struct Save {
   SaveId id{};
-  std::uint64_t number = 0;  ///< Among the attempt's saves of a State, from 0.
   std::chrono::steady_clock::time_point began = std::chrono::steady_clock::now();
+
+  SharedChecksums checksums{};
 
   /// What this rank puts. No file if it has no payloads, which lie in the node's snapshots.
   FileContents rank_file{};

@@ -43,13 +43,14 @@ std::unique_ptr<Save> Saver::begin(const Summary& summary) {
 std::shared_ptr<PendingCopy> Saver::save(const Summary& summary, const State& state,
                                          bool overlaps) {
   auto save = begin(summary);
-  save->number = state_saves_;
+  if (channel_.place().world_size > 1) save->checksums = {state, snapshot_, state_saves_};
   const bool is_pooled = node_pool_.begin(overlaps);
   // A snapshot that goes to another rank must be whole before the report returns.
   auto copy =
       overlaps && !is_pooled && run_.sees_storage ? std::make_shared<PendingCopy>() : nullptr;
   save->pending_copy = copy;
   snapshot_.take(state, channel_.place(), run_.all_see_storage, copy.get());
+  save->checksums.finish(snapshot_);
   save->rank_file.payloads = node_pool_.pool();
 
   const SavePlan plan = agree_on_plan(channel_, state, snapshot_, run_.sees_storage, *save);
@@ -196,6 +197,7 @@ const std::string& Saver::wait(Call::Kind call) {
     return save_->failure;
   });
   wait_until_done();
+  if (channel_.is_root()) snapshot_.reuse(std::move(save_->state_file.payloads));
   save_.reset();
   return last_failure_;
 }

@@ -20,6 +20,14 @@ namespace baton::detail {
 /// failed, it holds nothing of use until the next.
 class Snapshot {
  public:
+  struct Part {
+    const Binding* binding = nullptr;
+    Piece piece{};
+    std::int64_t skipped = 0;  ///< Elements of the binding that come before the piece.
+    bool in_rank_file = false;
+    bool may_differ = false;  ///< From rank to rank, though it is replicated.
+  };
+
   /// Replaces the last copy, which nobody may still be writing. With `share_replicated`, ranks
   /// split large replicated arrays among them; otherwise those are rank 0's. Throws Refusal if an
   /// entry does not fit its declaration, and whatever the user's callbacks throw.
@@ -41,12 +49,15 @@ class Snapshot {
   [[nodiscard]] const std::vector<Payload>& for_state_file() const { return for_state_file_; }
   /// The same, without a copy of the list. The bytes stay here.
   std::vector<Payload> release_for_state_file() { return std::exchange(for_state_file_, {}); }
+  /// Takes that list back once it is written, to reuse its memory.
+  void reuse(std::vector<Payload> list) { (for_state_file_ = std::move(list)).clear(); }
   /// Goes into this rank's own file, which is not written if this is empty.
   [[nodiscard]] const std::vector<Payload>& for_rank_file() const { return for_rank_file_; }
 
  private:
   std::set<std::string> differing_;
   PageBuffer buffer_;
+  std::vector<Part> parts_;  ///< Kept for its memory: fresh pages would add to each stall.
   std::deque<std::string> texts_;
   std::vector<Payload> for_state_file_;
   std::vector<Payload> for_rank_file_;

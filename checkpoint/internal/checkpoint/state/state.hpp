@@ -35,9 +35,9 @@ std::int64_t count_of(const Binding& binding);
 Dimensions shape_of(const std::string& name, const StateEntry& entry);
 
 // What all ranks must declare alike: the entries of a State that are replicated or sharded.
-// For the thread that owns the State. They throw as `shape_of` does, and change nothing.
+// For the thread that owns the State. They change nothing.
 
-/// A line for each such entry, with what the ranks must agree on.
+/// A line for each such entry, with what the ranks must agree on. Throws as `shape_of` does.
 std::vector<std::string> shared_declarations(const State& state);
 
 using EntryVisitor = std::function<void(const std::string&, const StateEntry&)>;

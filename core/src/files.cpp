@@ -32,6 +32,9 @@ IoError::IoError(std::string_view action, const Path& path, int code)
                         std::generic_category().message(code))),
       code_(code) {}
 
+bool IoError::is_missing() const { return code_ == ENOENT || code_ == ESTALE; }
+bool IoError::is_full_disk() const { return code_ == ENOSPC || code_ == EDQUOT; }
+
 FileSystem& file_system() {
   FileSystem* replacement = replaced.load();
   return replacement != nullptr ? *replacement : posix_file_system();

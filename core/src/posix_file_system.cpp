@@ -1,15 +1,20 @@
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <climits>
 #include <cstdio>
+#include <thread>
 #include <utility>
 
 #include "core/file_system.hpp"
+#include "core/subprocess.hpp"
+#include "name_cache.hpp"
 
 namespace baton::detail {
 namespace {
@@ -22,13 +27,29 @@ auto uninterrupted(const Call& call) {
   }
 }
 
+/// Makes the call again if it missed a name, `needed`, that only this host's cache lacked. Several
+/// times, since another process on this host can bring the stale answer back.
+template <typename Call>
+int past_stale_names(const Path& needed, const Call& call) {
+  for (int tries = 8;; --tries) {
+    const int result = uninterrupted(call);
+    const int code = errno;
+    if (result >= 0 || (code != ENOENT && code != ESTALE)) return result;
+    if (tries == 0 || !refresh_name(needed)) {
+      errno = code;
+      return result;
+    }
+  }
+}
+
 class PosixFile final : public File {
  public:
   PosixFile(Path path, int flags, std::string_view action)
       : path_(std::move(path)),
         // O_NONBLOCK does nothing to a regular file, and keeps a FIFO from hanging the open.
-        descriptor_(uninterrupted(
-            [&] { return ::open(path_.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0666); })) {
+        descriptor_(past_stale_names((flags & O_CREAT) != 0 ? path_.parent_path() : path_, [&] {
+          return ::open(path_.c_str(), flags | O_CLOEXEC | O_NONBLOCK, 0666);
+        })) {
     if (descriptor_ < 0) throw IoError(action, path_, errno);
     ::fcntl(descriptor_, F_SETFL, 0);
   }
@@ -100,6 +121,11 @@ class PosixFile final : public File {
     }
   }
 
+  bool outlives_its_name() override {
+    struct statfs facts{};
+    return ::fstatfs(descriptor_, &facts) == 0 && facts.f_type != NFS_SUPER_MAGIC;
+  }
+
  private:
   static std::span<iovec> after(std::span<iovec> vectors, std::size_t written) {
     while (!vectors.empty() && written >= vectors.front().iov_len) {
@@ -132,6 +158,10 @@ class PosixFileSystem final : public FileSystem {
     FileStatus result;
     struct stat status{};
     int outcome = ::lstat(path.c_str(), &status);
+    if (outcome != 0 && errno == ESTALE) {
+      refresh_name(path);
+      outcome = ::lstat(path.c_str(), &status);
+    }
     if (outcome == 0 && S_ISLNK(status.st_mode)) {
       result.is_symlink = true;
       outcome = ::stat(path.c_str(), &status);
@@ -145,33 +175,58 @@ class PosixFileSystem final : public FileSystem {
     if (S_ISDIR(status.st_mode)) result.type = FileType::directory;
     result.size = status.st_size;
     result.has_other_names = status.st_nlink > 1;
+    result.identity = {status.st_dev, status.st_ino};
     return result;
   }
 
   std::vector<std::string> list(const Path& directory) override {
     std::vector<std::string> names;
-    std::error_code error;
-    for (std::filesystem::directory_iterator entry{directory, error}, end; !error && entry != end;
-         entry.increment(error)) {
-      names.push_back(entry->path().filename());
-    }
-    if (error) throw IoError("list", directory, error.value());
+    const auto read_names = [&] {
+      names.clear();
+      std::error_code error;
+      for (std::filesystem::directory_iterator entry{directory, error}, end; !error && entry != end;
+           entry.increment(error)) {
+        names.push_back(entry->path().filename());
+      }
+      errno = error.value();
+      return error ? -1 : 0;
+    };
+    if (past_stale_names(directory, read_names) != 0) throw IoError("list", directory, errno);
     std::ranges::sort(names);
     return names;
   }
 
   bool make_directory(const Path& path) override {
-    if (::mkdir(path.c_str(), 0777) == 0) return true;
-    const int code = errno;
-    if (status(path).type == FileType::directory) return false;
-    throw IoError("create the folder", path, code == EEXIST ? ENOTDIR : code);
+    const auto deadline = std::chrono::steady_clock::now() + kNameCacheLife;
+    while (past_stale_names(path.parent_path(), [&] { return ::mkdir(path.c_str(), 0777); }) != 0) {
+      const int code = errno;
+      FileStatus found = status(path);
+      // Another host has won the race, and this one remembers the name as missing.
+      const bool is_hidden = code == EEXIST && found.type == FileType::missing && !found.is_symlink;
+      if (is_hidden && refresh_name(path)) found = status(path);
+      if (found.type == FileType::directory) return false;
+      if (!is_hidden || std::chrono::steady_clock::now() > deadline)
+        throw IoError("create the folder", path, code == EEXIST ? ENOTDIR : code);
+      std::this_thread::sleep_for(std::chrono::milliseconds{20});
+    }
+    return true;
   }
 
   void rename(const Path& from, const Path& to) override {
-    if (::rename(from.c_str(), to.c_str()) != 0) {
-      const int code = errno;
-      throw IoError("rename " + from.string() + " to", to, code);
-    }
+    // Held, so that no other file can get its inode meanwhile.
+    const Descriptor moved{past_stale_names(
+        from, [&] { return ::open(from.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC); })};
+    if (moved.get() >= 0 &&
+        past_stale_names(from, [&] { return ::rename(from.c_str(), to.c_str()); }) == 0)
+      return;
+    const int code = errno;
+    // If the server's answer is lost, NFS sends the request again, and that one fails.
+    struct stat ours{};
+    struct stat there{};
+    if (::fstat(moved.get(), &ours) == 0 && refresh_name(to) && ::lstat(to.c_str(), &there) == 0 &&
+        there.st_ino == ours.st_ino)
+      return;
+    throw IoError("rename " + from.string() + " to", to, code);
   }
 
   void link(const Path& existing, const Path& name) override {
@@ -190,6 +245,9 @@ class PosixFileSystem final : public FileSystem {
       if (error.code() != EINVAL && error.code() != EOPNOTSUPP) throw;
     }
   }
+
+  void refresh(const Path& path) override { refresh_name(path); }
+  void refresh_entries(const Path& directory) override { refresh_names_in(directory); }
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <charconv>
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
@@ -92,6 +93,25 @@ std::optional<ProcessFacts> inspect_process(int pid) {
   return ProcessFacts{.parent = std::stoi(fields[1]),
                       .start_time = std::stoll(fields[kStartTimeField]),
                       .is_stopped = fields[0] == "T" || fields[0] == "t"};
+}
+
+std::vector<int> descendants() {
+  std::multimap<int, int> children;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry{"/proc", error}, end; !error && entry != end;
+       entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    int pid = 0;
+    std::from_chars(name.data(), name.data() + name.size(), pid);
+    if (const auto facts = pid > 0 ? inspect_process(pid) : std::nullopt)
+      children.emplace(facts->parent, pid);
+  }
+  std::vector<int> found{::getpid()};
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    while (const auto child = children.extract(found[i])) found.push_back(child.mapped());
+  }
+  found.erase(found.begin());
+  return found;
 }
 
 bool may_be_alive(int pid, std::int64_t start_time) {

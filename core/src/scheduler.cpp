@@ -4,7 +4,9 @@
 #include <charconv>
 #include <cstdint>
 #include <initializer_list>
+#include <thread>
 
+#include "core/file_system.hpp"
 #include "core/log.hpp"
 #include "core/process.hpp"
 #include "core/subprocess.hpp"
@@ -26,6 +28,28 @@ std::optional<std::string> first_variable(std::initializer_list<const char*> nam
     if (auto value = environment(name)) return value;
   }
   return std::nullopt;
+}
+
+/// A busy controller fails calls, so those that fail at once are tried again.
+std::optional<std::string> ask_time_left(const std::string& job) {
+  std::vector<std::string> command{"squeue", "--noheader", "--jobs=" + job, "--format=%L"};
+  const Variables filters = environment_with_prefix("SQUEUE_");  // They can hide the job.
+  for (const auto& filter : filters) command.insert(command.begin(), {"-u", filter.first});
+  if (!filters.empty()) command.insert(command.begin(), "/usr/bin/env");
+
+  const auto deadline = std::chrono::steady_clock::now() + 5s;
+  try {
+    for (auto pause = 250ms;; pause *= 2) {
+      const auto left = deadline - std::chrono::steady_clock::now();
+      const ProgramResult result =
+          run_program(command, "", std::chrono::ceil<std::chrono::milliseconds>(left));
+      if (result.succeeded) return result.output;
+      if (std::chrono::steady_clock::now() + 2 * pause > deadline) return std::nullopt;
+      std::this_thread::sleep_for(pause);
+    }
+  } catch (const IoError&) {
+    return std::nullopt;  // There is no squeue, as in a container.
+  }
 }
 
 }  // namespace
@@ -75,8 +99,7 @@ std::optional<Seconds> scheduler_time_left() {
   if (index && job == environment("SLURM_ARRAY_JOB_ID")) *job += "_" + *index;
   // squeue comes first, since it knows of a limit that was changed after the job started. Its
   // answer is in whole seconds, so one is taken off.
-  if (const auto answer =
-          output_of({"squeue", "--noheader", "--jobs=" + *job, "--format=%L"}, 5s)) {
+  if (const auto answer = ask_time_left(*job)) {
     if (answer->starts_with("UNLIMITED") || answer->starts_with("NOT_SET")) return std::nullopt;
     if (const auto left = parse_slurm_time_left(*answer)) return std::max<Seconds>(*left - 1s, 0s);
   }

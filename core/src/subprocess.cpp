@@ -1,6 +1,7 @@
 #include "core/subprocess.hpp"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -34,6 +35,13 @@ bool redirect_streams(const SpawnOptions& options) {
   return true;
 }
 
+/// A background process group that kept the terminal would be stopped for reading it.
+void leave_terminal() {
+  ::setpgid(0, 0);
+  const int terminal = ::open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  if (terminal >= 0) ::ioctl(terminal, TIOCNOTTY);
+}
+
 /// Runs in the child, which borrows the parent's memory until the exec, so it makes only system
 /// calls. If it returns, errno says why.
 void exec_in_child(char* const* words, char* const* environment, const SpawnOptions& options,
@@ -52,8 +60,13 @@ void exec_in_child(char* const* words, char* const* environment, const SpawnOpti
     ::setsid();
     ::prctl(PR_SET_PDEATHSIG, SIGTERM);
     if (::getppid() != parent) return;
+  } else if (options.isolation == Isolation::shielded) {
+    leave_terminal();
+    ::prctl(PR_SET_PDEATHSIG, SIGHUP);
+    if (::getppid() != parent) return;
   }
   if (options.isolation != Isolation::none) sigemptyset(&mask);
+  if (options.isolation == Isolation::shielded) sigaddset(&mask, SIGTERM);
   ::pthread_sigmask(SIG_SETMASK, &mask, nullptr);
   ::execvpe(words[0], words, environment);
 }

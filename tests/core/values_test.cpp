@@ -2,12 +2,15 @@
 #include <baton/metrics.hpp>
 #include <baton/shape.hpp>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <random>
+#include <ranges>
 
 #include "core/element.hpp"
 #include "core/json.hpp"
@@ -41,6 +44,28 @@ void expect_whole_numbers() {
 TEST(Integers, OfEveryTypeAreAccepted) {
   expect_whole_numbers<signed char, unsigned char, short, unsigned short, int, unsigned, long,
                        unsigned long, long long, unsigned long long>();
+}
+
+TEST(ManyMetrics, StayInTheOrderOfTheirKeysInWhateverOrderTheyCome) {
+  static_assert(std::ranges::bidirectional_range<Metrics>);
+  std::mt19937 engine{1};
+  std::map<std::string, std::int64_t> expected;
+  Metrics metrics;
+  for (std::int64_t step = 0; step < 5000; ++step) {
+    const std::string key = std::to_string(engine() % 3000);
+    ASSERT_EQ(metrics.contains(key), expected.contains(key));
+    metrics.set(key, step);
+    expected[key] = step;
+  }
+  Metrics in_order;
+  for (const auto& [key, value] : expected) in_order.set(key, value);
+  Metrics reversed;
+  for (const auto& [key, value] : metrics | std::views::reverse) reversed.set(key, value);
+
+  EXPECT_EQ(metrics.size(), std::ssize(expected));
+  EXPECT_TRUE(std::ranges::equal(keys_of(metrics), std::views::keys(expected)));
+  EXPECT_TRUE(metrics == in_order);
+  EXPECT_TRUE(metrics == reversed);
 }
 
 TEST(Integers, BeyondInt64NeverTurnNegative) {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <iterator>
 #include <limits>
 #include <string>
 #include <string_view>
@@ -48,6 +49,45 @@ class Metrics {
     bool operator==(const Entry&) const = default;
   };
 
+  /// Goes through the entries in the order of their keys. Adding a key invalidates it.
+  class Iterator {
+   public:
+    using iterator_category = std::bidirectional_iterator_tag;
+    using value_type = Entry;
+    using difference_type = std::ptrdiff_t;
+    using reference = const Entry&;  // NOLINT(readability-identifier-naming)
+    using pointer = const Entry*;    // NOLINT(readability-identifier-naming)
+
+    Iterator() = default;
+
+    const Entry& operator*() const { return metrics_->block(block_)[index_]; }
+    const Entry* operator->() const { return &**this; }
+    Iterator& operator++() {
+      if (++index_ == metrics_->block(block_).size() && block_ < metrics_->earlier_.size()) {
+        ++block_;
+        index_ = 0;
+      }
+      return *this;
+    }
+    Iterator& operator--() {
+      if (index_ == 0) index_ = metrics_->block(--block_).size();
+      --index_;
+      return *this;
+    }
+    Iterator operator++(int) { return std::exchange(*this, ++Iterator{*this}); }
+    Iterator operator--(int) { return std::exchange(*this, --Iterator{*this}); }
+    bool operator==(const Iterator&) const = default;
+
+   private:
+    friend class Metrics;
+    Iterator(const Metrics* metrics, std::size_t block, std::size_t index)
+        : metrics_(metrics), block_(block), index_(index) {}
+
+    const Metrics* metrics_ = nullptr;
+    std::size_t block_ = 0;
+    std::size_t index_ = 0;
+  };
+
   Metrics() = default;
   Metrics(std::initializer_list<Item> items);
 
@@ -77,14 +117,16 @@ class Metrics {
   /// As `at`, and throws Error for a string. A boolean is 0 or 1; a Reduced is this rank's value.
   [[nodiscard]] double number(std::string_view key) const;
 
-  [[nodiscard]] bool empty() const { return entries_.empty(); }
-  [[nodiscard]] std::int64_t size() const { return std::ssize(entries_); }
-  [[nodiscard]] auto begin() const { return entries_.begin(); }
-  [[nodiscard]] auto end() const { return entries_.end(); }
+  [[nodiscard]] bool empty() const { return last_.empty(); }
+  [[nodiscard]] std::int64_t size() const { return empty() ? 0 : size_; }
+  [[nodiscard]] Iterator begin() const { return {this, 0, 0}; }
+  [[nodiscard]] Iterator end() const { return {this, earlier_.size(), last_.size()}; }
 
-  bool operator==(const Metrics&) const = default;
+  bool operator==(const Metrics& other) const;
 
  private:
+  using Block = std::vector<Entry>;
+
   template <typename T>
   static constexpr bool is_int64([[maybe_unused]] T value) {
     if constexpr (std::is_unsigned_v<T> && sizeof(T) >= sizeof(std::int64_t)) {
@@ -93,7 +135,20 @@ class Metrics {
     return std::is_integral_v<T>;
   }
 
-  std::vector<Entry> entries_;
+  [[nodiscard]] const Block& block(std::size_t number) const {
+    return number < earlier_.size() ? earlier_[number] : last_;
+  }
+  /// The first entry whose key is not less than `key`.
+  [[nodiscard]] Iterator place_of(std::string_view key) const;
+  void insert(Iterator place, Entry&& entry);
+  /// Moves the first half of a full block into a new one before it.
+  void split(std::size_t number);
+
+  // The sorted entries are cut into short blocks, so that a new key moves few others whatever the
+  // order in which the keys come. A usual report is just `last_`, and so one allocation.
+  std::vector<Block> earlier_;
+  Block last_;
+  std::int64_t size_ = 0;  ///< Stale in an object that was moved from.
 };
 
 class Metrics::Item {

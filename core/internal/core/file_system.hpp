@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace baton::detail {
@@ -25,6 +26,10 @@ class IoError : public Error {
   IoError(std::string_view action, const Path& path, int code);
   /// The errno value.
   [[nodiscard]] int code() const { return code_; }
+  /// The file is not there, or another host has removed it.
+  [[nodiscard]] bool is_missing() const;
+  /// A quota counts too.
+  [[nodiscard]] bool is_full_disk() const;
 
  private:
   int code_;
@@ -45,6 +50,8 @@ class File {
   /// Makes the contents durable. The file's name is durable once its folder is synced.
   virtual void sync() = 0;
   virtual void close() = 0;
+  /// Whether it can still be read after another host has removed it, which NFS does not allow.
+  virtual bool outlives_its_name() { return true; }
 };
 
 enum class OpenMode : std::uint8_t {
@@ -60,11 +67,15 @@ struct FileStatus {
   FileType type = FileType::missing;  ///< Of the target, for a symbolic link.
   std::int64_t size = 0;
   bool is_symlink = false;
-  bool has_other_names = false;  ///< Whether it has more than one hard link.
+  bool has_other_names = false;                        ///< Whether it has more than one hard link.
+  std::pair<std::uint64_t, std::uint64_t> identity{};  ///< Its device and inode, on this host.
 };
 
 /// Every operation on a run's files goes through here, so that tests can fail any one of them and
 /// drop whatever was not synced. Thread-safe. Each call throws IoError on failure.
+///
+/// A network file system's client may answer `status` and `open` from a cache, for a minute. The
+/// server decides the calls that change a name, so only those can settle a race between hosts.
 class FileSystem {
  public:
   virtual ~FileSystem() = default;
@@ -82,6 +93,11 @@ class FileSystem {
   virtual void remove(const Path& path) = 0;
   /// Makes the names in a folder durable.
   virtual void sync_directory(const Path& directory) = 0;
+
+  /// Makes this host see what another has made of a name. It changes nothing, and never throws.
+  virtual void refresh(const Path& /*path*/) {}
+  /// The same for a folder, and for each name that is in it now.
+  virtual void refresh_entries(const Path& /*directory*/) {}
 };
 
 FileSystem& posix_file_system();

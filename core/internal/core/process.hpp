@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace baton::detail {
 
@@ -41,6 +42,9 @@ struct ProcessFacts {
 
 /// Nothing if the process has ended, or is hidden from this user.
 std::optional<ProcessFacts> inspect_process(int pid);
+
+/// The running children of this process, and theirs in turn.
+std::vector<int> descendants();
 
 /// Whether the process that had this id and start time may still be running.
 bool may_be_alive(int pid, std::int64_t start_time);

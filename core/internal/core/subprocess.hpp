@@ -43,6 +43,9 @@ enum class Isolation : std::uint8_t {
   /// It has a session of its own, so the terminal's signals do not reach it, and blocks no signal.
   /// It gets SIGTERM when the thread that started it ends.
   session,
+  /// Like `session`, but it stays in this one, and only gives up the terminal. It blocks SIGTERM,
+  /// which a scheduler sends to the whole session, so SIGHUP takes that signal's place.
+  shielded,
 };
 
 struct SpawnOptions {

@@ -16,6 +16,7 @@ using detail::Path;
 
 /// Absolute, so that it outlasts a change of the working folder, and with no slash at its end.
 Path existing_folder(const Path& path, std::string_view action) {
+  detail::file_system().refresh(path);
   const detail::FileType type = detail::file_system().status(path).type;
   if (type != detail::FileType::directory) {
     throw Refusal(fmt::format(

@@ -14,6 +14,7 @@
 #include "checkpoint/state/state.hpp"
 #include "checkpoint/storage/range_reader.hpp"
 #include "checkpoint/storage/stored_checkpoint.hpp"
+#include "core/files.hpp"
 #include "core/heartbeat.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
@@ -28,7 +29,8 @@ struct Target {
   const Binding* binding = nullptr;
   std::int64_t count = 0;
   std::vector<ByteRange> ranges{};
-  std::string text{};
+  std::string held{};  ///< Its bytes, if they were read ahead.
+  bool is_held = false;
 };
 
 template <typename T>
@@ -210,10 +212,16 @@ void check_data(const StoredCheckpoint& checkpoint, const Matcher& matcher, Rang
                 std::vector<Target>& targets) {
   with_heartbeat([&] {
     std::vector<ByteRange> ranges;
+    for (const Target& target : targets)
+      std::ranges::copy(target.ranges, std::back_inserter(ranges));
+    // Another job may prune it at any moment, unless this one resumes from it.
+    const bool may_vanish = !reader.pin(ranges) && !RestoreLedger::is_for(checkpoint.summary());
+    ranges.clear();
     for (Target& target : targets) {
-      if (target.binding->decode) {
-        target.text.resize(static_cast<std::size_t>(target.count));
-        aim_at(std::as_writable_bytes(std::span{target.text}), target, ranges);
+      target.is_held = target.binding->decode || may_vanish;
+      if (target.is_held) {
+        target.held.resize(static_cast<std::size_t>(target.count * size_of(target.binding->type)));
+        aim_at(std::as_writable_bytes(std::span{target.held}), target, ranges);
       } else if (!checkpoint.is_verified()) {
         std::ranges::copy(target.ranges, std::back_inserter(ranges));
       }
@@ -222,11 +230,20 @@ void check_data(const StoredCheckpoint& checkpoint, const Matcher& matcher, Rang
   });
   without_heartbeat([&] {
     for (const Target& target : targets) {
-      if (target.binding->decode && !target.binding->accepts(target.text)) {
+      if (target.binding->decode && !target.binding->accepts(target.held)) {
         matcher.refuse(*target.name, "was saved from another type than the one in this program");
       }
     }
   });
+}
+
+/// Copies what was read ahead. Otherwise it adds to the `ranges` that are still to be read.
+void fetch(const Target& target, std::span<std::byte> memory, std::vector<ByteRange>& ranges) {
+  if (target.is_held) {
+    std::ranges::copy(bytes_of(target.held), memory.begin());
+  } else {
+    aim_at(memory, target, ranges);
+  }
 }
 
 void fill(RangeReader& reader, const std::vector<Target>& targets) {
@@ -234,7 +251,7 @@ void fill(RangeReader& reader, const std::vector<Target>& targets) {
     for (const Target& target : targets) {
       const Binding& binding = *target.binding;
       naming_entry("restore", *target.name, [&] {
-        if (binding.decode) binding.decode(target.text);
+        if (binding.decode) binding.decode(target.held);
         if (binding.resize) binding.resize(static_cast<std::size_t>(target.count));
       });
     }
@@ -244,7 +261,7 @@ void fill(RangeReader& reader, const std::vector<Target>& targets) {
     for (const Target& target : targets) {
       if (!target.binding->memory) continue;
       const ByteView memory = target.binding->memory();  // Found to be writable.
-      aim_at({const_cast<std::byte*>(memory.data()), memory.size()}, target, ranges);
+      fetch(target, {const_cast<std::byte*>(memory.data()), memory.size()}, ranges);
     }
     reader.read(ranges);
   });
@@ -253,7 +270,7 @@ void fill(RangeReader& reader, const std::vector<Target>& targets) {
     if (!target.binding->copy_in) continue;
     const auto staged = buffer.take(target.count * size_of(target.binding->type));
     std::vector<ByteRange> ranges;
-    aim_at(staged, target, ranges);
+    fetch(target, staged, ranges);
     with_heartbeat([&] { reader.read(ranges); });
     without_heartbeat(
         [&] { naming_entry("restore", *target.name, [&] { target.binding->copy_in(staged); }); });

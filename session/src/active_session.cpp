@@ -107,7 +107,7 @@ Session::Session(Channel& channel, const RunContext& run, const Shards& shards, 
   }
   const auto own_flags = [this] {
     saver_->poll();
-    const Signals signals = attempt_.signals();
+    const Signals signals = received_signals();
     return flag_if(signals.user, kUserSignal) | flag_if(signals.terminate, kTerminateSignal) |
            flag_if(saver_->has_failed_here(), kSaveFailed) |
            flag_if(took_checkpoint_, kTookCheckpoint);
@@ -134,10 +134,12 @@ void Session::run(const std::function<void()>& train) {
     set_active_session(this);
     leave();
     train();
+    Attempt::end_if_forked();
     set_active_session(nullptr);
     enter();
     channel_.exchange({Call::Kind::returned});
   } catch (...) {
+    Attempt::end_if_forked();
     set_active_session(nullptr);
     channel_.share_failure(own_failure(), false);
   }
@@ -162,6 +164,7 @@ void Session::wait_for_save(Call::Kind call) {
 
 Ending Session::own_failure() const {
   Ending ending = ending_for_current_exception();
+  if (ending.kind == Ending::Kind::stopped) return ending;
   if (ending.message != saver_->last_failure() || ending.message.empty()) {  // That names its rank.
     ending.message = fmt::format("{}{}: {}", channel_.roster().name(channel_.place().rank),
                                  attempt_.when(), ending.message);

@@ -28,6 +28,7 @@ struct ExitPlan {
   pid_t process = 0;
   bool finalizes_mpi = false;
   int agreed_code = 0;
+  bool has_ended_one = false;
 };
 constinit ExitPlan exit_plan;
 
@@ -49,6 +50,8 @@ int Ending::exit_code() const {
 Ending ending_for_current_exception() {
   try {
     throw;
+  } catch (const Stop&) {
+    return {Ending::Kind::stopped, "train was left without a checkpoint"};
   } catch (const Refusal& refusal) {
     return {Ending::Kind::refused, redact_known(refusal.what())};
   } catch (const std::exception& error) {
@@ -80,6 +83,20 @@ void Attempt::start_mpi() {
   exit_plan.process = ::getpid();
 }
 
+bool Attempt::follows_stop() { return exit_plan.has_ended_one && is_job_stopping(); }
+
+void Attempt::end_if_forked() {
+  if (exit_plan.process == ::getpid()) return;
+  const bool has_failed = std::current_exception() != nullptr;
+  if (has_failed) {
+    const std::string line =
+        fmt::format("a forked child has failed: {}\n", ending_for_current_exception().message);
+    static_cast<void>(std::fputs(line.c_str(), stderr));
+  }
+  static_cast<void>(std::fflush(nullptr));
+  std::_Exit(has_failed ? 1 : 0);
+}
+
 void Attempt::begin_ending(const Ending& ending) {
   is_unwinding_ = true;
   if (state_ == State::failing) return;
@@ -105,7 +122,8 @@ void Attempt::throw_if_unwinding() const {
 void Attempt::end(int exit_code) {
   state_ = State::ended;
   exit_plan.agreed_code = exit_code;
-  if (exit_code != 0) forget_signals();
+  exit_plan.has_ended_one = true;
+  if (exit_code != 0) forget_user_signal();
 }
 
 void Attempt::abort_job(const Ending& ending) {
@@ -168,11 +186,6 @@ void Attempt::at_process_exit(int code, void* /*unused*/) {
 std::optional<Ending> Attempt::ending() const {
   const std::scoped_lock lock{mutex_};
   return ending_;
-}
-
-Signals Attempt::signals() const {
-  const Signals received = received_signals();
-  return {received.user, received.terminate || has_stop_request_};
 }
 
 void Attempt::set_recorder(Recorder recorder) {

@@ -5,8 +5,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <chrono>
 #include <cstdlib>
+#include <thread>
 
 #include "checkpoint/storage/store.hpp"
 #include "core/checksum.hpp"
@@ -26,9 +29,31 @@ struct Proposal {
   void serialize(auto& archive, unsigned /*version*/) { fields(archive, folder, summary, damage); }
 };
 
+/// Sits out a short outage of the storage. A longer one says nothing about the checkpoint.
+void read_patiently(const std::function<void()>& read) {
+  constexpr std::array kOutages{EIO, ESTALE, ETIMEDOUT, ENOTCONN, ESHUTDOWN, EREMOTEIO, EAGAIN};
+  for (std::chrono::milliseconds pause{500};; pause *= 2) {
+    try {
+      read();
+      return;
+    } catch (const IoError& error) {
+      if (std::ranges::count(kOutages, error.code()) == 0) throw;
+      if (pause > std::chrono::seconds{4}) {
+        throw Error(fmt::format(
+            "{}. Nothing was changed. Run it again once the storage is back. If that file is lost "
+            "for good, move its checkpoint out of the trial.",
+            error.what()));
+      }
+    }
+    std::this_thread::sleep_for(pause);
+  }
+}
+
 Proposal propose(const Path& folder) {
   try {
-    const Summary summary = StoredCheckpoint{folder}.summary();
+    Summary summary;
+    file_system().refresh_entries(folder);
+    read_patiently([&] { summary = StoredCheckpoint{folder}.summary(); });
     const auto named = iteration_named(folder.filename().string());
     if (named && named != summary.iteration) {
       throw Damage(folder,
@@ -42,6 +67,7 @@ Proposal propose(const Path& folder) {
 
 bool can_read(const StoredCheckpoint& checkpoint) {
   try {
+    file_system().refresh(checkpoint.folder());
     return !checkpoint.index().files.empty();
   } catch (const Error&) {
     return false;
@@ -55,8 +81,10 @@ std::string verify_together(Channel& channel, const StoredCheckpoint& checkpoint
   std::string damage;
   try {
     if (is_visible) {
-      with_heartbeat(
-          [&] { checkpoint.verify(static_cast<int>(share), static_cast<int>(readers.size())); });
+      const auto verify = [&] {
+        checkpoint.verify(static_cast<int>(share), static_cast<int>(readers.size()));
+      };
+      with_heartbeat([&] { read_patiently(verify); });
     }
   } catch (const Damage& found) {
     damage = found.what();

@@ -13,6 +13,7 @@ constexpr std::array kStopSignals{SIGUSR1, SIGTERM, SIGINT};
 
 std::atomic<bool> got_user{false};
 std::atomic<bool> got_terminate{false};
+std::atomic<bool> got_gentle_stop{false};
 
 void note_signal(int number) { (number == SIGUSR1 ? got_user : got_terminate).store(true); }
 
@@ -42,11 +43,17 @@ void leave_signals_to_parent() {
     ::sigaction(number, &action, nullptr);
 }
 
-Signals received_signals() { return {got_user.load(), got_terminate.load()}; }
+Signals received_signals() { return {got_user || got_gentle_stop, got_terminate}; }
 
-void forget_signals() {
-  got_user = false;
+void stop_job(bool is_urgent) { (is_urgent ? got_terminate : got_gentle_stop).store(true); }
+
+bool is_job_stopping() { return got_terminate || got_gentle_stop; }
+
+void forget_user_signal() { got_user = false; }
+
+void forget_job_stop() {
   got_terminate = false;
+  got_gentle_stop = false;
 }
 
 SignalCatcher::SignalCatcher(bool supervisor) {

@@ -139,7 +139,7 @@ TEST_F(Sinks, AFolderRefusesToCommitAFileThatHasGoneSinceItsReceipt) {
   const auto receipts = put_all(folder);
   std::filesystem::remove(checkpoints / ".saving_000001_1/rank-00001.h5");
   EXPECT_THAT([&] { folder.seal(kSave, receipts); },
-              ThrowsMessage<Error>(HasSubstr("rank-00001.h5 was removed")));
+              ThrowsMessage<Error>(HasSubstr("rank-00001.h5: No such file")));
   EXPECT_FALSE(std::filesystem::exists(checkpoints / "checkpoint_000001"));
 }
 

@@ -160,6 +160,19 @@ TEST_F(Store, ClearsUnfinishedSavesAndPruningsAndNothingElse) {
   EXPECT_THAT(names(), ElementsAre("checkpoint_000002", "notes.txt"));
 }
 
+TEST_F(Store, AFileThatNfsKeepsForAReaderOnlyPutsAPruningOff) {
+  for (const char* kept : {".nfs0001", "files/inner/.nfs0001"}) {
+    const Path checkpoint = save_files();
+    const std::string pruning = ".pruning_" + checkpoint.filename().string();
+    spit(checkpoint / kept, "still open");
+    store_.prune(checkpoint);
+    EXPECT_THAT(names(), ElementsAre(pruning));
+    fs::remove(store_.folder() / pruning / kept);
+    store_.clear_leftovers();
+    EXPECT_THAT(names(), ElementsAre());
+  }
+}
+
 TEST_F(Store, OpeningSaysWhyAPathIsNoCheckpoint) {
   const Path checkpoint = writer_.save(State{}).path();
   const auto complaint = [](const Path& path) {

@@ -62,10 +62,14 @@ TEST_F(Attempts, TheFirstFailureStays) {
   EXPECT_THAT(recorded, ElementsAre("first"));
 }
 
-TEST_F(Attempts, ARequestToStopCountsAsSigterm) {
-  EXPECT_FALSE(attempt.signals().terminate);
-  attempt.request_stop();
-  EXPECT_TRUE(attempt.signals().terminate);
+TEST_F(Attempts, AStopOfTheJobOutlastsTheAttemptThatItEnded) {
+  EXPECT_FALSE(received_signals().terminate);
+  stop_job(true);
+  attempt.end(75);
+  EXPECT_TRUE(received_signals().terminate);
+  EXPECT_TRUE(Attempt::follows_stop());
+  forget_job_stop();
+  EXPECT_FALSE(Attempt::follows_stop());
 }
 
 TEST_F(Attempts, ASecondAtTheSameTimeIsRefused) { EXPECT_THROW(Attempt{false}, Refusal); }

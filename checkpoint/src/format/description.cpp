@@ -170,6 +170,16 @@ Index decode_files_and_folders(const Json& json) {
   return index;
 }
 
+/// The object of params in a summary as Baton writes it, with its keys in order. Empty if it is
+/// spelled otherwise. Metrics and params are flat and their quotes escaped, so neither can mislead.
+std::string_view params_in(std::string_view summary) {
+  constexpr std::string_view kKey = R"(,"params":)";
+  const std::size_t key = summary.find(R"(,"params":{)");
+  const std::size_t brace = summary.find(R"(},"positions":{)");
+  if (key > brace || brace == std::string_view::npos) return {};
+  return summary.substr(0, brace + 1).substr(key + kKey.size());
+}
+
 /// `more` is for parse_json.
 auto decode(const Path& file, std::string_view text, const auto& from_json, const auto&... more) {
   try {
@@ -238,14 +248,22 @@ std::string_view Head::index_text() const {
 }
 
 Summary Head::summary() const {
-  return decode(file_, summary_text(), [](const Json& json) {
+  // The params can be most of the text, and have usually been parsed for another checkpoint.
+  const std::string_view text = summary_text();
+  const std::string_view params = params_in(text);
+  std::string rest{text};
+  if (!params.empty()) {
+    rest.replace(static_cast<std::size_t>(params.data() - text.data()), params.size(), "{}");
+  }
+  return decode(file_, rest, [&](const Json& json) {
     Summary summary{.iteration = whole_number_at(json, "iteration"),
                     .world_size = decode_int(json.at("world_size"), "world_size"),
                     .attempt = decode_int(json.at("attempt"), "attempt"),
                     .trial_id = json.at("trial_id"),
                     .has_files = json.at("has_files"),
                     .metrics = metrics_from_json(json.at("metrics")),
-                    .params = metrics_from_json(json.at("params")),
+                    .params = params.empty() ? SharedParams{metrics_from_json(json.at("params"))}
+                                             : SharedParams::parse(params),
                     .is_export = json.value("is_export", false),
                     .is_provisional = json.value("is_provisional", false)};
     if (json.contains("non_finite")) {
@@ -280,10 +298,12 @@ Index Head::index_of_files() const {
   // Keys are written in order, so the pieces come last. A name's quotes are escaped.
   const std::string_view text = index_text();
   const std::size_t pieces = text.find(R"(],"pieces":[)");
-  if (pieces == std::string_view::npos || text.find(R"(],"folders":[)") > pieces) {
-    return decode(file_, text, decode_files_and_folders);
-  }
-  return decode(file_, fmt::format("{}]}}", text.substr(0, pieces)), decode_files_and_folders);
+  const bool can_cut = pieces != std::string_view::npos && text.find(R"(],"folders":[)") <= pieces;
+  Index index =
+      decode(file_, can_cut ? fmt::format("{}]}}", text.substr(0, pieces)) : std::string{text},
+             decode_files_and_folders);
+  if (!index.files.empty()) index.files[0].head_size = std::ssize(text_);
+  return index;
 }
 
 }  // namespace baton::detail

@@ -2,10 +2,23 @@
 
 #include <fmt/core.h>
 
+#include <cerrno>
+
 #include "checkpoint/storage/store.hpp"
 #include "core/files.hpp"
 
 namespace baton::detail {
+
+bool has_file(const Path& folder, const FileRecord& record) {
+  const Path path = folder / record.name;
+  const auto is_there = [&] {
+    const FileStatus status = file_system().status(path);
+    return status.type == FileType::regular && status.size == record.size();
+  };
+  if (is_there()) return true;
+  file_system().refresh(path);
+  return is_there();
+}
 
 FolderSink::FolderSink(const Path& trial_dir) : checkpoints_(trial_dir / kCheckpointsFolder) {}
 
@@ -13,7 +26,17 @@ Path FolderSink::staging_path(SaveId save) const {
   return checkpoints_ / fmt::format("{}{:06}_{}", kStagingPrefix, save.iteration, save.attempt);
 }
 
-void FolderSink::begin(SaveId save) { file_system().make_directory(staging_path(save)); }
+void FolderSink::begin(SaveId save) {
+  try {
+    file_system().make_directory(staging_path(save));
+  } catch (const IoError& error) {
+    if (!error.is_missing()) throw;
+    // The user has removed checkpoints/. The trial's own folder is never made anew.
+    file_system().make_directory(checkpoints_);
+    file_system().sync_directory(checkpoints_.parent_path());
+    file_system().make_directory(staging_path(save));
+  }
+}
 
 std::unique_ptr<File> FolderSink::put(SaveId save, const std::string& name) {
   return file_system().open(staging_path(save) / name, OpenMode::create_direct);
@@ -21,14 +44,10 @@ std::unique_ptr<File> FolderSink::put(SaveId save, const std::string& name) {
 
 void FolderSink::seal(SaveId save, std::span<const Receipt> receipts) {
   const Path staging = staging_path(save);
-  // A purge may have taken a file since its receipt. This is the first time that this client asks
-  // for another's file by name, so a network file system has no cached answer.
+  // A purge may have taken a file since its receipt.
   for (const Receipt& receipt : receipts) {
-    const FileStatus status = file_system().status(staging / receipt.file.name);
-    if (status.type != FileType::regular || status.size != receipt.file.size()) {
-      throw Error(fmt::format("{} was removed or changed after it was written",
-                              (staging / receipt.file.name).string()));
-    }
+    if (!has_file(staging, receipt.file))
+      throw IoError("commit", staging / receipt.file.name, ENOENT);
   }
   file_system().sync_directory(staging);
 }
@@ -48,7 +67,11 @@ std::optional<Path> FolderSink::folder_for_files(SaveId save) const {
 
 std::unique_ptr<File> FolderSource::open(std::string_view name) const {
   const Path path = folder_ / name;
-  const FileType type = file_system().status(path).type;
+  FileType type = file_system().status(path).type;
+  if (type == FileType::missing) {
+    file_system().refresh(path);
+    type = file_system().status(path).type;
+  }
   if (type == FileType::missing) throw Damage(path, "is missing");
   if (type != FileType::regular) throw Damage(path, "is not a file");
   return file_system().open(path, OpenMode::read);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <future>
 #include <iterator>
+#include <set>
 #include <vector>
 
 #include "storage/verified_file.hpp"
@@ -31,6 +32,18 @@ void read_in_shares(std::int64_t bytes, const std::function<void(int, int)>& rea
 RangeReader::RangeReader(const StoredCheckpoint& checkpoint) : checkpoint_(checkpoint) {}
 RangeReader::~RangeReader() = default;
 
+bool RangeReader::pin(std::span<const ByteRange> ranges) {
+  constexpr std::size_t kMostPinned = 128;
+  std::set<std::int64_t> numbers;
+  for (const ByteRange& range : ranges) numbers.insert(range.file);
+  if (numbers.size() > kMostPinned) return false;
+  for (const std::int64_t number : numbers) {
+    const FileRecord& record = checkpoint_.index().files.at(static_cast<std::size_t>(number));
+    pinned_[number] = checkpoint_.source().open(record.name);
+  }
+  return pinned_.empty() || pinned_.begin()->second->outlives_its_name();
+}
+
 void RangeReader::read(const ByteRange& range) {
   if (range.into == nullptr) {
     file(range.file).verify(range.offset, range.size);
@@ -44,6 +57,7 @@ void RangeReader::read(std::span<const ByteRange> ranges) {
   for (const ByteRange& range : ranges) total += range.size;
   read_in_shares(total, [&](int share, int shares) {
     RangeReader spare{checkpoint_};
+    spare.pinned_ = pinned_;
     const std::int64_t each = (total / shares) + 1;
     (share == 0 ? *this : spare).read_share(ranges, each * share, each * (share + 1));
   });
@@ -65,7 +79,11 @@ VerifiedFile& RangeReader::file(std::int64_t number) {
   if (open_.size() >= kMostOpen && !open_.contains(number)) open_.erase(std::prev(open_.end()));
   const FileRecord& record = checkpoint_.index().files.at(static_cast<std::size_t>(number));
   auto& file = open_[number];
-  if (!file) file = std::make_unique<VerifiedFile>(checkpoint_.source(), record);
+  if (!file) {
+    const auto pinned = pinned_.find(number);
+    file = std::make_unique<VerifiedFile>(checkpoint_.source(), record,
+                                          pinned != pinned_.end() ? pinned->second : nullptr);
+  }
   return *file;
 }
 

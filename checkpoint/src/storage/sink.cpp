@@ -28,24 +28,6 @@ class DrySink final : public Sink {
   };
 };
 
-void add_folder(const Path& folder, const Path& name, FileContents& contents) {
-  contents.folders.push_back(name);
-  for (const std::string& entry : file_system().list(folder)) {
-    if (file_system().status(folder / entry).type == FileType::directory) {
-      add_folder(folder / entry, name / entry, contents);
-      continue;
-    }
-    FileRecord record{.name = name / entry};
-    read_in_pieces(folder / entry, kBlockSize, [&](ByteView block) {
-      record.blocks.push_back(checksum(block));
-      record.body_size += std::ssize(block);
-    });
-    file_system().open(folder / entry, OpenMode::read)->sync();
-    contents.receipts.push_back({std::move(record)});
-  }
-  file_system().sync_directory(folder);
-}
-
 }  // namespace
 
 std::unique_ptr<Sink> make_dry_sink() { return std::make_unique<DrySink>(); }
@@ -59,8 +41,23 @@ Receipt put_file(Sink& sink, SaveId save, StateFileWriter& writer, const FileCon
   return receipt;
 }
 
-void add_gathered_files(const Path& folder, FileContents& contents) {
-  add_folder(folder, kFilesFolder, contents);
+void add_gathered_files(const Path& folder, const GatheredNames& names, FileContents& contents) {
+  contents.folders.emplace_back(kFilesFolder);
+  file_system().sync_directory(folder);
+  for (const auto& [name, is_folder] : names) {
+    FileRecord record{.name = Path{kFilesFolder} / name};
+    if (is_folder) {
+      contents.folders.push_back(record.name);
+      file_system().sync_directory(folder / name);
+      continue;
+    }
+    read_in_pieces(folder / name, kBlockSize, [&](ByteView block) {
+      record.blocks.push_back(checksum(block));
+      record.body_size += std::ssize(block);
+    });
+    file_system().open(folder / name, OpenMode::read)->sync();
+    contents.receipts.push_back({std::move(record)});
+  }
 }
 
 }  // namespace baton::detail

@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <cerrno>
 #include <charconv>
+#include <exception>
 #include <ranges>
 #include <set>
 
@@ -17,13 +20,19 @@ namespace {
 constexpr std::string_view kPrefix = "checkpoint_";
 constexpr std::string_view kPruning = ".pruning_";
 
+/// NFS and FUSE keep a removed file under such a name while a reader has it open.
+bool is_kept_open(const std::string& name) {
+  return name.starts_with(".nfs") || name.starts_with(".fuse_hidden");
+}
+
 /// Removes what the index lists, and state.h5 last, so that it can be taken up again after a crash.
-void remove_listed_files(const Path& checkpoint) {
+/// That is also needed if it returns false, because a reader keeps one of its folders from going.
+bool remove_listed_files(const Path& checkpoint) {
   Index index;
   try {
     index = Head{FolderSource{checkpoint}}.index_of_files();
   } catch (const Refusal&) {
-    return;  // Without an index nothing is known to be Baton's.
+    return true;  // Without an index nothing is known to be Baton's.
   }
   // What the user has put in the place of a file or a folder stays, and so does all behind a link.
   std::set<Path> own_folders{Path{}};
@@ -42,7 +51,9 @@ void remove_listed_files(const Path& checkpoint) {
   if (has_added) file_system().remove(checkpoint / kAddedMetricsFile);
   for (const Path& inner : own_folders | std::views::reverse) {
     if (inner.empty()) continue;
-    if (file_system().list(checkpoint / inner).empty()) {
+    const std::vector<std::string> rest = file_system().list(checkpoint / inner);
+    if (std::ranges::any_of(rest, is_kept_open)) return false;
+    if (rest.empty()) {
       file_system().remove(checkpoint / inner);
     } else {
       file_system().sync_directory(checkpoint / inner);
@@ -51,6 +62,7 @@ void remove_listed_files(const Path& checkpoint) {
   if (has_added || index.files.size() > 1 || !index.folders.empty())
     file_system().sync_directory(checkpoint);
   file_system().remove(checkpoint / kStateFile);
+  return true;
 }
 
 }  // namespace
@@ -106,14 +118,13 @@ Path CheckpointStore::set_aside(const Path& checkpoint, std::string_view label) 
 }
 
 void CheckpointStore::finish_pruning(const Path& folder) const {
-  remove_listed_files(folder);
+  if (!remove_listed_files(folder)) return;
   const std::vector<std::string> rest = list_if_present(folder);
   if (rest.empty()) {
     file_system().remove(folder);
     return;
   }
-  // NFS keeps a deleted file under such a name while a reader has it open.
-  if (std::ranges::all_of(rest, [](const auto& name) { return name.starts_with(".nfs"); })) return;
+  if (std::ranges::any_of(rest, is_kept_open)) return;
 
   const std::string name = folder.filename().string().substr(kPruning.size());
   const Path kept = unused_name(folder_ / ("leftover_" + name));
@@ -122,11 +133,31 @@ void CheckpointStore::finish_pruning(const Path& folder) const {
       kept.string());
 }
 
-void CheckpointStore::clear_leftovers() const {
+void CheckpointStore::void_unfinished_saves() const {
   for (const std::string& name : list_if_present(folder_)) {
-    if (name.starts_with(kStagingPrefix)) remove_tree(folder_ / name);
-    if (name.starts_with(kPruning)) finish_pruning(folder_ / name);
+    if (!name.starts_with(kStagingPrefix)) continue;
+    try {
+      file_system().rename(folder_ / name, unused_name(folder_ / (name + "_void")));
+    } catch (const IoError& error) {
+      if (!error.is_missing()) throw;  // Else it has just been committed.
+    }
   }
+}
+
+void CheckpointStore::clear_leftovers() const {
+  std::exception_ptr failure;
+  for (const std::string& name : list_if_present(folder_)) {
+    try {
+      if (name.starts_with(kStagingPrefix)) remove_tree(folder_ / name);
+      if (!name.starts_with(kPruning)) continue;
+      file_system().sync_directory(folder_);  // Its new name may not be durable yet.
+      finish_pruning(folder_ / name);
+    } catch (const IoError& error) {
+      // A dead job's rank may still have a file open there. The others can go all the same.
+      if (error.code() != EBUSY && error.code() != ENOTEMPTY) failure = std::current_exception();
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace baton::detail

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 #include "core/checksum.hpp"
 #include "core/files.hpp"
@@ -15,7 +16,7 @@ namespace baton::detail {
 namespace {
 
 void read_exactly(File& file, const Path& path, std::int64_t offset, std::span<std::byte> into) {
-  // A network file system also answers EIO while it reconnects, which must not cost a checkpoint.
+  // A network file system answers EIO while it reconnects.
   constexpr int kTries = 4;
   std::chrono::milliseconds pause{4};
   for (int tries = 1;; ++tries, pause *= 8) {
@@ -23,11 +24,10 @@ void read_exactly(File& file, const Path& path, std::int64_t offset, std::span<s
       if (file.read(offset, into) != std::ssize(into)) throw Damage(path, "is cut short");
       return;
     } catch (const IoError& error) {
-      // The last two are how file systems with checksums of their own report a bad block.
-      if (error.code() != EIO && error.code() != EBADMSG && error.code() != EUCLEAN) throw;
-      if (tries == kTries) {
+      // This is how file systems with checksums of their own report a bad block.
+      if (error.code() == EBADMSG || error.code() == EUCLEAN)
         throw Damage(path, "cannot be read: " + std::generic_category().message(error.code()));
-      }
+      if (error.code() != EIO || tries == kTries) throw;
     }
     std::this_thread::sleep_for(pause);
   }
@@ -41,8 +41,11 @@ std::string read_stored_text(File& file, const Path& path, std::int64_t offset, 
   return text;
 }
 
-VerifiedFile::VerifiedFile(const Source& source, const FileRecord& record)
-    : path_(source.location() / record.name), record_(record), file_(source.open(record.name)) {
+VerifiedFile::VerifiedFile(const Source& source, const FileRecord& record,
+                           std::shared_ptr<File> open)
+    : path_(source.location() / record.name),
+      record_(record),
+      file_(open ? std::move(open) : source.open(record.name)) {
   const std::int64_t written = record.size();
   if (const std::int64_t size = file_->size(); size != written) {
     throw Damage(path_, fmt::format("{}: it has {} bytes, but was written with {}",

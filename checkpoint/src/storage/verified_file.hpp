@@ -11,15 +11,15 @@
 
 namespace baton::detail {
 
-/// Throws Damage if the file is short, or if the disk keeps failing to return it.
+/// Throws Damage if the file is short, and IoError if the storage keeps failing to return it.
 std::string read_stored_text(File& file, const Path& path, std::int64_t offset, std::int64_t size);
 
 /// Reads one file of a checkpoint, and checks every block that it touches. It never calls HDF5,
-/// which can crash or loop on a damaged file. Each call throws Damage.
+/// which can crash or loop on a damaged file. Each call throws Damage, or IoError.
 class VerifiedFile {
  public:
-  /// Checks the file's size. `record` must outlive this.
-  VerifiedFile(const Source& source, const FileRecord& record);
+  /// Opens the file unless it is `open`, and checks its size. `record` must outlive this.
+  VerifiedFile(const Source& source, const FileRecord& record, std::shared_ptr<File> open = {});
 
   void verify_head();
   /// Checks the blocks under a range of the body.
@@ -35,7 +35,7 @@ class VerifiedFile {
 
   Path path_;
   const FileRecord& record_;
-  std::unique_ptr<File> file_;
+  std::shared_ptr<File> file_;
   std::vector<std::byte> cache_;
   std::int64_t cached_ = -1;
 };

@@ -54,6 +54,12 @@ class Attempt {
   /// Starts MPI if the program has not, and then finalizes it when the process exits.
   static void start_mpi();
 
+  /// Whether the job was stopped during or after an earlier `fit` of this process.
+  [[nodiscard]] static bool follows_stop();
+  /// A child that `train` has forked must not go on into `fit`, where it would act as the rank.
+  /// Inside a handler, it prints the exception and exits with 1.
+  static void end_if_forked();
+
   void start_running() { state_ = State::running; }
   /// To `stopping` or `failing`. All ranks do so at the same point, and rank 0 records and prints a
   /// failure. The first failure stays. From here to `finish_unwinding`, no round can be held.
@@ -78,10 +84,6 @@ class Attempt {
   /// Nothing unless it has begun to stop or to fail.
   [[nodiscard]] std::optional<Ending> ending() const;
 
-  /// `baton stop` counts as SIGTERM, for this attempt only.
-  void request_stop() { has_stop_request_ = true; }
-  [[nodiscard]] Signals signals() const;
-
   void set_recorder(Recorder recorder);
   /// For messages: "rank 2 on node-b".
   void set_rank_name(std::string name);
@@ -98,7 +100,6 @@ class Attempt {
   std::optional<SignalCatcher> signal_catcher_;
   std::atomic<State> state_ = State::starting;
   bool is_unwinding_ = false;
-  std::atomic<bool> has_stop_request_ = false;
   std::atomic<std::int64_t> iteration_ = 0;
 
   mutable std::mutex mutex_;

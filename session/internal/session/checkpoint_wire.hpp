@@ -19,6 +19,17 @@ void serialize(auto& archive, Receipt& receipt, unsigned /*version*/) {
          receipt.offsets);
 }
 
+template <typename Archive>
+void serialize(Archive& archive, SharedParams& shared, unsigned /*version*/) {
+  if constexpr (Archive::is_loading::value) {
+    Metrics params;
+    archive >> params;
+    shared = params;
+  } else {
+    archive << static_cast<const Metrics&>(shared);
+  }
+}
+
 void serialize(auto& archive, Summary& summary, unsigned /*version*/) {
   fields(archive, summary.iteration, summary.world_size, summary.attempt, summary.trial_id,
          summary.has_files, summary.metrics, summary.params, summary.positions, summary.is_export,

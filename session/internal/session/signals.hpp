@@ -15,14 +15,21 @@ struct Signals {
 /// From any thread. The flags are the process's, as its handlers are; the Attempt reads them.
 Signals received_signals();
 
-/// Signals that came too late to stop one `fit` stop the next, unless this is called between them.
-void forget_signals();
+/// Stops this `fit` and all later ones, as SIGTERM does. Unless it `is_urgent`, the stop waits for
+/// a checkpoint however long that takes. From any thread.
+void stop_job(bool is_urgent);
+[[nodiscard]] bool is_job_stopping();
+
+/// SIGUSR1 stops one `fit`. If it comes too late for that, it stops the next.
+void forget_user_signal();
+/// For an interactive session, where the user decides what runs next.
+void forget_job_stop();
 
 /// Catches SIGUSR1, SIGTERM and SIGINT while it lives, and then puts the program's handlers back.
 class SignalCatcher {
  public:
-  /// `baton run` cannot pass SIGTERM through mpirun, and sends SIGUSR2 for it. So under a
-  /// `supervisor` that one is caught too, and means the same.
+  /// Where `baton run` has no channel to the ranks, it sends SIGUSR2 for SIGTERM, which cannot pass
+  /// through mpirun. So under a `supervisor` that one is caught too, and means the same.
   explicit SignalCatcher(bool supervisor);
   SignalCatcher(const SignalCatcher&) = delete;
   SignalCatcher& operator=(const SignalCatcher&) = delete;

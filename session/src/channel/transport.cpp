@@ -101,10 +101,13 @@ int probe(MPI_Comm communicator, int from, int tag, std::string& room) {
   return status.MPI_SOURCE;
 }
 
+/// A step of one task, or an interactive one, leaves the process alone.
 bool has_launcher() {
-  return std::ranges::any_of(
-      std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK", "SLURM_STEP_ID"},
-      [](const char* name) { return environment(name).has_value(); });
+  const bool is_task = environment("SLURM_STEP_ID") && !environment("SLURM_PTY_PORT") &&
+                       environment("SLURM_STEP_NUM_TASKS") != "1";
+  return is_task ||
+         std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"},
+                             [](const char* name) { return environment(name).has_value(); });
 }
 
 }  // namespace
@@ -133,8 +136,12 @@ bool Transport::start_mpi() {
     ::setenv("OMPI_MCA_btl", "self,vader", 1);
     borrowed.push_back("OMPI_MCA_btl");
   }
+  // With this in a step, Open MPI 4 insists on a PMI server of srun's, and aborts if there is none.
+  const auto nodes = has_launcher() ? std::nullopt : environment("SLURM_NODELIST");
+  if (nodes) ::unsetenv("SLURM_NODELIST");
   int provided = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided);
+  if (nodes) ::setenv("SLURM_NODELIST", nodes->c_str(), 1);
   for (const char* name : borrowed) ::unsetenv(name);
   return true;
 }

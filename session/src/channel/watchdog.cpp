@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "core/process.hpp"
@@ -18,11 +19,26 @@ constexpr Seconds kFailureGrace = 3s;
 /// How long past `stop_timeout` the program has to reach a collective call and stop in good order.
 constexpr Seconds kStopGrace = 5s;
 
+/// Whether SIGTERM has come, or comes in a moment: a scheduler signals one process after another.
+bool awaits_terminate() {
+  for (int i = 0; i < 10 && !received_signals().terminate; ++i) std::this_thread::sleep_for(10ms);
+  return received_signals().terminate;
+}
+
+/// The part of the time between two laps that the process cannot have had.
+Seconds pause_in(Seconds gap) { return gap > 500ms ? gap - 50ms : 0s; }
+
 }  // namespace
 
 Seconds Stopwatch::lap() {
   const auto now = std::chrono::steady_clock::now();
-  return std::min<Seconds>(now - std::exchange(last_, now), 500ms);
+  const Seconds gap = now - std::exchange(last_, now);
+  skipped_ += pause_in(gap);
+  return std::min<Seconds>(gap, 500ms);
+}
+
+Seconds Stopwatch::skipped() const {
+  return skipped_ + pause_in(std::chrono::steady_clock::now() - last_);
 }
 
 Watchdog::Watchdog(Attempt& attempt, const Timeouts& timeouts)
@@ -41,11 +57,18 @@ void Watchdog::set_roster(const Roster& roster) {
   roster_ = roster;
 }
 
+Seconds Watchdog::paused() const {
+  const std::scoped_lock lock{stopwatch_mutex_};
+  return stopwatch_.skipped();
+}
+
 void Watchdog::tick() {
+  std::unique_lock lock{stopwatch_mutex_};
   const Seconds lap = stopwatch_.lap();
+  lock.unlock();
   const std::uint64_t progress = progress_.load(std::memory_order_relaxed);
   idle_ = std::exchange(seen_progress_, progress) == progress ? idle_ + lap : 0s;
-  if (attempt_.signals().terminate) since_terminate_ = since_terminate_.load() + lap;
+  if (received_signals().terminate) since_terminate_ = since_terminate_.load() + lap;
 
   if (const auto ending = diagnose()) attempt_.abort_process(*ending, ending->exit_code());
 }
@@ -54,7 +77,9 @@ std::optional<Ending> Watchdog::diagnose() const {
   const std::scoped_lock lock{mutex_};
   const Place place = current_place();
   // Ranks outlive a killed mpirun, and would keep the trial from the job that replaces them.
-  if (::getppid() != launcher_ && (place.world_size > 1 || environment("OMPI_COMM_WORLD_SIZE"))) {
+  // A scheduler's SIGTERM also kills a script around the rank, and stop_timeout bounds that case.
+  if (::getppid() != launcher_ && !awaits_terminate() &&
+      (place.world_size > 1 || environment("OMPI_COMM_WORLD_SIZE"))) {
     return Ending{Ending::Kind::failed, fmt::format("the launcher of {} has died{}",
                                                     roster_.name(place.rank), attempt_.when())};
   }

@@ -115,12 +115,15 @@ class Duplicate final : public File {
 /// compare.
 class Merge {
  public:
-  Merge(Channel& channel, const RunContext& run, Path target, Path source, std::vector<Item> items)
+  Merge(Channel& channel, const RunContext& run, Path target, Path source, std::vector<Item> items,
+        GatheredNames& names, std::function<void()> begin)
       : channel_(channel),
         run_(run),
         target_(std::move(target)),
         source_(std::move(source)),
-        items_(std::move(items)) {}
+        items_(std::move(items)),
+        names_(names),
+        begin_(std::move(begin)) {}
 
   std::string run() {
     suppliers_ = ask_root(channel_, kSaveCall, items_,
@@ -149,11 +152,10 @@ class Merge {
 
   std::map<std::string, int> make_folders(const std::vector<std::vector<Item>>& all) {
     std::map<std::string, int> suppliers;
-    std::map<std::string, bool> is_folder;
     for (int rank = 0; const auto& items : all) {
       for (const Item& item : items) {
         const int first = suppliers.try_emplace(item.name, rank).first->second;
-        if (is_folder.try_emplace(item.name, item.is_folder).first->second != item.is_folder) {
+        if (names_.try_emplace(item.name, item.is_folder).first->second != item.is_folder) {
           throw Refusal(conflict(item.name, first, rank));
         }
       }
@@ -161,9 +163,9 @@ class Merge {
     }
     attempt([&] {
       with_heartbeat([&] {
-        file_system().make_directory(target_.parent_path());
+        begin_();
         file_system().make_directory(target_);
-        for (const auto& [name, folder] : is_folder) {
+        for (const auto& [name, folder] : names_) {
           if (folder) file_system().make_directory(target_ / name);
         }
       });
@@ -246,6 +248,8 @@ class Merge {
   Path target_;
   Path source_;
   std::vector<Item> items_;
+  GatheredNames& names_;
+  std::function<void()> begin_;
   std::map<std::string, int> suppliers_;
   std::string failure_;
 };
@@ -253,10 +257,12 @@ class Merge {
 }  // namespace
 
 std::string gather_directories(Channel& channel, const RunContext& run, const Path& target,
-                               const std::optional<Checkpoint>& own) {
+                               const std::optional<Checkpoint>& own, GatheredNames& names,
+                               const std::function<void()>& begin) {
   std::vector<Item> items;
   if (own) with_heartbeat([&] { items = list_source(*own, run.trial_dir); });
-  return Merge{channel, run, target, own ? own->path() : Path{}, std::move(items)}.run();
+  return Merge{channel, run, target, own ? own->path() : Path{}, std::move(items), names, begin}
+      .run();
 }
 
 std::string keep_unsaved_files(const Path& target, const Path& trial_dir) {

@@ -31,7 +31,9 @@ bool ReceiptGather::advance() {
     auto theirs = unpack<Receipts>(std::exchange(message_, {}));
     std::ranges::move(theirs.files, std::back_inserter(receipts_->files));
     receipts_->non_finite += theirs.non_finite;
-    if (receipts_->failure.empty()) receipts_->failure = std::move(theirs.failure);
+    if (!receipts_->failure.empty()) continue;
+    receipts_->failure = std::move(theirs.failure);
+    receipts_->was_swept = theirs.was_swept;
   }
   if (tree_.parent >= 0) {
     if (!request_) {

@@ -16,10 +16,13 @@ namespace baton::detail {
 /// What has come of some ranks' puts.
 struct Receipts {
   std::vector<Receipt> files{};
-  std::string failure{};  ///< The lowest rank's. Empty if all have succeeded.
+  std::string failure{};   ///< The lowest rank's. Empty if all have succeeded.
+  bool was_swept = false;  ///< That failure was a file or a folder that had gone.
   NonFinite non_finite{};
 
-  void serialize(auto& archive, unsigned /*version*/) { archive & files & failure & non_finite; }
+  void serialize(auto& archive, unsigned /*version*/) {
+    archive & files & failure & was_swept & non_finite;
+  }
 };
 
 /// Carries one save's receipts up the tree of ranks, apart from the rounds, so that rank 0 commits

@@ -36,6 +36,7 @@ struct Save {
   std::shared_ptr<PendingCopy> pending_copy{};
   /// Where the program's own files have been gathered.
   std::optional<Path> files{};
+  GatheredNames file_names{};  ///< On rank 0.
   bool has_only_copy = false;  ///< They were moved there.
 
   /// Of this rank's puts, which start on the training thread if they are relayed.
@@ -46,7 +47,9 @@ struct Save {
   std::future<void> put{};   ///< This rank has its own receipts.
   std::future<void> done{};  ///< It has passed them on, or is rank 0 and has tried to commit.
   std::atomic<bool> has_failed_here = false;
-  std::string failure{};  ///< On rank 0, once `done`. Empty if it is committed.
+  std::string failure{};    ///< On rank 0, once `done`. Empty if it is committed.
+  bool was_swept = false;   ///< It failed because someone removed what it had written.
+  bool can_repeat = false;  ///< All that it writes is still in the snapshots, and it has not yet.
 };
 
 /// What every rank must know of the others' parts in a save.

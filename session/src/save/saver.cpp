@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <tuple>
 #include <utility>
 
 #include "checkpoint/storage/store.hpp"
@@ -13,6 +14,14 @@
 #include "session/channel/messages.hpp"
 
 namespace baton::detail {
+namespace {
+
+bool is_missing_file(const std::exception& error) {
+  const auto* failure = dynamic_cast<const IoError*>(&error);
+  return failure != nullptr && failure->is_missing();
+}
+
+}  // namespace
 
 Saver::Saver(Channel& channel, const RunContext& run, Sink& sink, Controller* controller)
     : channel_(channel),
@@ -60,6 +69,7 @@ std::shared_ptr<PendingCopy> Saver::save(const Summary& summary, const State& st
   }
   ++state_saves_;
   save->has_rank_files = plan.has_rank_files;
+  save->can_repeat = plan.relayed.empty();
   relay_rank_files(*save, plan.relayed);
   hand_over(std::move(save));
   return copy;
@@ -68,7 +78,8 @@ std::shared_ptr<PendingCopy> Saver::save(const Summary& summary, const State& st
 void Saver::save(const Summary& summary, const std::optional<Checkpoint>& directory, bool moves) {
   auto save = begin(summary);
   if (const auto folder = sink_.folder_for_files(save->id)) {
-    const std::string failure = gather_directories(channel_, run_, *folder, directory);
+    const std::string failure = gather_directories(
+        channel_, run_, *folder, directory, save->file_names, [&] { sink_.begin(save->id); });
     if (failure.empty()) save->files = folder;
     save->has_only_copy = moves;
     if (!failure.empty()) save->own.failure = describe_failure(*save, failure);
@@ -112,17 +123,20 @@ void Saver::hand_over(std::unique_ptr<Save> save) {
   // has failed. This round also brings a decision that knows of the save.
   channel_.exchange(kSaveCall);
 
-  save->gather = std::make_unique<ReceiptGather>(channel_.transport(), !save->has_rank_files);
   save_ = std::move(save);
-  if (channel_.is_root() || save_->has_rank_files) {
-    save_->put = writer_.submit([this, &own = *save_] { put(own); });
-    save_->done = writer_.submit([this, &own = *save_] { commit(own); });
-  }
+  start_writing();
   // Without threads, receipts travel only in the program's calls. If it makes none but its saves,
   // this checkpoint would not be committed before the next.
   if (std::exchange(calls_since_save_, 0) <= 1 && !channel_.roster().is_mpi_thread_safe) {
     wait_for_receipts(Call::Kind::save);
   }
+}
+
+void Saver::start_writing() {
+  save_->gather = std::make_unique<ReceiptGather>(channel_.transport(), !save_->has_rank_files);
+  if (!channel_.is_root() && !save_->has_rank_files) return;
+  save_->put = writer_.submit([this, &own = *save_] { put(own); });
+  save_->done = writer_.submit([this, &own = *save_] { commit(own); });
 }
 
 void Saver::put(Save& save) {
@@ -134,27 +148,30 @@ void Saver::put(Save& save) {
     }
   } catch (const std::exception& error) {
     save.own.failure = describe_failure(save, error.what());
+    save.own.was_swept = is_missing_file(error);
   }
   save.has_failed_here = !save.own.failure.empty();
-  save.gather->add_own(std::move(save.own));
+  save.gather->add_own(std::exchange(save.own, {}));
 }
 
 void Saver::commit(Save& save) {
   Receipts all = save.gather->wait();
   if (!channel_.is_root()) return;
   save.failure = std::move(all.failure);
+  save.was_swept = all.was_swept;
   try {
     FileContents& contents = save.state_file;
     non_finite_.record(all.non_finite += non_finite_.count(contents), contents.summary);
     if (!save.failure.empty()) return;
     contents.receipts = std::move(all.files);
-    if (save.files) add_gathered_files(*save.files, contents);
+    if (save.files) add_gathered_files(*save.files, save.file_names, contents);
     contents.receipts.push_back(put_file(sink_, save.id, state_file_writer_, contents));
     sink_.seal(save.id, contents.receipts);
     controller_->commit(contents.summary, [&] { sink_.commit(save.id); });
     writer_.submit([this] { controller_->prune(); });
   } catch (const std::exception& error) {
     save.failure = describe_failure(save, error.what());
+    save.was_swept = is_missing_file(error);
     save.has_failed_here = true;
   }
 }
@@ -191,12 +208,18 @@ const std::string& Saver::wait(Call::Kind call) {
   const auto wait_until_done = [this] {
     if (save_->done.valid()) wait_with_heartbeat(std::move(save_->done));
   };
-  last_failure_ = ask_root(channel_, {call}, false, [&](const std::vector<bool>& /*all*/) {
-    wait_until_done();
-    if (!save_->failure.empty()) wait_with_heartbeat(writer_.submit([this] { abort(*save_); }));
-    return save_->failure;
-  });
+  bool was_swept = false;
+  std::tie(last_failure_, was_swept) =
+      ask_root(channel_, {call}, false, [&](const std::vector<bool>& /*all*/) {
+        wait_until_done();
+        if (!save_->failure.empty()) wait_with_heartbeat(writer_.submit([this] { abort(*save_); }));
+        return std::pair{save_->failure, save_->was_swept};
+      });
   wait_until_done();
+  if (was_swept && std::exchange(save_->can_repeat, false)) {
+    start_writing();
+    return wait(call);
+  }
   if (channel_.is_root()) snapshot_.reuse(std::move(save_->state_file.payloads));
   save_.reset();
   return last_failure_;

@@ -58,6 +58,7 @@ class Saver {
   std::unique_ptr<Save> begin(const Summary& summary);
   void relay_rank_files(Save& save, const std::vector<int>& ranks);
   void hand_over(std::unique_ptr<Save> save);
+  void start_writing();
   void wait_for_receipts(Call::Kind call);
   [[nodiscard]] std::string describe_failure(const Save& save, std::string_view cause) const;
 

@@ -13,6 +13,7 @@
 #include <string_view>
 #include <vector>
 
+#include "checkpoint/format/shared_params.hpp"
 #include "checkpoint/storage/source.hpp"
 #include "core/element.hpp"
 
@@ -47,7 +48,7 @@ struct Summary {
   std::string trial_id{};
   bool has_files = false;
   Metrics metrics{};
-  Metrics params{};
+  SharedParams params{};
   std::map<std::string, Metrics> positions{};  ///< By dataset name.
   bool is_export = false;       ///< Only the model was copied, so no run can go on from it.
   bool is_provisional = false;  ///< Only the default interval asked for it.

@@ -9,6 +9,9 @@
 
 namespace baton::detail {
 
+/// Whether a checkpoint's folder has that file, at its size. Throws IoError if it cannot tell.
+bool has_file(const Path& folder, const FileRecord& record);
+
 /// Fills a hidden folder in a trial's checkpoints/, and commits by renaming it.
 class FolderSink final : public Sink {
  public:

@@ -29,6 +29,10 @@ class RangeReader {
   explicit RangeReader(const StoredCheckpoint& checkpoint);
   ~RangeReader();
 
+  /// Opens the files of these ranges for good. Returns whether they can now be read to the end even
+  /// if the checkpoint is pruned, which is not so on NFS or for very many.
+  bool pin(std::span<const ByteRange> ranges);
+
   void read(const ByteRange& range);
   /// On several threads, if there is enough to read.
   void read(std::span<const ByteRange> ranges);
@@ -39,6 +43,7 @@ class RangeReader {
   VerifiedFile& file(std::int64_t number);
 
   const StoredCheckpoint& checkpoint_;
+  std::map<std::int64_t, std::shared_ptr<File>> pinned_;
   std::map<std::int64_t, std::unique_ptr<VerifiedFile>> open_;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -45,7 +46,10 @@ std::unique_ptr<Sink> make_dry_sink();
 /// Writes one of Baton's own files into a sink, durably.
 Receipt put_file(Sink& sink, SaveId save, StateFileWriter& writer, const FileContents& contents);
 
+/// The paths that the ranks have reported, and whether each is a folder.
+using GatheredNames = std::map<std::string, bool>;
+
 /// Syncs what was gathered in `folder_for_files`, and adds its receipts and folders to `contents`.
-void add_gathered_files(const Path& folder, FileContents& contents);
+void add_gathered_files(const Path& folder, const GatheredNames& names, FileContents& contents);
 
 }  // namespace baton::detail

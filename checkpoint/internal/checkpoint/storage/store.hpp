@@ -40,6 +40,8 @@ class CheckpointStore {
   /// Renames it to `<label>_<name>`, durably, and returns that path.
   [[nodiscard]] Path set_aside(const Path& checkpoint, std::string_view label) const;
 
+  /// Renames the saves that another job has begun, so that it cannot commit them.
+  void void_unfinished_saves() const;
   /// Removes what unfinished saves and prunings have left. No save may be in flight.
   void clear_leftovers() const;
 

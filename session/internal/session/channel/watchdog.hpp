@@ -34,9 +34,12 @@ class Stopwatch {
  public:
   /// Adds the time since the last call, and returns what it added.
   Seconds lap();
+  /// The sum of the gaps that did not count, with the one that may just have ended.
+  [[nodiscard]] Seconds skipped() const;
 
  private:
   std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
+  Seconds skipped_{};
 };
 
 /// Aborts the attempt when the training thread is stuck where it cannot notice that itself. The
@@ -68,6 +71,9 @@ class Watchdog {
   void set_timeouts(const Timeouts& timeouts);
   void set_roster(const Roster& roster);
 
+  /// How long this process has been suspended.
+  [[nodiscard]] Seconds paused() const;
+
   /// The ending for a rank that has been `silent` so long, if a stop is overdue by now.
   [[nodiscard]] std::optional<Ending> overdue_stop(int rank, Seconds silent) const;
 
@@ -87,8 +93,10 @@ class Watchdog {
   Timeouts timeouts_;
   Roster roster_;
 
-  // For the watchdog's own thread.
+  mutable std::mutex stopwatch_mutex_;
   Stopwatch stopwatch_;
+
+  // For the watchdog's own thread.
   std::uint64_t seen_progress_ = 0;
   Seconds idle_{};
   int launcher_;

@@ -8,6 +8,6 @@ target_sources(baton_trackers PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/events.pb-c.c)
 target_include_directories(baton_trackers SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # The loader comes first, and each of the others after those that it imports.
-set(adapters loader record adapter feed protocol wandb_adapter comet_adapter)
+set(adapters loader record presence adapter feed protocol wandb_adapter comet_adapter)
 list(TRANSFORM adapters REPLACE ".+" "${PROJECT_SOURCE_DIR}/python/trackers/\\0.py")
 baton_embed_text(baton_trackers tracker_adapters ${adapters})

@@ -41,6 +41,9 @@ class Adapter(abc.ABC):
 
     module: ClassVar[str]
     packages: ClassVar[str]
+    oldest: ClassVar[str]
+    # Whether `begin` corrects the record by what the server holds.
+    asks_server: ClassVar[bool] = False
 
     # Set by the constructor: what the run is called there, and the place that holds it.
     names: dict[str, str]
@@ -81,7 +84,7 @@ class Adapter(abc.ABC):
         return False
 
     def flush(self) -> bool:
-        """Returns whether all that was logged is now stored."""
+        """Returns whether all that was logged is now stored. Raises if some never will be."""
         return False
 
     @abc.abstractmethod

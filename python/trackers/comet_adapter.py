@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import time
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -27,6 +28,12 @@ _VALUES_IN_ARCHIVE = 200_000
 # The SDK logs this itself at its end.
 _OWN_METRIC = "process duration"
 _RESERVED = re.compile(f"(user/)*{_OWN_METRIC}")
+_OWN_MESSAGES = ("metric_msg", "parameter_msg", "log_other", "file_upload")
+_FAILED = 3  # The SDK's status for a message that it has given up for now.
+# How long a message that the SDK has sent may wait for an answer. A refused one looks the same.
+_ANSWER_SECONDS = 15
+# An image that the server keeps refusing must not hold up the metrics for ever.
+_MOST_REFUSALS = 3
 # These would describe the side process.
 _CAPTURES = (
     "log_code",
@@ -67,6 +74,7 @@ def _values_in(archive: Path) -> int:
 class Comet(Adapter):
     module = "comet_ml"
     packages = "comet_ml"
+    oldest = "3.47.0"
 
     def __init__(self, run: Run, options: dict[str, Any], last_names: dict[str, str]) -> None:
         super().__init__(run, options, last_names)
@@ -115,6 +123,8 @@ class Comet(Adapter):
                 "COMET_START_ONLINE=false to write archives"
             )
         self._archives = scratch / "archives"
+        self._record, self._busy = record, busy
+        self._given_up = -1  # The id of the last message that is no longer waited for.
         self._part = record.parts + 1
         self._reports = self._values = 0
         self._experiment = comet_ml.start(
@@ -164,9 +174,36 @@ class Comet(Adapter):
         self._check_alive()
         if self.offline_folder is not None:
             return False
-        if not self._experiment.flush():
+        is_flushed = self._experiment.flush()
+        lost = self._undelivered()
+        if not is_flushed or set(lost.values()) - {"file_upload"}:
             raise ConnectionError("Comet's SDK could not send all reports")
+        if lost and self._record.refusals < _MOST_REFUSALS:
+            self._record.refusals += 1
+            self._record.commit({})
+            raise ConnectionError("Comet's SDK could not send all images")
+        self._given_up = max(lost, default=self._given_up)
+        self._record.refusals = 0
         return True
+
+    def _undelivered(self) -> dict[int, str]:
+        """The kinds of the messages that have not arrived, by their ids.
+
+        The SDK's `flush` succeeds once it has tried each, or put it aside for want of a connection.
+        Only its private table of messages tells, from which it deletes those that have arrived.
+        """
+        table = getattr(self._experiment.streamer, "replay_manager", None)
+        query = "SELECT message_id, message_type, status FROM messages WHERE message_id > ?"
+        deadline = time.monotonic() + _ANSWER_SECONDS
+        while table is not None:
+            with table.__lock__:
+                found = table.conn.execute(query, [self._given_up]).fetchall()
+            rows = [row for row in found if row[1] in _OWN_MESSAGES]
+            if all(status == _FAILED for _, _, status in rows) or time.monotonic() > deadline:
+                return {number: kind for number, kind, _ in rows}
+            self._busy()
+            time.sleep(0.1)
+        return {}
 
     def end(self, status: str) -> dict[Path, Path]:
         self._experiment.log_other("baton_status", status)

@@ -15,7 +15,7 @@ from .record import Record, read_json, replace_json
 
 
 class Feed:
-    """Starts the SDK only when there is something new. The caller holds the lock."""
+    """Starts the SDK only when there may be something new. One process has a Feed at a time."""
 
     def __init__(
         self, vendor: type[Adapter], run: Run, options: dict[str, Any], busy: Callable[[], None]
@@ -43,10 +43,12 @@ class Feed:
             shutil.rmtree(stale, ignore_errors=True)
 
     def announce(self) -> None:
-        """Shows a new run on the server at once, so that a bad key is noticed at the start."""
+        """Contacts the server at once, to notice a bad key, or reports that never arrived."""
         adapter = self._adapter
-        if adapter.offline_folder is None and self._record.parts == 0 and not adapter.disabled:
+        is_online = adapter.offline_folder is None and not adapter.disabled
+        if is_online and (adapter.asks_server or self._record.parts == 0):
             self._begin()
+            self.iteration = self._record.iteration
 
     def log(self, reports: list[Report]) -> None:
         if self._adapter.disabled:

@@ -24,7 +24,7 @@ from typing import Any
 
 from .adapter import Adapter, RefusalError, Run
 from .feed import Feed
-from .record import lock_until_exit
+from .presence import Presence
 
 # How long this process may outlive the one that started it.
 _GRACE_SECONDS = 60
@@ -78,12 +78,24 @@ def _make_way() -> None:
         os.sched_setaffinity(0, range(os.sysconf("SC_NPROCESSORS_CONF")))
 
 
+def _release(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)]
+
+
 def _check_installed(vendor: type[Adapter]) -> None:
     spec = importlib.util.find_spec(vendor.module)
     if spec is None or spec.origin is None:
         raise RefusalError(
             f"{sys.executable} has no package {vendor.module}. Run `{shlex.quote(sys.executable)} "
             f"-m pip install {vendor.packages}`, or set BATON_PYTHON to a Python that has it"
+        )
+    # By the folder's name, since training waits for this and importlib.metadata is slow to import.
+    found = Path(spec.origin).parents[1].glob(f"{vendor.module}-*.dist-info")
+    version = max((one.stem.partition("-")[2] for one in found), key=_release, default="")
+    if version and _release(version) < _release(vendor.oldest):
+        raise RefusalError(
+            f"{sys.executable} has {vendor.module} {version}, and Baton needs {vendor.oldest} or "
+            f"later. Run `{shlex.quote(sys.executable)} -m pip install --upgrade {vendor.module}`"
         )
 
 
@@ -102,25 +114,30 @@ def _describe(error: BaseException, secrets: list[str]) -> str:
     return " ".join(text.encode(errors="replace").decode().split())[:1000]
 
 
-def _open(vendor: type[Adapter], request: dict[str, Any], channel: _Channel) -> Feed:
-    _make_way()
-    fields = request["run"]
-    run = Run(**{**fields, **{name: Path(fields[name]) for name in ("trial_dir", "folder")}})
-    lock_until_exit(run.folder / "sdk.lock", _GRACE_SECONDS + 30)
-    return Feed(vendor, run, request["options"], channel.busy)
-
-
 def _follow(feed: Feed, channel: _Channel, status_if_cut_off: str) -> None:
     feed.announce()
     channel.reply(iteration=feed.iteration)
     while request := channel.receive():
         if request["call"] == "close":
             feed.close(request["status"])
-            channel.reply()
             return
         feed.log(request["reports"])
         channel.reply()
     feed.salvage(status_if_cut_off)
+
+
+def _work(vendor: type[Adapter], request: dict[str, Any], channel: _Channel) -> None:
+    """Leaves the last reply to its caller, since this process is killed right after that."""
+    _make_way()
+    fields = request["run"]
+    run = Run(**{**fields, **{name: Path(fields[name]) for name in ("trial_dir", "folder")}})
+    with contextlib.closing(Presence(run.folder / "sdk.lock", _GRACE_SECONDS + 30)):
+        feed = Feed(vendor, run, request["options"], channel.busy)
+        try:
+            _follow(feed, channel, request["status_if_cut_off"])
+        except BaseException:
+            feed.abandon()
+            raise
 
 
 def serve(vendor: type[Adapter]) -> None:
@@ -130,16 +147,13 @@ def serve(vendor: type[Adapter]) -> None:
         signal.signal(number, signal.SIG_IGN)
     channel = _Channel()
     secrets = _secrets(vendor)
-    feed = None
     try:
         _check_installed(vendor)
         channel.reply()
         if request := channel.receive():
-            feed = _open(vendor, request, channel)
-            _follow(feed, channel, request["status_if_cut_off"])
+            _work(vendor, request, channel)
+            channel.reply()
     except BaseException as error:
-        if feed is not None:
-            feed.abandon()
         channel.reply(error=_describe(error, secrets), refused=isinstance(error, RefusalError))
     finally:
         # The SDKs' exit hooks would wait, or publish what the record does not know of.

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
-import fcntl
 import json
 import os
 import shutil
-import time
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +30,12 @@ def sync_tree(root: Path) -> None:
 
 def read_json(path: Path) -> dict[str, Any]:
     try:
-        return dict(json.loads(path.read_bytes()))
+        # Another host may have just replaced it. An exclusive create asks the server, not a cache.
+        with contextlib.suppress(FileExistsError):
+            path.touch(exist_ok=False)
+            path.unlink()
+            return {}
+        return dict(json.loads(path.read_bytes() or "{}"))
     except FileNotFoundError:
         return {}
     except (ValueError, TypeError) as error:
@@ -47,26 +51,6 @@ def replace_json(path: Path, value: dict[str, Any]) -> None:
     _sync(path.parent)
 
 
-def lock_until_exit(path: Path, timeout: float) -> None:
-    """Waits for the side process of an earlier attempt, which may still be finishing."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-    deadline = time.monotonic() + timeout
-    while True:
-        try:
-            fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
-            if time.monotonic() > deadline:
-                raise TimeoutError(f"another process holds {path}") from None
-            time.sleep(0.1)
-        except OSError as error:
-            # Lustre may be mounted without locks.
-            if error.errno in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
-                return
-            raise
-        else:
-            return
-
-
 class Record:
     """Saving it is the commit. The renames that it lists follow, at the next start if need be."""
 
@@ -79,6 +63,10 @@ class Record:
         self.description: dict[str, Any] = saved.get("description", {})
         # How often the SDK has been run to its end.
         self.parts: int = saved.get("parts", 0)
+        # How many runs of this trial the user has deleted there.
+        self.deletions: int = saved.get("deletions", 0)
+        # How often in a row the server has refused an image.
+        self.refusals: int = saved.get("refusals", 0)
         self._finish(saved.get("renames", {}))
 
     def commit(self, renames: dict[Path, Path]) -> None:
@@ -91,6 +79,7 @@ class Record:
 
     def _save(self, renames: dict[str, str]) -> None:
         state = {"iteration": self.iteration, "description": self.description, "parts": self.parts}
+        state |= {"deletions": self.deletions, "refusals": self.refusals}
         replace_json(self.path, {**state, "renames": renames})
 
     def _finish(self, renames: dict[str, str]) -> None:

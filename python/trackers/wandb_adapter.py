@@ -1,8 +1,9 @@
 """Weights & Biases.
 
-Online, the server knows its last step, and earlier ones are skipped. Offline, the SDK cannot go on
-with a run file, and two files with one id overwrite each other when they are uploaded. So each
-attempt writes the whole run anew, from a copy of the reports that is kept beside the record.
+Online, the SDK gives up on an upload without raising. So only the server's last step says what has
+arrived, and the SDK's log is watched for losses. Offline, the SDK cannot go on with a run file, and
+two files with one id overwrite each other when they are uploaded. So each attempt writes the whole
+run anew, from a copy of the reports that is kept beside the record.
 """
 
 from __future__ import annotations
@@ -27,6 +28,9 @@ from .record import Record, sync_tree
 _STATUS_KEY = "baton_status"
 _RESERVED = re.compile(rf"(user/)*(_.*|iteration|{_STATUS_KEY})", re.DOTALL)
 _FILE_NAME = re.compile(r"\w[\w .-]*(/\w[\w .-]*)*", re.ASCII)
+# What the SDK's log says when it drops reports, and what the server says of a deleted run's id.
+_LOSS = re.compile(r'filestream: (fatal error|run history line too long)[^"\n]*')
+_DELETED = "was previously created and deleted"
 # These would tie the SDK to another process's run.
 _FOREIGN_VARIABLES = ("SERVICE", "RESUME", "RESUME_FROM", "FORK_FROM", "SWEEP_ID", "LAUNCH")
 # The rest would describe the side process.
@@ -75,6 +79,8 @@ def _lower_service() -> None:
 class Wandb(Adapter):
     module = "wandb"
     packages = "wandb pillow"
+    oldest = "0.19.10"
+    asks_server = True
 
     def __init__(self, run: Run, options: dict[str, Any], last_names: dict[str, str]) -> None:
         super().__init__(run, options, last_names)
@@ -124,37 +130,63 @@ class Wandb(Adapter):
             self._tables = parent / str(record.parts + 1)
         os.environ["WANDB_DATA_DIR"] = str(self._tables)
 
-        self._start_sdk(scratch)
+        self._scratch = scratch
+        self._log_read: dict[Path, int] = {}
+        while not self._start_sdk(record):
+            record.deletions += 1
+            record.iteration = 0
+            record.commit({})
+        self._describe_run()
         self._next_step = 0
         if self.offline_folder is None:
             self._compare_with_server(record)
         else:
             self._replay(record, busy)
 
-    def _start_sdk(self, scratch: Path) -> None:
+    def _start_sdk(self, record: Record) -> bool:
+        """False if the user has deleted the run, whose id the server then never takes again."""
         import wandb
 
         self._sdk = wandb
         is_online = self.offline_folder is None
+        run_id = f"{self.run.id}-{record.deletions + 1}" if record.deletions else self.run.id
         mode = os.environ["WANDB_MODE"] = "online" if is_online else "offline"
         try:
             self._run = wandb.init(
-                id=self.run.id,
+                id=run_id,
                 project=self.names["project"],
                 entity=self.names["entity"] or None,
                 name=self.names["run_name"],
-                dir=str(scratch),
+                dir=str(self._scratch),
                 mode=mode,
                 resume="allow" if is_online else None,
                 settings=wandb.Settings(**_SETTINGS),
             )
-        except (wandb.errors.UsageError, wandb.errors.AuthenticationError) as error:
-            raise RefusalError(str(error)) from error
-        except wandb.errors.CommError as error:
+        except wandb.errors.Error as error:
+            # The SDK retries that answer until its time is up, and some releases only log it.
+            if f"{run_id} {_DELETED}" in f"{error}{self._news_in_log()}":
+                wandb.teardown()
+                return False
+            if isinstance(error, (wandb.errors.UsageError, wandb.errors.AuthenticationError)):
+                raise RefusalError(str(error)) from error
             if re.search(r"error 40[13]\b", str(error)):
                 raise RefusalError(f"{error}. Check the API key and the entity") from error
             raise
         _lower_service()
+        return True
+
+    def _news_in_log(self) -> str:
+        """The whole lines that the SDK's service has logged since the last call."""
+        news = b""
+        for path in self._scratch.glob("wandb/*run-*/logs/debug-internal.log"):
+            with path.open("rb") as log:
+                log.seek(self._log_read.get(path, 0))
+                lines = b"".join(log.read().rpartition(b"\n")[:2])
+            self._log_read[path] = self._log_read.get(path, 0) + len(lines)
+            news += lines
+        return news.decode(errors="replace")
+
+    def _describe_run(self) -> None:
         params = {_key(key): value for key, value in self.run.params.items()}
         self._run.config.update(params, allow_val_change=True)
         step = self.names["step_metric"]
@@ -163,9 +195,11 @@ class Wandb(Adapter):
         self._run.define_metric("*", step_metric=step)
 
     def _compare_with_server(self, record: Record) -> None:
+        if record.iteration > 0:
+            # Until something is logged, a resumed run's step reads 0. The SDK ignores a past step.
+            self._run.log({}, step=0, commit=False)
         self._next_step = self._run.step
-        if record.iteration >= max(self._next_step, 1):
-            self._forget(record, max(self._next_step - 1, 0), "the server lacks some reports")
+        record.iteration = min(record.iteration, max(self._next_step - 1, 0))
 
     def _replay(self, record: Record, busy: Callable[[], None]) -> None:
         self._copy = record.path.with_suffix(".reports.jsonl").open("a+b")
@@ -175,18 +209,14 @@ class Wandb(Adapter):
             try:
                 report = json.loads(self._copy.readline())
             except ValueError:
-                self._forget(record, 0, f"{self._copy.name} is damaged")
+                record.iteration = 0
+                record.commit({})
+                raise OSError(f"{self._copy.name} is damaged. All will be sent again") from None
             self._send(report)
             iteration = report["iteration"]
             busy()
         self._copy.truncate(self._copy.tell())
         self._copy.seek(0, os.SEEK_END)
-
-    @staticmethod
-    def _forget(record: Record, iteration: int, reason: str) -> None:
-        record.iteration = iteration
-        record.commit({})
-        raise OSError(f"{reason}. Those after iteration {iteration} will be sent again")
 
     def log(self, report: Report) -> None:
         if self.offline_folder is not None:
@@ -216,6 +246,11 @@ class Wandb(Adapter):
         path = self.run.trial_dir / file
         return self._sdk.Image(str(path)) if path.is_file() else None
 
+    def flush(self) -> bool:
+        if loss := _LOSS.search(self._news_in_log()):
+            raise ConnectionError(f"W&B's SDK has dropped reports: {loss[0]}")
+        return False
+
     def end(self, status: str) -> dict[Path, Path]:
         written = Path(self._run.dir).parent
         self._run.summary[_STATUS_KEY] = status
@@ -223,6 +258,7 @@ class Wandb(Adapter):
             self._run.mark_preempting()
         self._run.finish(exit_code=0 if status in ("finished", "running") else 1)
         self._sdk.teardown()
+        self.flush()
         if self.offline_folder is None:
             return {}
         self._copy.flush()

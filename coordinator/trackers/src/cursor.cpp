@@ -1,17 +1,12 @@
 #include "trackers/cursor.hpp"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <limits>
 #include <nlohmann/json.hpp>
-#include <utility>
 
 #include "core/files.hpp"
 #include "core/json.hpp"
 #include "core/log.hpp"
+#include "trackers/feeder_claim.hpp"
 
 namespace baton::detail {
 namespace {
@@ -33,31 +28,14 @@ TrackerCursor decode_tracker_cursor(std::string_view text) {
 CursorFile::CursorFile(const Path& trial_dir, const std::string& name)
     : stem_(trial_dir / "trackers" / name) {}
 
-bool CursorFile::try_lock() {
-  if (lock_ >= 0) return true;
-  // Never the trial's own folder, in case it has been moved or deleted.
-  file_system().make_directory(stem_.parent_path());
-  const Path path = with_suffix(".lock");
-  const int file = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  if (file < 0) throw IoError("open", path, errno);
-  if (::flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    ::close(file);
-    return false;
-  }
-  lock_ = file;
-  return true;
-}
-
-void CursorFile::unlock() noexcept {
-  if (lock_ < 0) return;
-  ::flock(lock_, LOCK_UN);  // Closing would not do it while a forked child has the descriptor.
-  ::close(std::exchange(lock_, -1));
-}
-
 TrackerCursor CursorFile::read() const {
   const Path path = with_suffix(".json");
-  if (!path_exists(path)) return {};
+  if (create_if_absent(path)) {  // The last feeder may have just replaced it, from another host.
+    file_system().remove(path);
+    return {};
+  }
   const std::string text = read_text(*file_system().open(path, OpenMode::read), 0, 8 * kPageSize);
+  if (text.empty()) return {};
   try {
     return decode_tracker_cursor(text);
   } catch (const std::exception& error) {

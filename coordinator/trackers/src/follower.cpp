@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <system_error>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -33,16 +34,18 @@ Follower::Follower(std::shared_ptr<Tracker> tracker, const Path& trial_dir)
     : tracker_(std::move(tracker)),
       trial_dir_(std::filesystem::absolute(trial_dir)),
       cursor_file_(trial_dir_, tracker_->name()),
+      claim_(cursor_file_.claim_file()),
       tail_(trial_dir_) {}
 
 Follower::Progress Follower::advance() {
   try {
     const RunRecord record = view_trial(trial_dir_).record;
+    if (is_open_ && !claim_.is_held()) release();
     // A new attempt may have other params, and makes the run a running one again.
     if (is_open_ && record.attempts.back().number != attempt_.number) close();
     attempt_ = record.attempts.back();
     if (!is_open_) {
-      if (!cursor_file_.try_lock()) return Progress::locked_elsewhere;
+      if (const auto obstacle = try_claim()) return *obstacle;
       load_cursor(record);
       open(record);
     }
@@ -51,6 +54,16 @@ Follower::Progress Follower::advance() {
     release();
     throw;
   }
+}
+
+std::optional<Follower::Progress> Follower::try_claim() {
+  // Never the trial's own folder, in case it has been moved or deleted.
+  file_system().make_directory(cursor_file_.claim_file().parent_path());
+  const FeederClaim::Outcome outcome = claim_.try_take();
+  if (outcome == FeederClaim::Outcome::taken) return std::nullopt;
+  if (outcome == FeederClaim::Outcome::held_elsewhere) return Progress::locked_elsewhere;
+  std::this_thread::sleep_for(std::chrono::milliseconds{100});  // Callers come back at once.
+  return Progress::behind;
 }
 
 /// The run is tied to this folder before the tracker hears of it.
@@ -202,7 +215,8 @@ void Follower::close() {
 
 void Follower::release() noexcept {
   is_open_ = false;
-  cursor_file_.unlock();
+  if (auto* syncable = dynamic_cast<Syncable*>(tracker_.get())) syncable->let_go();
+  claim_.release();
 }
 
 }  // namespace baton::detail

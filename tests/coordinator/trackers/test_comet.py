@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from support.comet_server import comet_server
 from support.command import contents
 from support.sdk_trackers import (
     CometRun,
@@ -133,6 +134,37 @@ def test_online_without_a_key_is_refused_with_advice(tmp_path):
     outcome = trial.sync("comet")
     assert outcome.code == 2
     assert "set COMET_API_KEY" in outcome.stderr
+
+
+def finished_online(storage, server, **options):
+    online = {"COMET_START_ONLINE": "true", "COMET_URL_OVERRIDE": server.url}
+    trial = Tracked(storage, "none", ENV | online)
+    assert trial.run(steps=20, **options).code == 0
+    return trial
+
+
+def test_reports_that_the_sdk_dropped_fail_the_sync_and_the_next_sends_them(tmp_path):
+    with comet_server() as server:
+        trial = finished_online(tmp_path, server)
+        server.refused_path = "experiment/metric"
+        outcome = trial.sync("comet")
+        assert outcome.code == 1
+        assert "could not send all reports" in outcome.stderr
+        server.refused_path = None
+        assert "sent 20 reports" in trial.sync("comet").stdout
+        assert "sent 0 reports" in trial.sync("comet").stdout
+    assert server.steps("train/loss") == list(range(1, 21))
+
+
+def test_an_image_that_the_server_keeps_refusing_is_given_up(tmp_path):
+    with comet_server() as server:
+        trial = finished_online(tmp_path, server, images=20)
+        server.refused_path = "upload"
+        assert "could not send all images" in trial.sync("comet").stderr
+        # The SDK's own retries take half a minute each time.
+        (record,) = trial.trial_dir.glob("trackers/comet/held-*.json")
+        record.write_text(record.read_text().replace('"refusals": 1', '"refusals": 3'))
+        assert trial.sync("comet").code == 0
 
 
 def test_an_online_sync_and_afresh_keep_the_offline_folder_and_the_project(tmp_path):

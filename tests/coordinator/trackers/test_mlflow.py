@@ -149,6 +149,38 @@ def test_passing_faults_and_lost_answers_repeat_nothing(each_server, tmp_path):
     assert set(run.params) == {"lr", "model/layers", "optimizer"}
 
 
+REFUSED = Answer(400, body=b'{"error_code": "INVALID_PARAMETER_VALUE", "message": "not that"}')
+
+
+def test_an_item_that_the_server_refuses_holds_up_no_other(server, tmp_path):
+    def rule(request):
+        return REFUSED if b'"attempt"' in request.body or b"optimizer" in request.body else None
+
+    with Proxy(server, rule) as proxy:
+        trial = tracked(tmp_path, proxy.uri)
+        untracked_run(trial)
+        param, metric = warnings(trial.sync("mlflow"))
+    assert 'goes without "optimizer"' in param
+    assert 'goes without "attempt"' in metric
+    assert set(whole_run(server, trial).params) == {"lr", "model/layers"}
+
+
+def test_a_server_that_refuses_everything_gets_it_all_later(server, tmp_path):
+    with Proxy(server, lambda r: REFUSED if r.path.endswith("log-batch") else None) as proxy:
+        trial = tracked(tmp_path, proxy.uri)
+        untracked_run(trial)
+        assert trial.sync("mlflow").code == 1
+    assert warnings(trial.sync("mlflow", "--uri", server.uri)) == []
+    assert len(whole_run(server, trial).params) == 3
+
+
+def test_a_server_that_is_too_old_is_named(server, tmp_path):
+    old = Answer(200, body=b"2.0.1")
+    with Proxy(server, lambda request: old if request.path == "/version" else None) as proxy:
+        (warning,) = warnings(tracked(tmp_path, proxy.uri, **SHORT).run())
+    assert "runs MLflow 2.0.1, and the oldest that Baton supports is 2.3" in warning
+
+
 def test_a_silent_server_is_asked_again(server, tmp_path):
     faults = [HANG]
     with Proxy(server, lambda _: faults.pop() if faults else None) as proxy:

@@ -1,5 +1,6 @@
 """The process that runs a vendor's SDK, when that is missing, hangs or fails."""
 
+import fcntl
 import os
 import signal
 from pathlib import Path
@@ -39,6 +40,30 @@ def test_a_missing_sdk_says_what_to_install_before_training(tmp_path, bare_pytho
     outcome = run(trial.sync_command(tracker), env=trial.env, cwd=tmp_path)
     assert outcome.code == 2
     assert advice in outcome.stderr
+
+
+@pytest.mark.parametrize(("tracker", "module"), VENDORS)
+def test_an_sdk_that_is_too_old_is_refused(tmp_path, tracker, module):
+    site = tmp_path / "site"
+    for name in (module, f"{module}-0.9.7.dist-info"):
+        (site / name).mkdir(parents=True)
+    (site / module / "__init__.py").touch()
+    trial = Tracked(tmp_path, "none", {"PYTHONPATH": site})
+    assert trial.run(steps=1).code == 0
+    outcome = trial.sync(tracker)
+    assert outcome.code == 2
+    assert f"has {module} 0.9.7, and Baton needs" in outcome.stderr
+
+
+def test_the_side_process_of_a_host_that_died_holds_up_no_other(tmp_path):
+    trial = Tracked(tmp_path, "none")
+    assert trial.run(steps=1).code == 0
+    path = trial.trial_dir / "trackers/comet/sdk.lock"
+    path.parent.mkdir(parents=True)
+    path.write_text("another/boot/pid:[1]/0 1 1 1.5")
+    with path.open("a") as file:
+        fcntl.lockf(file, fcntl.LOCK_EX)
+        assert "sent 1 report" in trial.sync("comet").stdout
 
 
 def test_a_python_that_cannot_start_is_named(tmp_path):

@@ -175,6 +175,45 @@ def test_online_it_goes_on_from_the_servers_last_step(tmp_path):
     assert not any(KEY.encode() in data for data in all_bytes(tmp_path))
 
 
+def finished_online(storage, server):
+    trial = Tracked(storage, "none", ENV | {"WANDB_MODE": "online", "WANDB_BASE_URL": server.url})
+    assert trial.run(steps=20).code == 0
+    return trial
+
+
+def test_reports_that_the_sdk_dropped_fail_the_sync_and_the_next_sends_them(tmp_path):
+    with wandb_server() as server:
+        trial = finished_online(tmp_path, server)
+        server.stream_status = 400
+        outcome = trial.sync("wandb")
+        assert outcome.code == 1
+        assert "has dropped reports" in outcome.stderr
+        server.stream_status = 200
+        assert trial.sync("wandb").code == 0
+    assert [row["_step"] for row in server.rows] == list(range(1, 21))
+
+
+def test_a_sync_sends_what_the_server_lacks_although_it_was_recorded_as_sent(tmp_path):
+    with wandb_server() as server:
+        trial = finished_online(tmp_path, server)
+        assert trial.sync("wandb").code == 0
+        del server.rows[15:]
+        assert "sent 5 reports" in trial.sync("wandb").stdout
+    assert [row["_step"] for row in server.rows] == list(range(1, 21))
+
+
+def test_a_deleted_run_is_sent_again_under_a_new_id_which_it_keeps(tmp_path):
+    with wandb_server() as server:
+        trial = finished_online(tmp_path, server)
+        assert trial.sync("wandb").code == 0
+        server.delete_run()
+        trial.env["WANDB_INIT_TIMEOUT"] = 10  # The SDK tries the old id for this long.
+        assert "sent 20 reports" in trial.sync("wandb").stdout
+        assert "sent 0 reports" in trial.sync("wandb").stdout
+    assert server.run_id == read_run(trial.trial_dir)["id"] + "-2"
+    assert [row["_step"] for row in server.rows] == list(range(1, 21))
+
+
 def test_a_preempted_run_is_marked_so(tmp_path):
     trial = Tracked(tmp_path, "none")
     with trial.start(steps=10**6, step_ms=1) as job:

@@ -17,18 +17,13 @@ struct TrackerCursor {
   std::string trial_dir{};
 };
 
-/// The file trackers/<name>.json, and the right to feed that tracker, which one process has at a
-/// time. For one thread at a time. Calls throw IoError, and leave the old cursor in place.
+/// The file trackers/<name>.json, for whoever has the tracker's FeederClaim. For one thread at a
+/// time. Calls throw IoError, and leave the old cursor in place.
 class CursorFile {
  public:
   CursorFile(const Path& trial_dir, const std::string& name);
-  CursorFile(const CursorFile&) = delete;
-  CursorFile& operator=(const CursorFile&) = delete;
-  ~CursorFile() { unlock(); }
 
-  /// False if someone else has it. On a file system without locks, everyone has.
-  [[nodiscard]] bool try_lock();
-  void unlock() noexcept;
+  [[nodiscard]] Path claim_file() const { return with_suffix(".lock"); }
 
   /// The start, if the file is missing or damaged.
   [[nodiscard]] TrackerCursor read() const;
@@ -43,7 +38,6 @@ class CursorFile {
   }
 
   Path stem_;
-  int lock_ = -1;
 };
 
 }  // namespace baton::detail

@@ -6,9 +6,11 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "trackers/cursor.hpp"
+#include "trackers/feeder_claim.hpp"
 #include "trackers/journal_tail.hpp"
 #include "trial/journal_reader.hpp"
 #include "trial/run_record.hpp"
@@ -44,6 +46,8 @@ class Follower {
   [[nodiscard]] std::int64_t reports_sent() const { return reports_sent_; }
 
  private:
+  /// Nothing once this follower has the tracker.
+  std::optional<Progress> try_claim();
   void load_cursor(const RunRecord& record);
   void open(const RunRecord& record);
   void open_retracting(const TrackedRun& run);
@@ -57,6 +61,7 @@ class Follower {
   std::shared_ptr<Tracker> tracker_;
   Path trial_dir_;
   CursorFile cursor_file_;
+  FeederClaim claim_;
   JournalTail tail_;
   TrackerCursor cursor_;
   AttemptRecord attempt_;

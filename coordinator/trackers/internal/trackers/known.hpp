@@ -40,6 +40,9 @@ class Syncable {
 
   /// Before `open`: this process is not the job, so its death says nothing about the run.
   virtual void feed_from_outside() {}
+
+  /// Another process may feed it from now on, so nothing of this one's may go on doing so.
+  virtual void let_go() noexcept {}
 };
 
 /// Each flag that has a value, followed by that value.

@@ -124,6 +124,18 @@ Json Client::post(std::string_view method, const Json& body) {
   return exchange(transfer);
 }
 
+std::string Client::version() {
+  Transfer transfer{.path = "/version", .name = "version"};
+  configure(transfer);
+  try {
+    perform(transfer);
+  } catch (const Failure&) {
+    return {};
+  }
+  const std::string& text = transfer.answer;
+  return text.substr(0, std::min<std::size_t>(text.find_first_not_of("0123456789."), 20));
+}
+
 void Client::put(std::string_view path, File& file) {
   Transfer transfer{.verb = Transfer::Verb::put,
                     .path = std::string{path},

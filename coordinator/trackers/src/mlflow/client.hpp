@@ -25,6 +25,12 @@ class Failure : public Error {
   [[nodiscard]] bool may_pass() const {
     return status_ == 0 || status_ == 408 || status_ == 429 || status_ >= 500;
   }
+  /// Whether something in the request is at fault, so that the rest of it might be taken.
+  [[nodiscard]] bool blames_contents() const {
+    const bool is_invalid =
+        std::string_view{what()}.find("INVALID_PARAMETER_VALUE") != std::string_view::npos;
+    return status_ == 413 || (status_ == 400 && is_invalid);
+  }
 
  private:
   long status_;
@@ -48,6 +54,8 @@ class Client {
   /// `method` is what follows /api/2.0/mlflow/.
   Json get(std::string_view method, std::string_view key, std::string_view value);
   Json post(std::string_view method, const Json& body);
+  /// Such as "2.3.2". Empty unless the server answers, which hosted ones do not.
+  std::string version();
   /// Streams the file to `path`, which is encoded and follows the server's URL.
   void put(std::string_view path, File& file);
 

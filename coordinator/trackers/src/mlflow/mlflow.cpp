@@ -4,6 +4,7 @@
 #include <atomic>
 #include <charconv>
 #include <chrono>
+#include <cstring>
 #include <map>
 #include <utility>
 #include <vector>
@@ -92,6 +93,7 @@ class MlflowTracker final : public Tracker, public Syncable {
     if (!client_) connect();
     const std::string& name = options_.run_name.empty() ? run.trial : options_.run_name;
     run_ = std::make_unique<RemoteRun>(*client_, find_or_create_run(*client_, run, name));
+    if (!std::exchange(has_asked_version_, true)) warn_of_old_server();
     artifacts_ = std::make_unique<Artifacts>(*client_, run_->artifact_uri());
     if (!options_.run_name.empty()) run_->set_name(name);
     // A finished run is reopened only by a new report.
@@ -141,6 +143,15 @@ class MlflowTracker final : public Tracker, public Syncable {
     artifacts_.reset();
     run_.reset();
     client_ = std::make_unique<Client>(read_endpoint(options_.uri), cancelled_);
+  }
+
+  void warn_of_old_server() {
+    constexpr const char* kOldest = "2.3";
+    const std::string version = client_->version();
+    if (version.find('.') == std::string::npos || ::strverscmp(version.c_str(), kOldest) >= 0)
+      return;
+    detail::log(LogLevel::warning, "{} runs MLflow {}, and the oldest that Baton supports is {}",
+                client_->url(), version, kOldest);
   }
 
   bool can_upload() {
@@ -193,6 +204,7 @@ class MlflowTracker final : public Tracker, public Syncable {
   std::int64_t iteration_ = 0;
   std::chrono::steady_clock::time_point next_images_{};
   bool has_warned_ = false;
+  bool has_asked_version_ = false;
 };
 
 }  // namespace

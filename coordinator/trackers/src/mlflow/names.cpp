@@ -102,12 +102,16 @@ const std::string& Names::name_of(const std::string& key) {
   if (const auto known = by_key_.find(key); known != by_key_.end()) return known->second;
 
   const std::string hashed = hashed_name(key);
-  const std::array choices{acceptable_name(key), hashed, flattened(hashed)};
+  std::string plain = hashed;
+  std::ranges::replace(plain, ':', '_');
+  const std::array choices{acceptable_name(key), hashed, flattened(hashed), plain,
+                           flattened(plain)};
   const auto* choice =
       std::ranges::find_if(choices, [&](const auto& name) { return taken_.contains(name); });
   if (choice == choices.end()) {
-    choice = std::find_if(choices.begin(), choices.end() - 1,
-                          [&](const auto& name) { return !clashes(name); });
+    choice = std::find_if(choices.begin(), choices.end() - 1, [&](const std::string& name) {
+      return !clashes(name) && (!avoids_colons_ || name.find(':') == std::string::npos);
+    });
   }
   add(*choice);
   return by_key_[key] = *choice;

@@ -24,6 +24,8 @@ class Names {
  public:
   /// A file store keeps each name as a path, so it cannot hold both `a` and `a/b`.
   void treat_as_paths() { are_paths_ = true; }
+  /// Older servers refuse them.
+  void avoid_colons() { avoids_colons_ = true; }
 
   /// Notes a name that the server has.
   void add(const std::string& name);
@@ -33,6 +35,7 @@ class Names {
   [[nodiscard]] bool clashes(const std::string& name) const;
 
   bool are_paths_ = false;
+  bool avoids_colons_ = false;
   std::set<std::string> taken_;
   std::set<std::string> taken_in_lower_case_;
   std::unordered_map<std::string, std::string> by_key_;

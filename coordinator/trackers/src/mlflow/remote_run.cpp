@@ -7,6 +7,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "core/log.hpp"
+#include "core/text.hpp"
 #include "mlflow/find_run.hpp"
 
 namespace baton::detail::mlflow {
@@ -16,8 +18,8 @@ constexpr std::size_t kMostItems = 1000;
 constexpr std::size_t kMostParamsAndTags = 100;
 // The limit is a million. One more item, with every byte escaped, still fits.
 constexpr std::size_t kEnoughBytes = 900'000;
-constexpr std::size_t kLongestParam = 6000;
-constexpr std::size_t kLongestTag = 8000;
+/// What earlier releases of MLflow allow for the value of a tag or a param.
+constexpr std::array<std::size_t, 3> kOlderLengths{5000, 500, 250};
 
 std::string shortened(const std::string& text, std::size_t limit) {
   return text.size() <= limit ? text : fmt::format("{}...", head(text, limit - 3));
@@ -68,7 +70,7 @@ class RemoteRun::Batch {
 
   [[nodiscard]] bool is_empty() const { return items_ == 0; }
   [[nodiscard]] bool is_full() const {
-    return items_ == kMostItems || texts_ == kMostParamsAndTags || bytes_ >= kEnoughBytes;
+    return texts_ == kMostParamsAndTags || bytes_ >= kEnoughBytes;
   }
   [[nodiscard]] const Json& body() const { return body_; }
 
@@ -79,7 +81,8 @@ class RemoteRun::Batch {
   std::size_t bytes_ = 0;
 };
 
-RemoteRun::RemoteRun(Client& client, std::string id) : client_(client), id_(std::move(id)) {
+RemoteRun::RemoteRun(Client& client, std::string id)
+    : client_(client), id_(std::move(id)), most_items_(kMostItems) {
   client_.retrying([&] { refresh(); });
 }
 
@@ -113,6 +116,9 @@ void RemoteRun::refresh() {
   const Json answer = client_.get("runs/get", "run_id", id_);
   const Json& run = answer.at("run");
   const Json& info = run.at("info");
+  if (info.value("lifecycle_stage", "") == "deleted") {
+    throw Error(fmt::format("its run on {} has been deleted", client_.url()));
+  }
   Held held{.name = info.value("run_name", ""),
             .status = info.value("status", ""),
             .artifact_uri = info.value("artifact_uri", ""),
@@ -130,10 +136,9 @@ void RemoteRun::refresh() {
     held.tags[tag.at("key")] = tag.value("value", "");
     held.tag_names.add(tag.at("key"));
   }
-  if (is_file_store_) {
-    for (Names* names : {&held.metric_names, &held.param_names, &held.tag_names}) {
-      names->treat_as_paths();
-    }
+  for (Names* names : {&held.metric_names, &held.param_names, &held.tag_names}) {
+    if (limits_.is_file_store) names->treat_as_paths();
+    if (limits_.has_no_colons) names->avoid_colons();
   }
   held_ = std::move(held);
 }
@@ -143,25 +148,59 @@ std::size_t RemoteRun::send_some(std::span<const Item> items) {
   is_in_doubt_ = true;
   Batch batch{id_};
   std::size_t count = 0;
-  for (; count < items.size() && !batch.is_full(); ++count) {
-    const Item& item = items[count];
-    if (item.kind == Item::Kind::metric) {
-      add_metric(batch, item);
-    } else if (item.kind == Item::Kind::param) {
-      add_param(batch, item);
-    } else {
-      add_tag(batch, item);
-    }
-  }
+  while (count < std::min(items.size(), most_items_) && !batch.is_full())
+    add(batch, items[count++]);
   try {
     if (!batch.is_empty()) client_.post("runs/log-batch", batch.body());
   } catch (const Failure& failure) {
-    if (is_file_store_ || !is_path_clash(failure.what())) throw;
-    is_file_store_ = true;
+    if (!limits_.is_file_store && is_path_clash(failure.what())) {
+      limits_.is_file_store = true;
+    } else if (!failure.blames_contents()) {
+      throw;
+    } else if (count == 1) {
+      give_way(items.front(), failure);
+    } else {
+      most_items_ = count / 2;
+    }
     return 0;
   }
   is_in_doubt_ = false;
+  most_items_ = std::min(2 * most_items_, kMostItems);
   return count;
+}
+
+void RemoteRun::give_way(const Item& item, const Failure& failure) {
+  if (item.key.find(':') != std::string::npos && !std::exchange(limits_.has_no_colons, true))
+    return;
+
+  std::size_t& longest =
+      item.kind == Item::Kind::param ? limits_.longest_param : limits_.longest_tag;
+  for (const std::size_t length : kOlderLengths) {
+    if (length >= std::min(item.text.size(), longest)) continue;
+    longest = length;
+    return;
+  }
+
+  // Baton's own tags are plain, so then the server takes nothing, and no progress may be recorded.
+  if (item.kind == Item::Kind::own_tag) throw Error(failure.what());
+  refresh();  // It throws if the reason is that the run has been deleted.
+  log(LogLevel::warning, "MLflow goes without {}, which it refuses: {}", quote(item.key),
+      failure.what());
+  limits_.refused.emplace(item.kind, item.key, std::isfinite(item.number));
+}
+
+void RemoteRun::add(Batch& batch, const Item& item) {
+  if (!limits_.refused.empty() &&
+      limits_.refused.contains({item.kind, item.key, std::isfinite(item.number)})) {
+    return;
+  }
+  if (item.kind == Item::Kind::metric) {
+    add_metric(batch, item);
+  } else if (item.kind == Item::Kind::param) {
+    add_param(batch, item);
+  } else {
+    add_tag(batch, item);
+  }
 }
 
 void RemoteRun::add_metric(Batch& batch, const Item& item) {
@@ -174,7 +213,7 @@ void RemoteRun::add_metric(Batch& batch, const Item& item) {
 
 void RemoteRun::add_param(Batch& batch, const Item& item) {
   const std::string& name = held_.param_names.name_of(item.key);
-  const std::string text = shortened(item.text, kLongestParam);
+  const std::string text = shortened(item.text, limits_.longest_param);
   int versions = 0;
   while (held_.params.contains(version_name(name, versions + 1))) ++versions;
   if (versions > 0 && held_.params.at(version_name(name, versions)) == text) return;
@@ -184,7 +223,7 @@ void RemoteRun::add_param(Batch& batch, const Item& item) {
 void RemoteRun::add_tag(Batch& batch, const Item& item) {
   const std::string& name =
       item.kind == Item::Kind::own_tag ? item.key : held_.tag_names.name_of(item.key);
-  const std::string text = shortened(item.text, kLongestTag);
+  const std::string text = shortened(item.text, limits_.longest_tag);
   const auto [entry, is_new] = held_.tags.try_emplace(name);
   if (!is_new && entry->second == text) return;
   entry->second = text;

@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <unordered_map>
 
 #include "mlflow/client.hpp"
@@ -31,7 +33,8 @@ class RemoteRun {
  public:
   RemoteRun(Client& client, std::string id);
 
-  /// Stores what the server lacks, in order, in as many requests as its limits call for.
+  /// Stores what the server lacks, in order, in as many requests as its limits call for. An item
+  /// that it refuses is sent as older servers want it, or else left out with a warning.
   void store(std::span<const Item> items);
   /// Takes MLflow's name for the status. The run ends at the time of its last metric.
   void set_status(std::string_view status);
@@ -59,9 +62,22 @@ class RemoteRun {
     Names tag_names{};
   };
 
+  /// What this server has shown that it does not take. An item is known by its kind, its key and
+  /// whether its number is finite.
+  struct Limits {
+    std::size_t longest_param = 6000;
+    std::size_t longest_tag = 8000;
+    bool has_no_colons = false;
+    bool is_file_store = false;
+    std::set<std::tuple<Item::Kind, std::string, bool>> refused{};
+  };
+
   void refresh();
   /// Sends the first items, and returns how many.
   std::size_t send_some(std::span<const Item> items);
+  /// After the server has refused a request with only this item.
+  void give_way(const Item& item, const Failure& failure);
+  void add(Batch& batch, const Item& item);
   void add_metric(Batch& batch, const Item& item);
   void add_param(Batch& batch, const Item& item);
   void add_tag(Batch& batch, const Item& item);
@@ -70,7 +86,9 @@ class RemoteRun {
   std::string id_;
   Held held_;
   bool is_in_doubt_ = false;
-  bool is_file_store_ = false;
+  Limits limits_;
+  /// Halved at each refusal, which finds the item at fault.
+  std::size_t most_items_;
 };
 
 }  // namespace baton::detail::mlflow

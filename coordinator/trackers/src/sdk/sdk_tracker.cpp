@@ -43,6 +43,7 @@ class SdkTracker final : public Tracker, public Syncable {
 
   [[nodiscard]] std::vector<std::string> sync_flags() const override { return flags_; }
   void feed_from_outside() override { status_if_cut_off_ = Status::running; }
+  void let_go() noexcept override { stop(); }
 
   void check() override {
     {

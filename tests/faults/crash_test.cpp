@@ -122,7 +122,9 @@ Attempt fail_at(const Moment& start, Format format, const Operation& target, Fat
                                   has_failed = has_failed || operation == target;
                                   return operation == target ? fate : Fate{};
                                 }});
-  EXPECT_TRUE(has_failed);
+  // How often the journal looks at itself depends on the clock.
+  EXPECT_TRUE(has_failed || (is_any_of(target.kind, {"status", "read"}) &&
+                             target.path.ends_with("/metrics.jsonl")));
   return run;
 }
 

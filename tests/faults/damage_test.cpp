@@ -156,7 +156,7 @@ TEST_F(RandomDamage, IsAlwaysFoundByAResumeAndNeverRestoredAsWrongValues) {
              kInjuries - cuts, cuts, refused, kInjuries - refused);
 }
 
-TEST(ReadError, IsDamageOnlyIfItLasts) {
+TEST(ReadError, IsTriedAgainAndIsNoDamage) {
   int failures = 0;
   SimulatedFileSystem files{{}, {[&](const Operation& operation) {
                               return Fate{operation.kind == "read" && failures-- > 0 ? EIO : 0};
@@ -168,8 +168,8 @@ TEST(ReadError, IsDamageOnlyIfItLasts) {
   failures = 2;
   EXPECT_NO_THROW(detail::StoredCheckpoint{folder}.verify());
   failures = 1000;
-  EXPECT_THAT(message_of<detail::Damage>([&] { detail::StoredCheckpoint{folder}.verify(); }),
-              HasSubstr("state.h5 cannot be read: Input/output error"));
+  EXPECT_THAT(message_of<detail::IoError>([&] { detail::StoredCheckpoint{folder}.verify(); }),
+              HasSubstr("state.h5: Input/output error"));
 }
 
 TEST(ForgedHead, IsRefusedForANumberThatItsFieldCannotHold) {

@@ -74,6 +74,7 @@ class StaleExport : public ::testing::Test {
     SimulatedFileSystem files;
     const detail::ScopedFileSystem scope{files};
     CheckpointWriter writer{kFolder};
+    detail::make_directories(detail::Path{kFolder} / "logs");
     for (const std::int64_t iteration : {1, 2}) {
       std::vector<std::int64_t> weights = weights_at(iteration);
       State state;

@@ -1,11 +1,13 @@
 // Preloaded into a program, this makes some of its system calls fail.
 //
-//   FAULT_CALL   write, sync, close or rename;
+//   FAULT_CALL   read, write, sync, close or rename;
+//                renamed, which reports the error after it has succeeded;
 //                direct_fcntl or direct_write, which refuse O_DIRECT;
 //                or lock, which is flock and the locks of fcntl
 //   FAULT_PATH   a pattern for the file's path, in which * matches slashes too
-//   FAULT_ERRNO  the error; 0 kills the process instead
+//   FAULT_ERRNO  the error; 0 kills the process instead, and -1 freezes it before the call
 //   FAULT_RANK   only on this rank, if it is set
+//   FAULT_WHILE  only while this file exists, if it is set
 //
 // Each fault prints a line that starts with "fault:".
 
@@ -26,6 +28,7 @@
 namespace {
 
 constexpr int kSigkill = 9;
+constexpr int kSigstop = 19;
 
 std::string_view variable(const char* name) {
   const char* value = std::getenv(name);
@@ -47,11 +50,14 @@ bool fails(const char* call, const char* path) {
   if (!is_chosen(call) || ::fnmatch(std::string{variable("FAULT_PATH")}.c_str(), path, 0) != 0) {
     return false;
   }
+  const std::string_view condition = variable("FAULT_WHILE");
+  if (!condition.empty() && !std::filesystem::exists(condition)) return false;
   static_cast<void>(std::fprintf(stderr, "fault: %s %s\n", call, path));
   const int error = std::stoi(std::string{variable("FAULT_ERRNO")});
   if (error == 0) call_real<int>("raise", kSigkill);
+  if (error < 0) call_real<int>("raise", kSigstop);
   errno = error;
-  return true;
+  return error > 0;
 }
 
 bool fails(const char* call, int descriptor) {
@@ -73,6 +79,11 @@ ssize_t pwritev(int descriptor, const void* vectors, int count, off_t offset) {
   return call_real<ssize_t>("pwritev", descriptor, vectors, count, offset);
 }
 
+ssize_t pread(int descriptor, void* into, size_t size, off_t offset) {
+  return fails("read", descriptor) ? -1
+                                   : call_real<ssize_t>("pread", descriptor, into, size, offset);
+}
+
 int fsync(int descriptor) {
   return fails("sync", descriptor) ? -1 : call_real<int>("fsync", descriptor);
 }
@@ -86,7 +97,8 @@ int close(int descriptor) {
 }
 
 int rename(const char* from, const char* to) noexcept {
-  return fails("rename", from) ? -1 : call_real<int>("rename", from, to);
+  const int result = fails("rename", from) ? -1 : call_real<int>("rename", from, to);
+  return fails("renamed", from) ? -1 : result;
 }
 
 int fcntl(int descriptor, int command, ...) {

@@ -1,5 +1,6 @@
 """Real system calls that fail, under real mpirun."""
 
+import contextlib
 import errno
 import fcntl
 import os
@@ -11,21 +12,11 @@ from pathlib import Path
 import h5py
 import pytest
 
-from support.job import run
-from support.paths import program
+from support.command import baton
+from support.faults import fault, saving
+from support.job import Job, run
+from support.trainee import ENDLESS, Trainee
 from support.trial import checkpoints, read_run
-
-
-def fault(call, path, error, rank=""):
-    """Words that go before a command. See fault_shim.cpp."""
-    settings = {"CALL": call, "PATH": path, "ERRNO": error, "RANK": rank}
-    words = [f"FAULT_{name}={value}" for name, value in settings.items()]
-    return ["env", f"LD_PRELOAD={program('fault_shim')}", *words]
-
-
-def saving(iteration):
-    return f"*/.saving_{iteration:06}_*"
-
 
 WRITE_FAULTS = [("write", errno.ENOSPC), ("sync", errno.EIO), ("close", errno.EDQUOT)]
 
@@ -189,6 +180,19 @@ def test_a_really_full_disk_fails_the_run_until_a_lower_keep_makes_room(
     (small_disk / "rest").unlink()
     assert "from checkpoint_000010" in trainee.run(keep=1).stderr
     assert trainee.end_state() == unbroken(20).end_state()
+
+
+def test_status_names_a_disk_that_had_no_room_for_the_reason(small_disk):
+    trainee = Trainee(small_disk)
+    with Job(trainee.command(steps=ENDLESS, step_ms=10)) as job:
+        job.wait_until(lambda: checkpoints(trainee.trial_dir))
+        with (small_disk / "ballast").open("wb", 0) as ballast:
+            while job.is_running():  # It also takes what the failed save gives back.
+                with contextlib.suppress(OSError):
+                    ballast.write(bytes(4096))
+        assert job.wait().code == 1
+    shown = baton("status", trainee.trial_dir).stdout
+    assert "the disk is full" in shown or "No space left" in shown
 
 
 def test_reported_files_outlast_a_failed_commit(trainee, tmp_path):

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "checkpoint/retention.hpp"
@@ -23,8 +24,16 @@ class CheckpointCatalog {
  public:
   using Cache = std::map<std::int64_t, std::shared_ptr<const StoredCheckpoint>>;
 
-  explicit CheckpointCatalog(const Path& trial_dir) : store_(trial_dir) {}
+  explicit CheckpointCatalog(const Path& trial_dir, std::string trial_id = {})
+      : store_(trial_dir), trial_id_(std::move(trial_id)) {}
   virtual ~CheckpointCatalog() = default;
+
+  /// Once it is known, other trials' checkpoints do not count.
+  void set_trial_id(std::string id) {
+    if (id != trial_id_) cache_.clear();
+    trial_id_ = std::move(id);
+  }
+  [[nodiscard]] const std::string& trial_id() const { return trial_id_; }
 
   /// These two ask the folder, and not the cache.
   [[nodiscard]] virtual Iterations list() const { return store_.iterations(); }
@@ -32,8 +41,15 @@ class CheckpointCatalog {
   [[nodiscard]] bool was_rewound(std::int64_t iteration) const;
 
   [[nodiscard]] const Cache& cached() const { return cache_; }
-  /// Reads a description unless it is cached. False if it is unreadable or is another iteration's.
+  /// Reads a description unless it is cached. False if it is unreadable, or is another iteration's
+  /// or another trial's.
   bool load(std::int64_t iteration);
+  /// Whether `load` has found it to be another trial's.
+  [[nodiscard]] bool is_foreign(std::int64_t iteration) const {
+    return foreign_.contains(iteration);
+  }
+  /// Whether a cached checkpoint still has all its files. If not, it leaves the cache.
+  virtual bool is_whole(std::int64_t iteration);
   /// Adds it to a cached description.
   void note_score(std::int64_t iteration, const std::string& metric, double score);
   /// Makes the cache match `list`, and returns those that could be loaded.
@@ -49,6 +65,11 @@ class CheckpointCatalog {
  protected:
   CheckpointStore store_;
   Cache cache_;
+
+ private:
+  std::string trial_id_;
+  Iterations foreign_;
+  Iterations incomplete_;  ///< That have been found so, which `load` tests again.
 };
 
 }  // namespace baton::detail

@@ -16,14 +16,17 @@ namespace {
 
 /// Scans are spaced so that they list about this many names for each save.
 constexpr std::int64_t kNamesPerSave = 32;
+/// The files of more checkpoints than this get a twentieth of the time at most.
+constexpr std::int64_t kAlwaysChecked = 64;
 
 }  // namespace
 
 CheckpointManager::CheckpointManager(const Path& trial_dir, TrialStorage& storage,
-                                     CheckpointConfig config)
+                                     CheckpointConfig config, Now now)
     : storage_(storage),
       catalog_(storage.checkpoints()),
       config_(std::move(config)),
+      now_(now),
       best_model_(trial_dir, storage),
       may_warn_(!config_.metric.empty()) {}
 
@@ -45,6 +48,7 @@ void CheckpointManager::note_saved(std::int64_t iteration, bool is_provisional) 
   prunable_.insert(iteration);
   may_have_provisional_ = may_have_provisional_ || is_provisional;
   ++saves_since_scan_;
+  just_saved_ = iteration;
   log(storage_.action_log_level(), "saved {}", checkpoint_name(iteration));
 }
 
@@ -90,6 +94,25 @@ bool CheckpointManager::all_exist(std::span<const Candidate> candidates) const {
   });
 }
 
+bool CheckpointManager::are_whole(const Iterations& kept, std::span<const Candidate> all) {
+  const auto is_whole = [this](std::int64_t iteration) {
+    return iteration == just_saved_ || catalog_.is_whole(iteration);
+  };
+  const auto began = now_();
+  if (std::ssize(kept) > kAlwaysChecked && began <= next_full_check_) {
+    const auto turn = std::next(kept.begin(), turns_++ % std::ssize(kept));
+    const Iterations sample{*kept.begin(), *turn, std::max(best_of(all), *kept.begin())};
+    if (std::ranges::all_of(sample, is_whole)) return true;
+  }
+  // Each is looked at, so that `load` leaves out all that are not.
+  const auto whole = std::ranges::count_if(kept, [&](std::int64_t iteration) {
+    return catalog_.load(iteration) && is_whole(iteration);
+  });
+  const auto ended = now_();
+  next_full_check_ = ended + (20 * (ended - began));
+  return whole == std::ssize(kept);
+}
+
 void CheckpointManager::warn_of_unknown_metric() {
   const std::scoped_lock lock{mutex_};
   const auto has_metric = [this](const auto& entry) {
@@ -114,8 +137,9 @@ void CheckpointManager::prune() {
 
   std::vector<Candidate> all = shortlist();
   Iterations kept = kept_by(keep_rules(config_), all);
-  // One that the shortlist rules out may go only if those that beat it are still there.
-  if (!scans && kept.size() < all.size() && !all_exist(all)) {
+  // One may go only if those that beat it are still there, with their files.
+  for (bool is_scanned = scans; kept.size() < all.size(); is_scanned = true) {
+    if ((is_scanned || all_exist(all)) && are_whole(kept, all)) break;
     all = scan();
     kept = kept_by(keep_rules(config_), all);
   }

@@ -2,6 +2,7 @@
 
 #include <baton/checkpoint_config.hpp>
 
+#include <chrono>
 #include <cstdint>
 #include <mutex>
 #include <set>
@@ -23,10 +24,14 @@ namespace baton::detail {
 /// The cost of a save does not grow with the number kept. Once they are many, the whole folder is
 /// scanned only now and then, and in between only those that could still be pruned are ranked. One
 /// that is added by hand is then seen late, which can only put off a deletion. One that is removed
-/// by hand is noticed before it can cause another's deletion.
+/// by hand is noticed before it can cause another's deletion. So is one that has lost a file,
+/// unless very many are kept and saves come too fast to look at all their files each time.
 class CheckpointManager {
  public:
-  CheckpointManager(const Path& trial_dir, TrialStorage& storage, CheckpointConfig config);
+  using Now = std::chrono::steady_clock::time_point (*)();
+
+  CheckpointManager(const Path& trial_dir, TrialStorage& storage, CheckpointConfig config,
+                    Now now = std::chrono::steady_clock::now);
 
   /// Throws Refusal if the report has a checkpoint and a score that is not a number.
   void note_report(const Metrics& metrics, bool has_checkpoint);
@@ -35,7 +40,8 @@ class CheckpointManager {
   /// Stores a score that came after the commit, if the checkpoint is there.
   void add_score(std::int64_t iteration, double score);
 
-  /// Deletes what no rule keeps. One whose description cannot be read is left alone.
+  /// Deletes what no rule keeps. One that is unreadable, incomplete or another trial's is left
+  /// alone.
   void prune();
   /// With `export_best`, brings the export up to date, which may call HDF5.
   void export_best();
@@ -49,6 +55,7 @@ class CheckpointManager {
   /// Enough of them to tell which is the best and which to prune, by iteration.
   std::vector<Candidate> shortlist();
   [[nodiscard]] bool all_exist(std::span<const Candidate> candidates) const;
+  [[nodiscard]] bool are_whole(const Iterations& kept, std::span<const Candidate> all);
   [[nodiscard]] bool is_last_copy_of_best(const Summary& exported,
                                           std::vector<Candidate> all) const;
   /// Negative if none can be called the best.
@@ -63,6 +70,11 @@ class CheckpointManager {
   bool needs_scan_ = true;
   bool may_have_provisional_ = true;
   std::int64_t saves_since_scan_ = 0;
+  std::int64_t just_saved_ = -1;
+  std::int64_t turns_ = 0;
+  Now now_;
+  std::chrono::steady_clock::time_point next_full_check_ =
+      std::chrono::steady_clock::time_point::min();
   BestModel best_model_;
 
   std::mutex mutex_;  ///< For the two below, which `note_report` writes.

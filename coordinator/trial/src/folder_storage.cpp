@@ -22,7 +22,9 @@ class FolderStorage final : public TrialStorage {
   explicit FolderStorage(const TrialOptions& options)
       : folder_(options.folder),
         resume_from_(options.resume_from),
-        lease_(folder_, options.on_stop_request) {}
+        lease_(folder_, options.on_stop_request) {
+    refresh_trial(folder_);
+  }
 
   [[nodiscard]] Path owner_file() const override { return lease_.file(); }
   [[nodiscard]] bool is_asked_to_stop() const override { return lease_.is_asked_to_stop(); }
@@ -85,12 +87,26 @@ class FolderStorage final : public TrialStorage {
     lease_.check();
     media_.finish(start_.attempt);
     journal_.value().sync();
+    clear_leftovers();  // A reader may have kept a pruned one from going.
   }
 
-  void commit(const Summary& /*summary*/, const std::function<void()>& publish) override {
+  void note_full_disk() override {
+    lease_.check();
+    lease_.leave_marker(full_disk_marker(folder_, start_.attempt));
+  }
+
+  void commit(const Summary& summary, const std::function<void()>& publish) override {
+    lease_.check_if_stale();
     media_.sync();
     journal_.value().sync();
+    const Path name = store_.folder() / checkpoint_name(summary.iteration);
+    const bool is_taken = path_exists(name);
     lease_.check();  // After the syncs, which may have taken long.
+    if (is_taken) {
+      log(LogLevel::warning, "{} was put there by hand, and is set aside as {}", name.string(),
+          store_.set_aside(name, "leftover").filename().string());
+      catalog_.forget(summary.iteration);
+    }
     publish();
   }
 
@@ -187,6 +203,7 @@ Path log_file_for(const Path& trial_dir, int rank) {
 }
 
 std::unique_ptr<TrialStorage> open_folder_storage(const TrialOptions& options) {
+  file_system().refresh(options.folder);
   make_directories(options.folder);
   return std::make_unique<FolderStorage>(options);
 }

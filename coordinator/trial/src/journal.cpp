@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -25,14 +26,97 @@ void copy_range(File& from, std::int64_t begin, std::int64_t end, File& to, std:
   }
 }
 
+/// As far as they can still be read.
+std::string lines_after(File& file, std::int64_t iteration) {
+  std::vector<std::string> lines;
+  try {
+    read_lines_backwards(file, [&](std::int64_t /*offset*/, std::string_view text) {
+      const auto line = parse_journal_line(text);
+      if (line && line->iteration <= iteration) return false;
+      if (line && text.ends_with('\n')) lines.emplace_back(text);
+      return true;
+    });
+  } catch (const IoError& error) {
+    log(LogLevel::warning, "{}, so its last reports are lost", error.what());
+  }
+  std::string text;
+  for (const std::string& line : lines | std::views::reverse) text += line;
+  return text;
+}
+
 }  // namespace
 
 Journal::Journal(Path trial_dir) : trial_dir_(std::move(trial_dir)) {
-  const Path path = trial_dir_ / kJournalFile;
-  file_ = file_system().open(path, path_exists(path) ? OpenMode::update : OpenMode::create);
-  file_system().sync_directory(trial_dir_);
-  synced_ = size_ = file_->size();
+  open();
+  if (const Path path = trial_dir_ / kJournalFile; file_system().status(path).has_other_names) {
+    copy_out(0, size_, path);  // A copy of the trial by `cp -al` must keep its own history.
+    open();
+  }
+  synced_ = size_;
   repair_end();
+}
+
+void Journal::open() {
+  const Path path = trial_dir_ / kJournalFile;
+  auto file = file_system().open(path, path_exists(path) ? OpenMode::update : OpenMode::create);
+  file_system().sync_directory(trial_dir_);
+  const FileStatus status = file_system().status(path);
+  size_ = file->size();
+  looked_ = size_;
+  identity_ = status.identity;
+  file_ = std::move(file);
+}
+
+void Journal::follow_name() {
+  const auto began = Clock::now();
+  const FileStatus status = file_system().status(trial_dir_ / kJournalFile);
+  const bool is_torn = status.size > size_ && has_failed_write_;
+  const bool is_ours = status.identity == identity_ && (status.size == size_ || is_torn);
+  if (is_ours) close_hole();
+  // On NFS a look flushes the file, so looks get a hundredth of the time at most.
+  next_look_ = Clock::now() + std::max<Clock::duration>(100 * (Clock::now() - began), kLookPeriod);
+  if (is_ours) return;
+
+  const std::shared_ptr<File> old = file_;
+  open();
+  synced_ = 0;
+  std::int64_t last = 0;
+  read_lines_backwards(*file_, [&](std::int64_t /*offset*/, std::string_view text) {
+    last = parse_journal_line(text).value_or(JournalLine{}).iteration;
+    return last == 0;
+  });
+  const bool lacks_newline = size_ > 0 && read_text(*file_, size_ - 1, 1) != "\n";
+  unwritten_ = (lacks_newline ? "\n" : "") + lines_after(*old, last) + unwritten_;
+}
+
+/// A write after the user has shortened the file in place leaves zeros between the two.
+void Journal::close_hole() {
+  const std::int64_t from = std::max<std::int64_t>(looked_ - 1, 0);
+  std::string lines = size_ == looked_ ? "" : read_text(*file_, from, size_ - from);
+  if (lines.find('\0') != std::string::npos) {
+    // A network client can show zeros for its own writes until they have reached the server.
+    file_->sync();
+    lines = read_text(*file_system().open(trial_dir_ / kJournalFile, OpenMode::read), from,
+                      size_ - from);
+  }
+  const std::size_t zero = lines.find('\0');
+  if (zero == std::string::npos) {
+    looked_ = size_;
+    return;
+  }
+  lines.erase(0, zero);
+  std::erase(lines, '\0');
+  std::int64_t end = from + static_cast<std::int64_t>(zero);
+  for (std::size_t last = std::string::npos; end > 0 && last == std::string::npos;) {
+    const std::int64_t begin = std::max<std::int64_t>(end - 65536, 0);
+    const std::string piece = read_text(*file_, begin, end - begin);
+    last = piece.find_last_not_of('\0');
+    end = begin + static_cast<std::int64_t>(last + 1);  // npos + 1 is 0.
+    if (last != std::string::npos && piece[last] != '\n') lines.insert(0, "\n");
+  }
+  cut_at(end);
+  synced_ = 0;
+  unwritten_.insert(0, lines);
 }
 
 void Journal::repair_end() {
@@ -105,7 +189,7 @@ void Journal::copy_out(std::int64_t begin, std::int64_t end, const Path& to) {
 
 void Journal::cut_at(std::int64_t size) {
   file_->resize(size);
-  synced_ = size_ = size;
+  looked_ = synced_ = size_ = size;
   file_->sync();
 }
 
@@ -122,6 +206,7 @@ void Journal::append(std::int64_t iteration, int attempt, const Metrics& metrics
   }
   unwritten_ += "}\n";
   try {
+    if (Clock::now() >= next_look_) follow_name();
     flush();
   } catch (const IoError& error) {
     if (!std::exchange(has_warned_, true)) {
@@ -132,23 +217,30 @@ void Journal::append(std::int64_t iteration, int attempt, const Metrics& metrics
 
 void Journal::flush() {
   if (unwritten_.empty()) return;
+  has_failed_write_ = true;
   write_at(*file_, size_, bytes_of(unwritten_));  // A later try overwrites what this one tore.
+  has_failed_write_ = false;
   size_ += std::ssize(unwritten_);
   unwritten_.clear();
 }
 
 void Journal::sync() {
+  file_system().refresh(trial_dir_ / kJournalFile);
   std::unique_lock lock{mutex_};
+  follow_name();
   flush();
+  const std::shared_ptr<File> file = file_;
+  const std::int64_t synced = synced_;
   const std::int64_t size = size_;
+  const bool must_rewrite = std::exchange(sync_has_failed_, true);
   lock.unlock();
 
   // After a failed fsync Linux marks the pages clean, and a second one would succeed without them.
-  if (sync_has_failed_) copy_range(*file_, synced_, size, *file_, synced_);
-  sync_has_failed_ = true;
-  file_->sync();
+  if (must_rewrite) copy_range(*file, synced, size, *file, synced);
+  file->sync();
+  lock.lock();
   sync_has_failed_ = false;
-  synced_ = size;
+  if (file == file_) synced_ = size;
 }
 
 }  // namespace baton::detail

@@ -31,7 +31,7 @@ Result Result::open(const std::filesystem::path& trial_dir) {
     result.error = last.reason.empty() ? fmt::format("attempt {} died with no word", last.number)
                                        : last.reason;
   }
-  detail::CheckpointCatalog{view.folder}.describe(view.record.ranking(), result);
+  detail::CheckpointCatalog{view.folder, view.record.id}.describe(view.record.ranking(), result);
 
   // Read last, since a live job's journal is never behind what else it has written.
   const auto line = detail::last_journal_line(view.folder).value_or(detail::JournalLine{});

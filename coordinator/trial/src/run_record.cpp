@@ -136,7 +136,12 @@ bool record_abort_reason(const Path& trial_dir, int attempt, Status status,
   return true;
 }
 
+Path full_disk_marker(const Path& trial_dir, int attempt) {
+  return trial_dir / "logs" / fmt::format("attempt-{}-disk-full", attempt);
+}
+
 void clear_abort_reason(const Path& trial_dir, int attempt) {
+  file_system().remove(full_disk_marker(trial_dir, attempt));
   file_system().remove(abort_reason_path(trial_dir, attempt));
 }
 
@@ -149,6 +154,10 @@ void complete_dead_attempt(const Path& trial_dir, AttemptRecord& attempt) {
     attempt.end_iteration = line->iteration;
   }
 
+  if (path_exists(full_disk_marker(trial_dir, attempt.number))) {
+    attempt.reason = fmt::format("cannot write to {}: the disk is full, or the quota is used up",
+                                 trial_dir.string());
+  }
   const Path path = abort_reason_path(trial_dir, attempt.number);
   if (!path_exists(path)) return;
   const std::string text = read_text(*file_system().open(path, OpenMode::read), 0, 65536);

@@ -17,8 +17,13 @@ class SimulatedCatalog final : public CheckpointCatalog {
     return present_.contains(iteration);
   }
 
+  bool is_whole(std::int64_t iteration) override {
+    return simulated_.contains(iteration) || CheckpointCatalog::is_whole(iteration);
+  }
+
   void add(const Summary& summary) {
     present_.insert(summary.iteration);
+    simulated_.insert(summary.iteration);
     cache_[summary.iteration] = std::make_shared<StoredCheckpoint>(
         store_.folder() / checkpoint_name(summary.iteration), summary);
   }
@@ -30,6 +35,7 @@ class SimulatedCatalog final : public CheckpointCatalog {
 
  private:
   Iterations present_ = store_.iterations();
+  Iterations simulated_;
 };
 
 class SimulatedStorage final : public TrialStorage {
@@ -68,11 +74,12 @@ class SimulatedStorage final : public TrialStorage {
   void add_metrics(std::int64_t /*iteration*/, const Metrics& /*metrics*/) override {}
   void append(std::int64_t /*iteration*/, const Metrics& /*metrics*/) override {}
   void finish() override {}
+  void note_full_disk() override {}
   void abort_save(const std::function<void()>& /*discard*/) override {}
   void sync_export() override {}
 
   void describe(const CheckpointConfig& config, Result& result) override {
-    CheckpointCatalog{folder_}.describe(config, result);
+    CheckpointCatalog{folder_, catalog_.trial_id()}.describe(config, result);
   }
 
  private:

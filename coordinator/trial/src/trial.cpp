@@ -2,10 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <ranges>
+#include <set>
 #include <utility>
 
 #include "checkpoint/format/layout.hpp"
 #include "checkpoint_manager.hpp"
+#include "core/files.hpp"
 #include "core/heartbeat.hpp"
 #include "core/log.hpp"
 #include "core/process.hpp"
@@ -14,6 +17,7 @@
 #include "keep_rules_record.hpp"
 #include "starting_point.hpp"
 #include "trial/journal_reader.hpp"
+#include "trial/trial_view.hpp"
 #include "trial_storage.hpp"
 
 namespace baton::detail {
@@ -21,8 +25,8 @@ namespace baton::detail {
 Trial::Trial(TrialOptions options)
     : options_(std::move(options)),
       storage_(is_simulated() ? open_simulated_storage(folder()) : open_folder_storage(options_)),
-      record_(read_run_record(folder()).value_or(RunRecord{})),
-      has_own_checkpoints_(!storage_->checkpoints().list().empty()) {
+      record_(read_run_record(folder()).value_or(RunRecord{})) {
+  storage_->checkpoints().set_trial_id(record_.id);
   settle_keep_rules(record_, options_.set_from_outside, options_.checkpoints, options_.settings);
   manager_ = std::make_unique<CheckpointManager>(folder(), *storage_, options_.checkpoints);
 }
@@ -31,11 +35,45 @@ Trial::~Trial() = default;
 
 Path Trial::proof_of_access() const { return storage_->owner_file(); }
 bool Trial::is_asked_to_stop() const { return storage_->is_asked_to_stop(); }
+bool Trial::is_resume() const { return start_->is_resume; }
+bool Trial::was_finished() const { return start_->is_finished; }
 MediaStore& Trial::media() { return storage_->media(); }
+
+void Trial::leave_out_foreign(std::map<std::int64_t, Path>& found) {
+  CheckpointCatalog& catalog = storage_->checkpoints();
+  const bool has_any = !found.empty();
+  std::set<std::string> ids;
+  const Iterations present = catalog.list();
+  for (const std::int64_t iteration : present | std::views::reverse) {
+    if (catalog.load(iteration)) {
+      if (!record_.id.empty()) break;
+      ids.insert(catalog.cached().at(iteration)->summary().trial_id);
+    }
+    if (catalog.is_foreign(iteration)) found.erase(iteration);
+  }
+  // A trial that has lost only its record still has a history. This one was never run.
+  if (!ids.empty() && !ids.begin()->empty() && !path_exists(folder() / kJournalFile) &&
+      !path_exists(folder() / "logs")) {
+    found.clear();
+  } else if (ids.size() > 1) {
+    throw Refusal(fmt::format(
+        "cannot resume {}: it has checkpoints of {} trials, and no run.json to say which are its "
+        "own. Move the others out, or give one to a new trial as resume_from.",
+        folder().string(), ids.size()));
+  }
+  if (has_any && found.empty() && options_.resume_from.empty()) {
+    throw Refusal(fmt::format(
+        "cannot resume {}: its checkpoints are another trial's. Give one as resume_from to start "
+        "from it, or move them out to start over.",
+        folder().string()));
+  }
+}
 
 std::vector<Path> Trial::candidates() {
   const CheckpointStore store{folder()};
-  const auto own = store.list();
+  auto own = store.list();
+  leave_out_foreign(own);
+  has_own_checkpoints_ = !own.empty();
   const auto damaged = own.empty() ? store.list_damaged() : std::vector<std::string>{};
   candidates_ = start_candidates(folder(), own, damaged, options_.resume_from);
   if (!own.empty()) return candidates_;
@@ -48,6 +86,12 @@ std::vector<Path> Trial::candidates() {
 }
 
 void Trial::choose(const std::optional<Summary>& verified, const std::vector<std::string>& damage) {
+  // All that were newer are damaged, so `leave_out_foreign` has not come this far.
+  if (verified && has_own_checkpoints_) {
+    if (const auto problem =
+            foreign_problem({candidates_.at(damage.size()), *verified}, record_.id))
+      throw Refusal(*problem + " Move it out to go on with this one.");
+  }
   const int journal_attempt = last_journal_line(folder()).value_or(JournalLine{}).attempt;
   start_ =
       std::make_unique<StartingPoint>(choose_start({.trial_dir = folder(),
@@ -69,6 +113,7 @@ void Trial::choose(const std::optional<Summary>& verified, const std::vector<std
     options_.settings.set("resume_from", options_.resume_from.string());
   }
   record_.id = start_->trial_id;
+  storage_->checkpoints().set_trial_id(record_.id);
   attempt_.number = start_->attempt;
   attempt_.start_iteration = attempt_.end_iteration = start_->iteration;
 }
@@ -108,6 +153,15 @@ void Trial::record_attempt() {
   record_.attempts.push_back(attempt_);
   is_recorded_ = true;
   storage_->write_record(record_);
+}
+
+void Trial::record_end() {
+  try {
+    storage_->write_record(record_);
+  } catch (const IoError& error) {
+    if (error.is_full_disk()) storage_->note_full_disk();
+    throw;
+  }
 }
 
 void Trial::record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint) {
@@ -173,7 +227,7 @@ Result Trial::end(Status status, const std::string& reason) {
     attempt_.reason = result.error.empty() ? reason : result.error;
     attempt_.ended = unix_time();
     record_.attempts.back() = attempt_;
-    run_step([this] { storage_->write_record(record_); });
+    run_step([this] { record_end(); });
   }
   run_step([&] {
     const CheckpointConfig& config = options_.checkpoints;

@@ -38,6 +38,8 @@ class TrialStorage {
   virtual void append(std::int64_t iteration, const Metrics& metrics) = 0;
   /// Writes the pictures that no report followed, and makes them and the journal durable.
   virtual void finish() = 0;
+  /// As the last call, if the record had no room: leaves word of that, which needs none.
+  virtual void note_full_disk() = 0;
 
   /// The checkpoints, as the calls below have left them.
   virtual CheckpointCatalog& checkpoints() = 0;

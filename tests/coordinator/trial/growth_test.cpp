@@ -47,12 +47,18 @@ class ManagedFolder {
  public:
   explicit ManagedFolder(CheckpointConfig config) : config_(std::move(config)) {
     config_.metric = "score";
-    manager_.emplace(scratch_.path(), *storage_, config_);
+    config_.order = Order::max;
+    // As if the saves came with no time between them.
+    manager_.emplace(scratch_.path(), *storage_, config_,
+                     [] { return std::chrono::steady_clock::time_point{}; });
   }
 
   void add_by_hand(std::int64_t iteration, double score) {
     write_bare_checkpoint(store_.folder() / checkpoint_name(iteration), iteration, score);
     scores_[iteration] = score;
+  }
+  void empty_by_hand(std::int64_t iteration) const {
+    std::filesystem::remove(store_.folder() / checkpoint_name(iteration) / kStateFile);
   }
   void remove_by_hand(std::int64_t iteration) const {
     std::filesystem::remove_all(store_.folder() / checkpoint_name(iteration));
@@ -93,6 +99,7 @@ SaveCost cost_of_a_save(const CheckpointConfig& config, std::int64_t kept) {
   constexpr std::int64_t kSaves = 64;
   ManagedFolder folder{config};
   for (std::int64_t i = 1; i < kept; ++i) folder.add_by_hand(2 * i, 0);
+  folder.add_by_hand((2 * kept) - 1, -1);  // The first pruning looks at every checkpoint.
   folder.save(2 * kept, 0);
   const CountingFileSystem& counts = folder.counts();
   const SaveCost before{counts.calls(), counts.bytes_read(), counts.names_listed()};
@@ -152,6 +159,14 @@ TEST(ManyCheckpoints, LoseNoneThatARuleKeepsWhileOthersComeAndGoByHand) {
       ASSERT_TRUE(std::ranges::includes(folder.present(), expected)) << i;
     }
   }
+}
+
+TEST(ManyCheckpoints, LoseNoneForOnesWhoseFoldersWereEmptied) {
+  ManagedFolder folder{{.keep = 40}};
+  for (std::int64_t i = 1; i <= 45; ++i) folder.save(i, static_cast<double>(-i));
+  for (std::int64_t i = 25; i < 40; ++i) folder.empty_by_hand(i);
+  for (std::int64_t i = 46; i < 60; ++i) folder.save(i, static_cast<double>(-i));
+  EXPECT_EQ(folder.present().size(), 40 + 15);
 }
 
 TEST(ManyCheckpoints, ComeToIncludeOneThatIsAddedByHand) {

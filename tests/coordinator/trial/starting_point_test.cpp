@@ -85,7 +85,8 @@ TEST(ChooseStart, TakesOnlyTheIterationFromAnotherTrialsCheckpoint) {
   const StartingPoint start = choose_start(
       {.candidates = {"/other/20"},
        .verified =
-           Summary{.iteration = 20, .attempt = 5, .trial_id = "other", .params = {{"lr", 1}}},
+           Summary{
+               .iteration = 20, .attempt = 5, .trial_id = "other", .params = Metrics{{"lr", 1}}},
        .params = {{"lr", 2}},
        .new_id = "new"});
   EXPECT_EQ(start.iteration, 20);
@@ -122,7 +123,7 @@ TEST(ChooseStart, RefusesAnExportByItsPath) {
 
 TEST(ChooseStart, RefusesChangedParamsThatMayChangeDoesNotCover) {
   StartFacts facts = preempted_trial();
-  facts.verified.value().params = {{"opt/lr", 0.1}, {"optimizer", "sgd"}};
+  facts.verified.value().params = Metrics{{"opt/lr", 0.1}, {"optimizer", "sgd"}};
   facts.params = {{"opt/lr", 0.2}, {"seed", 1}};
   facts.may_change = {"opt"};
   EXPECT_THAT(refusal_of(facts),
@@ -135,7 +136,7 @@ TEST(ChooseStart, RefusesChangedParamsThatMayChangeDoesNotCover) {
 TEST(ChooseStart, ComparesParamsAsTheyAreStored) {
   constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
   StartFacts facts = preempted_trial();
-  facts.verified.value().params = {{"count", 1}, {"floor", kNan}};
+  facts.verified.value().params = Metrics{{"count", 1}, {"floor", kNan}};
   facts.params = {{"count", 1.0}, {"floor", kNan}};
   EXPECT_TRUE(choose_start(facts).is_resume);
 }

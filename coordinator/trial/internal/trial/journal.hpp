@@ -3,6 +3,7 @@
 #include <baton/detail/tracked_image.hpp>
 #include <baton/metrics.hpp>
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -14,6 +15,7 @@
 namespace baton::detail {
 
 /// The writer of metrics.jsonl. No line is ever thrown away: what leaves the journal goes to logs/.
+/// If the user edits, replaces or removes the file, the lines go on in the file of that name.
 /// The holder of the trial's lease owns it, and calls all but `sync` from one thread. A failure
 /// throws IoError and leaves at worst a torn last line, which the next Journal moves out.
 class Journal {
@@ -33,20 +35,28 @@ class Journal {
   void sync();
 
  private:
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::milliseconds kLookPeriod{10};
+
+  void open();
+  void follow_name();
+  void close_hole();
   void repair_end();
   void copy_out(std::int64_t begin, std::int64_t end, const Path& to);
   void cut_at(std::int64_t size);
   void flush();
 
   Path trial_dir_;
-  std::unique_ptr<File> file_;
 
-  std::mutex mutex_;  ///< For the three below.
+  std::mutex mutex_;  ///< For all below.
+  std::shared_ptr<File> file_;
+  decltype(FileStatus::identity) identity_;
+  Clock::time_point next_look_ = Clock::now() + kLookPeriod;
+  std::int64_t looked_ = 0;  ///< Its size at the last look.
   std::int64_t size_ = 0;
   std::string unwritten_;
+  bool has_failed_write_ = false;
   bool has_warned_ = false;
-
-  // For the thread that syncs.
   std::int64_t synced_ = 0;
   bool sync_has_failed_ = false;
 };

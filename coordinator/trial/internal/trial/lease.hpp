@@ -3,17 +3,17 @@
 #include <atomic>
 #include <chrono>
 #include <functional>
-#include <optional>
 
 #include "core/threads.hpp"
+#include "trial/folder_lock.hpp"
 #include "trial/owner.hpp"
 
 namespace baton::detail {
 
-/// The right to write a trial, held for as long as this object lives. A job has it if its owner
-/// file is the only one in the folder, and a thread rewrites that file as a heartbeat. To take
-/// over, a job removes a dead owner's file. An owner that was only frozen finds that out from
-/// `check`.
+/// The right to write a trial, held for as long as this object lives. A job has it if it holds the
+/// folder's lock. A thread rewrites its owner file as a heartbeat, and when that has ceased,
+/// another job may revoke the lock. An owner that was only frozen finds that out from `check`, and
+/// the save that it was about to commit has been moved out of its reach.
 class Lease {
  public:
   /// Waits at most 9 s for another owner to leave or to prove dead, and then throws Refusal, naming
@@ -35,15 +35,23 @@ class Lease {
   /// Whether a heartbeat has found a request to stop.
   [[nodiscard]] bool is_asked_to_stop() const { return is_asked_to_stop_; }
 
+  /// Leaves an empty file at `path`, even on a full disk. The heartbeat ends.
+  void leave_marker(const Path& path);
+
  private:
   using Clock = std::chrono::steady_clock;
 
+  void acquire();
   bool claim();
   void renew();
+  [[nodiscard]] bool has_permit() const;
+  void release() const;
 
+  Path folder_;
   Path file_;
+  FolderLock lock_;
   std::function<void()> on_stop_request_;
-  Owner self_ = Owner::self();
+  Owner self_ = Owner::self(folder_);
   std::atomic<Clock::time_point> renewed_{Clock::now()};
   std::atomic<bool> is_asked_to_stop_ = false;
   std::jthread heartbeat_;

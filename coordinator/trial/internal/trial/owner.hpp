@@ -27,8 +27,9 @@ struct Owner {
   std::string job{};
   double since = 0;
   double heartbeat = 0;
+  std::string folder{};  ///< The device and inode of the trial's folder, on its machine.
 
-  static Owner self();
+  static Owner self(const Path& trial_dir);
   /// Nothing if the text is torn or malformed.
   static std::optional<Owner> decode(const std::string& text);
   /// Padded to a fixed length, so that a heartbeat can rewrite it in place even on a full disk.
@@ -38,8 +39,9 @@ struct Owner {
   [[nodiscard]] std::string describe() const;
 
   enum class Life : std::uint8_t { alive, dead, unknown };
-  /// Asks the process table. Unknown if the owner is on another machine or has lost its launcher.
-  [[nodiscard]] Life life() const;
+  /// Asks the process table. Unknown if the owner is on another machine or has lost its launcher,
+  /// and if `trial_dir` may be a copy of its folder.
+  [[nodiscard]] Life life(const Path& trial_dir) const;
 };
 
 struct OwnerFile {
@@ -48,12 +50,16 @@ struct OwnerFile {
 };
 
 Path owner_file_path(const Path& trial_dir, const std::string& token);
-/// The file that asks this owner, and no later one, to save and stop.
-Path stop_request_path(const Path& owner_file);
+std::string token_of(const Path& owner_file);
+/// An empty file, whose removal asks this owner, and no later one, to save and stop.
+Path permit_path(const Path& owner_file);
+/// Nothing if its owner has left.
+std::optional<OwnerFile> read_owner_file(const Path& path);
 std::vector<OwnerFile> read_owner_files(const Path& trial_dir);
 
 /// The job that holds a trial now. If the owner is on another machine, this waits for at most
-/// kLeaseTimeout to see whether its heartbeat goes on.
-std::optional<OwnerFile> find_live_owner(const Path& trial_dir);
+/// kLeaseTimeout to see whether its heartbeat goes on. Unless it `must_beat`, a very recent one
+/// will do, though a copy has that too.
+std::optional<OwnerFile> find_live_owner(const Path& trial_dir, bool must_beat = false);
 
 }  // namespace baton::detail

@@ -69,6 +69,9 @@ std::string run_record_problem(const Path& trial_dir);
 bool record_abort_reason(const Path& trial_dir, int attempt, Status status,
                          const std::string& message);
 
+/// An empty file, for an attempt that had no room to record how it ended.
+Path full_disk_marker(const Path& trial_dir, int attempt);
+
 void clear_abort_reason(const Path& trial_dir, int attempt);
 
 /// Completes the record of an attempt that died, from the journal and its abort reason.

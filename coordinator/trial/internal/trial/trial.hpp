@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -67,6 +68,10 @@ class Trial {
   [[nodiscard]] const std::string& id() const { return record_.id; }
   [[nodiscard]] int attempt() const { return attempt_.number; }
 
+  /// After `choose`.
+  [[nodiscard]] bool is_resume() const;
+  [[nodiscard]] bool was_finished() const;
+
   /// The keep rules in force, with those that the trial remembers.
   [[nodiscard]] const CheckpointConfig& checkpoints() const { return options_.checkpoints; }
   /// Unless it is empty, a loop over a training stream with nothing left must be refused with this.
@@ -99,14 +104,17 @@ class Trial {
   Result end(Status status, const std::string& reason);
 
  private:
+  /// Only those that are newer than the newest of its own are looked at.
+  void leave_out_foreign(std::map<std::int64_t, Path>& found);
   void record_attempt();
+  void record_end();
   void export_best();
 
   TrialOptions options_;
   std::unique_ptr<TrialStorage> storage_;
   std::unique_ptr<CheckpointManager> manager_;
   RunRecord record_;
-  bool has_own_checkpoints_;
+  bool has_own_checkpoints_ = false;
 
   std::vector<Path> candidates_;
   std::unique_ptr<const StartingPoint> start_;

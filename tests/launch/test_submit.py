@@ -8,7 +8,7 @@ import pytest
 from support.cluster import ODD_WORDS
 from support.job import run
 from support.paths import SOURCE_DIR, program
-from support.trainee import Trainee
+from support.trainee import ENDLESS, Trainee
 
 PREFIXES = {"slurm": "#SBATCH", "pbs": "#PBS", "lsf": "#BSUB", "sge": "#$"}
 EVERYTHING = [
@@ -76,9 +76,9 @@ def assert_one_line(result, code, text):
         ),
         (
             "sge",
-            "-N true; -pe mpi 12; -l h_rt=36:00:00; -q gpu; -A lab; -l gpu=4; -l mem_free=256M; "
-            "-t 1-9:2; -tc 3; -o logs/true-$JOB_ID_$TASK_ID.log; -j y; -cwd; -notify; -r y; "
-            "-S /bin/bash; -V",
+            "-N true; -pe mpi 12; -l h_rt=36:00:00; -q gpu; -A lab; -l gpu=0.666666; "
+            "-l mem_free=256M; -t 1-9:2; -tc 3; -o logs/true-$JOB_ID_$TASK_ID.log; -j y; -cwd; "
+            "-notify; -r y; -S /bin/bash; -V",
         ),
     ],
 )
@@ -95,6 +95,13 @@ def test_ranks_need_not_divide_among_the_nodes(submit):
     assert not any("per-node" in line for line in lines("slurm"))
     chunks = "1:ncpus=2:mpiprocs=2:ompthreads=1+2:ncpus=1:mpiprocs=1:ompthreads=1"
     assert f"-l select={chunks}" in lines("pbs")
+
+
+@pytest.mark.parametrize(("consumable", "asked"), [("YES", 0.5), ("JOB", 2), ("HOST", 2)])
+def test_grid_engine_is_asked_for_gpus_as_the_site_counts_them(submit, tmp_path, consumable, asked):
+    add_client(tmp_path, "qconf", f"echo 'gpu g INT <= YES {consumable} 0 0'")
+    result = submit("--dry-run", "--gpus-per-node=2", scheduler="sge")
+    assert f"-l gpu={asked}" in directives(result, "sge")
 
 
 def test_pbs_gets_a_lone_index_as_a_range(submit):
@@ -212,3 +219,11 @@ def test_the_element_that_has_its_arrays_id_takes_its_own_time_from_squeue(tmp_p
     variables = [f"{name}={value}" for name, value in job.items()]
     path = f"PATH={tmp_path}:{os.environ['PATH']}"
     assert run(["env", path, *variables, *Trainee(tmp_path).command()], ranks=1).code == 0
+
+
+def test_the_time_limit_is_learned_from_a_busy_squeue_whatever_its_filters(tmp_path):
+    busy_once = f"[ -e {tmp_path}/asked ] || {{ : >{tmp_path}/asked; exit 1; }}"
+    add_client(tmp_path, "squeue", f'{busy_once}; [ "$SQUEUE_PARTITION" ] || echo 0:02')
+    variables = {"SLURM_JOB_ID": 7, "SQUEUE_PARTITION": "other", "PATH": tmp_path}
+    outcome = run(Trainee(tmp_path).command(steps=ENDLESS, step_ms=20), env=variables)
+    assert "stopped by the time limit" in outcome.stderr

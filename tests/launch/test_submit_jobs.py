@@ -103,5 +103,15 @@ def test_a_program_that_saves_too_late_for_the_limit_goes_on_from_its_last_check
     cluster.trainee.assert_is_as_if_unbroken(2, steps=10)
 
 
+@only("lsf")
+@pytest.mark.parametrize(("answer", "most"), [("0:09 L", 540), ("1:59 L", 7200), ("-", 7200)])
+def test_a_run_limit_that_lsf_has_scaled_down_is_kept(cluster, tmp_path, answer, most):
+    (tmp_path / "bin/bjobs").write_text(f"#!/bin/sh\necho '{answer}'\n")
+    (tmp_path / "bin/bjobs").chmod(0o755)
+    cluster.submit(["sh", "-c", "echo $BATON_TIME_LIMIT >limit"], time="2h")
+    cluster.wait()
+    assert 0.9 * most < int((cluster.folder / "limit").read_text()) < most
+
+
 def test_odd_words_arrive_unchanged(cluster):
     cluster.assert_passes_odd_words()

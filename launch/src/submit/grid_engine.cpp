@@ -1,7 +1,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
+#include <sstream>
 
+#include "core/subprocess.hpp"
 #include "core/terminal.hpp"
 #include "submit/scheduler.hpp"
 
@@ -22,6 +25,28 @@ require_progress
 leave 99 "requeueing job $JOB_ID"
 )sh";
 
+/// Whether the site counts the resource `gpu` for each slot, as most do, or for a job or a host.
+bool is_gpu_per_slot() {
+  std::istringstream table{
+      detail::output_of({"qconf", "-sc"}, std::chrono::seconds{30}).value_or("")};
+  for (std::string line; std::getline(table, line);) {
+    std::string name;
+    std::string shortcut;
+    std::string skipped;
+    std::string consumable;
+    std::istringstream{line} >> name >> shortcut >> skipped >> skipped >> skipped >> consumable;
+    if (name == "gpu" || shortcut == "gpu") return consumable == "YES";
+  }
+  return true;
+}
+
+/// A share may be a fraction. It is rounded down, or a node's slots would ask for more than it has.
+double gpus_to_ask(const Request& request, std::int64_t slots) {
+  if (!is_gpu_per_slot()) return request.gpus_per_node;
+  const std::int64_t most_per_node = (slots + request.nodes - 1) / request.nodes;
+  return std::floor(1e6 * request.gpus_per_node / static_cast<double>(most_per_node)) / 1e6;
+}
+
 ScriptParts grid_engine_parts(const Request& request) {
   const std::int64_t slots = std::int64_t{request.ranks} * std::max(request.cpus_per_rank, 1);
   const std::string environment =
@@ -30,7 +55,9 @@ ScriptParts grid_engine_parts(const Request& request) {
                                  "-l h_rt=" + request.time_as_clock()};
   if (!request.partition.empty()) lines.push_back("-q " + request.partition);
   if (!request.account.empty()) lines.push_back("-A " + request.account);
-  if (request.gpus_per_node > 0) lines.push_back(fmt::format("-l gpu={}", request.gpus_per_node));
+  if (request.gpus_per_node > 0) {
+    lines.push_back(fmt::format("-l gpu={:.12g}", gpus_to_ask(request, slots)));
+  }
   if (request.mebibytes_per_node > 0) {  // It counts for each slot.
     const std::int64_t slots_per_node = slots / request.nodes;
     lines.push_back(fmt::format(

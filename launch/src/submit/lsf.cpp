@@ -10,6 +10,15 @@ namespace {
 constexpr const char* kLsfSetUp = R"sh(
 # LSF does not keep the output of a job that it requeues.
 exec >>"{}" 2>&1
+
+# Unless the site sets ABS_RUNLIMIT, a faster host gets less time than was asked for. LSF gives what
+# is left in whole minutes, as in "1:59 L".
+job=$LSB_JOBID
+if ((LSB_JOBINDEX > 0)); then job+="[$LSB_JOBINDEX]"; fi
+if [[ $(timeout 30 bjobs -noheader -o time_left "$job" 2>&1) =~ ^\ *([0-9]+):([0-9]+)\ L ]]; then
+  left=$(((10#${{BASH_REMATCH[1]}} * 60 + 10#${{BASH_REMATCH[2]}}) * 60 + SECONDS))
+  if ((left + 120 < limit)); then limit=$left; fi
+fi
 )sh";
 
 constexpr const char* kLsfRequeue = R"sh(

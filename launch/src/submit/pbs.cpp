@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "submit/scheduler.hpp"
 
@@ -73,6 +74,11 @@ ScriptParts pbs_parts(const Request& request) {
           .requeue = kPbsRequeue};
 }
 
+std::vector<std::string> enforce_on_pbs(const Request& /*request*/) {
+  ::unsetenv("PBS_DPREFIX");  // With another prefix, qsub would see no directive.
+  return {};
+}
+
 }  // namespace
 
 Scheduler pbs() {
@@ -82,7 +88,8 @@ Scheduler pbs() {
           .submit_command = {"qsub"},
           .index_variable = "PBS_ARRAY_INDEX",
           .parts = pbs_parts,
-          .job_id = [](std::string_view line) { return leading_digits(line).empty() ? "" : line; }};
+          .job_id = [](std::string_view line) { return leading_digits(line).empty() ? "" : line; },
+          .enforce = enforce_on_pbs};
 }
 
 }  // namespace baton::launch

@@ -32,6 +32,9 @@ struct Scheduler {
   ScriptParts (*parts)(const Request&);
   /// From a line that the submit command printed. Empty if it has none.
   std::string_view (*job_id)(std::string_view line);
+  /// Keeps variables from overriding the directives: it unsets some, and returns more words for the
+  /// submit command. Null where the directives win anyway.
+  std::vector<std::string> (*enforce)(const Request&) = nullptr;
 
   /// An empty name means the one that is on the PATH. Throws Refusal if there is no such scheduler.
   static Scheduler find(const std::string& name);

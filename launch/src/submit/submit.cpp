@@ -19,6 +19,7 @@
 #include "core/subprocess.hpp"
 #include "core/terminal.hpp"
 #include "core/text.hpp"
+#include "enclosing_job.hpp"
 #include "program_path.hpp"
 #include "run/launcher.hpp"
 #include "submit/scheduler.hpp"
@@ -61,16 +62,6 @@ void prepare_log_folder(const Request& request) {
                             detail::quote(folder.native()), error.message()));
 }
 
-/// A job inherits the environment, and schedulers overwrite only what applies to it. So one that is
-/// submitted from within another would take these for its own, and might requeue that other.
-void forget_enclosing_job() {
-  for (const char* name :
-       {"SLURM_ARRAY_JOB_ID", "SLURM_ARRAY_TASK_ID", "SLURM_RESTART_COUNT", "SLURM_CPUS_PER_TASK",
-        "SLURM_NTASKS_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_MEM_PER_NODE", "PBS_ARRAY_INDEX"}) {
-    ::unsetenv(name);
-  }
-}
-
 std::vector<std::string> nonempty_lines(const std::string& text) {
   std::vector<std::string> lines;
   std::istringstream stream{text};
@@ -85,7 +76,10 @@ void queue(const Scheduler& scheduler, const Request& request, const std::string
   std::vector<std::string> command = scheduler.submit_command;
   command[0] = find_program(client, "the scheduler's program");
   prepare_log_folder(request);
-  forget_enclosing_job();
+  if (scheduler.enforce != nullptr) {
+    const std::vector<std::string> words = scheduler.enforce(request);
+    command.insert(command.end(), words.begin(), words.end());
+  }
 
   static_cast<void>(std::signal(SIGCHLD, SIG_DFL));  // If it is ignored, the exit code is lost.
   // No timeout: a job may still be queued after the program that submitted it was killed.
@@ -147,6 +141,7 @@ void submit(const SubmitOptions& options, const std::vector<std::string>& progra
   find_program(program[0], "the program");
   if (!options.run.launcher.empty()) find_program(options.run.launcher, "the launcher");
   for (const auto& [name, value] : secrets) ::setenv(name.c_str(), value.c_str(), 1);
+  forget_enclosing_job(run.variables);
   queue(scheduler, request, script);
 }
 

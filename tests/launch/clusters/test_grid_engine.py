@@ -70,5 +70,15 @@ def test_a_deleted_job_saves_and_stays_deleted(engine):
     assert engine.attempts() == ["preempted"]
 
 
+def test_a_job_gets_all_the_gpus_of_a_node_though_they_count_for_each_slot(engine):
+    table = engine.call("qconf", "-sc").stdout + "gpu gpu INT <= YES YES 0 0\n"
+    (engine.folder / "complexes").write_text(table)
+    engine.call("qconf", "-Mc", "complexes")
+    engine.call("qconf", "-mattr", "exechost", "complex_values", "gpu=4", "head")
+    engine.submit(["sh", "-c", "echo up; sleep 200"], "--gpus-per-node=4", "--cpus-per-rank=3")
+    engine.wait_until(lambda: "up" in engine.log(), timeout=60)
+    assert "gpu=0\n" in engine.call("qstat", "-F", "gpu").stdout
+
+
 def test_odd_words_arrive_unchanged(engine):
     engine.assert_passes_odd_words()

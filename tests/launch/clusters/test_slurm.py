@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 
 from support.cluster import Cluster
 from support.paths import SOURCE_DIR
+from support.python import Python
 from support.trainee import ENDLESS, Trainee
 from support.trial import journal_length
 
@@ -17,6 +19,7 @@ SANDBOX = SOURCE_DIR / "tests/tools/slurm-sandbox"
 PLAIN_SCRIPT = SOURCE_DIR / "launch/slurm-job.sh"
 # It saves only when asked, and at its last step.
 SHORT = {"steps": 60, "save_every": 60}
+CGROUP = {"SANDBOX_PROCTRACK": "cgroup"}
 
 
 class Slurm(Cluster):
@@ -33,6 +36,27 @@ class Slurm(Cluster):
     def preempt(self):
         self.call("sbatch", "-phigh", "-N2", "-n16", "-o/dev/null", "--wrap=true")
 
+    def break_calls(self, tool, pattern, times):
+        """The next calls whose words match `pattern` fail, as when the controller is busy."""
+        real = shutil.which(tool, path=self.environment["PATH"])
+        Path(real).rename(f"{real}-real")
+        Path(real).write_text(f"""#!/bin/sh
+            case "$*" in {pattern})
+              for i in $(seq {times}); do
+                mkdir "$0-$i" 2>&- && echo Socket timed out >&2 && exit 1
+              done
+            esac
+            exec "$0-real" "$@"
+        """)
+        Path(real).chmod(0o755)
+
+    def in_step(self, flags, *command):
+        """From a terminal, without which srun disregards --pty."""
+        line = shlex.join(map(str, ["srun", *flags.split(), *command]))
+        result = self.call("script", "--quiet", "--return", "-c", line, "/dev/null", check=False)
+        print(result.stdout)
+        return result
+
     def ending(self, job):
         """Its state, and how often it was requeued."""
         facts = self.call("scontrol", "show", "job", job).stdout
@@ -40,7 +64,17 @@ class Slurm(Cluster):
 
 
 @pytest.fixture
-def slurm(tmp_path, monkeypatch):
+def site():
+    """The sandbox's settings. A test may give others as a parameter of this name."""
+    return {}
+
+
+@pytest.fixture
+def slurm(tmp_path, monkeypatch, site):
+    if site == CGROUP and not Path("/sys/fs/cgroup/freezer").is_dir():
+        pytest.skip("proctrack/cgroup needs the freezer of cgroup v1")
+    for name, value in site.items():
+        monkeypatch.setenv(name, value)
     monkeypatch.setenv("SANDBOX_KILL_WAIT", "30")  # Slurm's default.
     monkeypatch.setenv("SANDBOX_GRACE_TIME", "30")
     # Slurm's sockets need a shorter path than pytest's.
@@ -210,3 +244,123 @@ def test_slurms_refusal_is_one_line(slurm):
     result = slurm.call(*words, check=False)
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert "invalid partition" in result.stderr
+
+
+def test_flags_win_over_the_variables_of_a_site(slurm):
+    slurm.environment |= {
+        "SBATCH_PARTITION": "high",
+        "SBATCH_TIMELIMIT": "5",
+        "SBATCH_NO_REQUEUE": "1",
+        "SBATCH_EXPORT": "NONE",
+        "SBATCH_JOB_NAME": "theirs",
+        "SBATCH_OUTPUT": "theirs.txt",
+        "SBATCH_ERROR": "theirs.txt",
+        "SBATCH_MEM_PER_CPU": "1M",
+        "SBATCH_ACCOUNT": "site",
+        "SBATCH_OVERCOMMIT": "1",
+        "GREETING": "hello",
+    }
+    flags = ["--partition=abrupt", "--memory-per-node=64M", "--directive=-A 'my l'\\ab # why"]
+    job = slurm.submit(["sh", "-c", "echo $GREETING $SLURM_OVERCOMMIT >&2"], *flags, time="1h")
+    assert slurm.wait() == "hello 1\n" * 2, "a variable that no flag contradicts still holds"
+    facts = slurm.call("scontrol", "show", "job", job).stdout
+    for fact in ("Partition=abrupt", "TimeLimit=01:00:00", "Requeue=1", "JobName=sh"):
+        assert fact in facts
+    assert "MinMemoryNode=64M" in facts
+    assert "Account=my lab " in facts
+
+
+@pytest.mark.parametrize(
+    ("flags", "launcher"),
+    [
+        ("--pty", "srun"),
+        ("-c4 --pty", "srun"),
+        ("-N2 -n2 --mpi=pmix --cpu-bind=none --label", "srun"),
+        ("-N2 -n2 --mpi=pmix --pty", "mpirun"),
+    ],
+)
+def test_baton_run_works_inside_a_step(slurm, flags, launcher):
+    once = ["sh", "-c", '[ "$SLURM_PROCID" != 0 ] || exec "$@"', "-"]
+    run = ["baton", "run", "-n", 2, "--launcher", launcher, "--", *slurm.trainee.command()]
+    assert slurm.in_step(flags, *once, *run).returncode == 0
+    assert [one["world_size"] for one in slurm.attempt_records()] == [2]
+
+
+def test_a_job_that_a_step_submits_takes_nothing_from_it(slurm):
+    report = "echo ${SLURM_CPUS_PER_TASK-none} $SLURM_MPI_TYPE ${SRUN_CPUS_PER_TASK-none}"
+    slurm.environment["SRUN_CPUS_PER_TASK"] = "4"
+    submit = ["baton", "submit", "-n2", "--nodes=2", "--time=1h", "--", "sh", "-c", report]
+    assert slurm.in_step("--label --mpi=pmi2 --cpu-bind=mask_cpu:1", *submit).returncode == 0
+    assert slurm.wait() == "none pmix none\n" * 2
+
+
+@pytest.mark.parametrize(
+    ("site", "plugin"), [({}, "pmix"), ({"SANDBOX_CONF": "MpiDefault=pmi2"}, "pmi2")]
+)
+def test_the_sites_mpi_plugin_is_not_overridden(slurm, plugin):
+    slurm.submit(["printenv", "SLURM_MPI_TYPE"])
+    assert slurm.wait().split() == [plugin] * 2
+
+
+def test_a_program_alone_in_an_allocation_is_not_taken_for_one_of_its_tasks(slurm):
+    at_the_terminal = ["sh", "-c", '[ ! -t 0 ] || "$@"', "-", *slurm.trainee.command()]
+    assert slurm.in_step("-n2 --pty", *at_the_terminal).returncode == 0
+    slurm.call("sbatch", "-n2", "--wrap", shlex.join(map(str, slurm.trainee.command(steps=30))))
+    slurm.wait()
+    assert slurm.attempts() == ["finished", "finished"]
+
+
+def test_torchrun_under_srun_is_refused(slurm, tmp_path):
+    torchrun = Python(tmp_path, "frameworks").executable.with_name("torchrun")
+    flags = ["--master-addr=127.0.0.1", "--nproc-per-node=2", "--no-python"]
+    result = slurm.in_step("--mpi=pmix", torchrun, *flags, *slurm.trainee.command())
+    assert "Otherwise run: baton run -n 2 -- " in result.stdout
+    assert not slurm.trainee.storage.exists()
+
+
+@pytest.mark.parametrize("partition", ["low", "abrupt"])
+@pytest.mark.parametrize("site", [{}, CGROUP], ids=["linuxproc", "cgroup"])
+def test_a_program_inside_a_script_saves_when_it_is_preempted(slurm, partition):
+    command = slurm.trainee.command(steps=12, save_every=12, step_ms=1000)
+    job = slurm.submit(["sh", "-c", '"$@"; exit $?', "-", *command], f"--partition={partition}")
+    slurm.wait_for_training()
+    slurm.preempt()
+    slurm.wait()
+    assert slurm.ending(job) == ("COMPLETED", 1)
+    assert slurm.attempts() == ["preempted", "finished"]
+    assert_lost_no_step(slurm)
+
+
+def test_a_rank_has_its_input_and_can_terminate_its_children(slurm):
+    script = """if True:
+        import multiprocessing, subprocess
+        child = subprocess.Popen(["sleep", "100"])
+        child.terminate()
+        multiprocessing.Pool(1).terminate()
+        print(input(), child.wait())"""
+    run = ["baton", "run", "--", "/usr/bin/python3", "-c", script]
+    result = slurm.call("salloc", "-n1", "sh", "-c", 'echo typed | "$@"', "-", *run)
+    assert result.stdout == "typed -15\n"
+
+
+def test_a_busy_controller_and_a_users_filters_do_not_end_the_requeues(slurm, submit):
+    slurm.environment["SQUEUE_PARTITION"] = "low"
+    slurm.break_calls("squeue", "*State*|*%T*", 1)
+    slurm.break_calls("scontrol", "requeue*", 2)
+    job = submit(slurm.trainee.command(**SHORT, step_ms=100), "--partition=abrupt")
+    del slurm.environment["SQUEUE_PARTITION"]
+    slurm.wait_for_training()
+    slurm.call("scancel", "--batch", "--signal=USR1", job)  # As --signal=B:USR1 does.
+    slurm.wait()
+    assert slurm.ending(job) == ("COMPLETED", 1)
+    assert slurm.attempts() == ["preempted", "finished"]
+
+
+def test_the_plain_script_uses_and_requeues_all_of_a_heterogeneous_job(slurm):
+    command = slurm.trainee.command(**SHORT, step_ms=100)
+    job = slurm.call("sbatch", "--parsable", "-n1", ":", "-n2", PLAIN_SCRIPT, *command).stdout
+    slurm.wait_for_training()
+    slurm.call("scancel", "--batch", "--signal=USR1", job.strip())
+    slurm.wait()
+    assert slurm.attempts() == ["preempted", "finished"]
+    assert [one["world_size"] for one in slurm.attempt_records()] == [3, 3]

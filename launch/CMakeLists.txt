@@ -1,6 +1,7 @@
-find_package(CLI11 REQUIRED)
+find_package(CLI11 2.1 REQUIRED)
 
 baton_add_module(launch USES coordinator inspect LINKS CLI11::CLI11 COMMAND_ONLY)
+target_compile_definitions(baton_launch PRIVATE BATON_SRUN_PLUGIN="${srun_plugin}")
 
 add_executable(baton_command)
 set_target_properties(baton_command PROPERTIES OUTPUT_NAME baton)

@@ -4,9 +4,12 @@
 
 #include <atomic>
 #include <chrono>
+#include <optional>
 #include <string>
 #include <utility>
 
+#include "coordinator/supervisor_protocol.hpp"
+#include "session/channel/watchdog.hpp"
 #include "session/controller.hpp"
 #include "stop_policy.hpp"
 #include "trial/trial.hpp"
@@ -19,8 +22,10 @@ class Coordinator final : public Controller {
  public:
   using Clock = std::chrono::steady_clock;
 
-  /// `began` is when `fit` was called. It may ask the scheduler for the time limit.
-  Coordinator(Trial& trial, const RunConfig& config, Clock::time_point began);
+  /// `began` is when `fit` was called, and `start` what it resumes from, or null. It may ask the
+  /// scheduler for the time limit.
+  Coordinator(Trial& trial, const RunConfig& config, Clock::time_point began,
+              const Watchdog& watchdog, const Summary* start);
 
   Decision decide(Signals signals) override;
   void record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint) override;
@@ -36,13 +41,21 @@ class Coordinator final : public Controller {
   void prune() override { trial_.prune(); }
   void abort_save(const std::function<void()>& discard) override { trial_.abort_save(discard); }
 
-  [[nodiscard]] std::string stop_reason() const { return std::string{policy_.reason()}; }
+  /// A library that takes SIGTERM for itself can end `train` before the policy has heard of it.
+  [[nodiscard]] std::string stop_reason() const {
+    return std::string{policy_.reason().empty() ? "SIGTERM" : policy_.reason()};
+  }
 
  private:
-  [[nodiscard]] Seconds now() const { return Clock::now() - began_; }
+  [[nodiscard]] Seconds now() const { return Clock::now() - began_ - watchdog_.paused(); }
 
   Trial& trial_;
   Clock::time_point began_;
+  const Watchdog& watchdog_;
+  /// The scheduler's or the supervisor's, unless this `fit` has a shorter one of its own.
+  std::optional<Seconds> job_limit_;
+  const Summary* start_;
+  std::optional<RunEvent::Kind> progress_;  ///< For the writer thread.
   StopPolicy policy_;
   // These pass between the training thread and the writer.
   std::atomic<Seconds> write_began_{};

@@ -7,16 +7,19 @@
 #include <cerrno>
 
 #include "checkpoint/storage/folder.hpp"
+#include "checkpoint/storage/store.hpp"
 #include "coordinator/supervisor_link.hpp"
 #include "core/files.hpp"
 #include "core/process.hpp"
 #include "core/secrets.hpp"
 #include "core/text.hpp"
 #include "data/table.hpp"
+#include "launch_check.hpp"
 #include "result_wire.hpp"
 #include "session/active_session.hpp"
 #include "session/channel/messages.hpp"
 #include "session/checkpoint_wire.hpp"
+#include "trial/trial_view.hpp"
 
 namespace baton::detail {
 namespace {
@@ -79,6 +82,28 @@ bool check_same_datasets(const Roster& roster, const std::vector<Sizes>& all) {
   return true;
 }
 
+Path storage_of(const Path& trial_dir) { return trial_dir.parent_path().parent_path(); }
+
+/// After a restart, the trial that the last attempt had must still be there. So must its storage,
+/// where the program's earlier `fit` calls would start over.
+void refuse_to_start_over(const Path& folder) {
+  const auto refuse = [&](std::string_view what) {
+    throw Refusal(fmt::format(
+        "cannot go on with {}: {} moved, removed or unmounted while the job ran. Run it again once "
+        "that is mended, or to start over.",
+        folder.string(), what));
+  };
+  if (folder_before_restart(storage_of(folder)).has_value() &&
+      list_if_present(storage_of(folder)).empty())
+    refuse("its storage was");
+  const std::optional<bool> had_checkpoint = folder_before_restart(folder);
+  if (!had_checkpoint) return;
+  refresh_trial(folder);
+  if (!CheckpointStore{folder}.iterations().empty()) return;
+  if (!path_exists(folder / kRunFile)) refuse("that folder was");
+  if (*had_checkpoint) refuse("its checkpoints were");
+}
+
 bool can_write(const Path& file) {
   try {
     file_system().open(file, OpenMode::update);
@@ -108,13 +133,19 @@ auto refusing_bad_paths(const Step& step) {
 
 Job::Job(const RunConfig& config)
     : config_(config),
-      attempt_(environment(kSupervisorVariable).has_value()),
+      attempt_(connect_to_supervisor()),
       channel_(attempt_, start_up_timeouts(config)) {}
 
 Result Job::run(const std::function<void()>& train) {
-  if (channel_.is_root()) tell_supervisor({RunEvent::Kind::entered});
+  if (channel_.is_root()) tell_supervisor({RunEvent::Kind::entered, channel_.place().world_size});
   try {
+    check_launch(channel_.place().world_size);
     agree_on_settings();
+    if (!ranks_where(channel_, kStartCall, Attempt::follows_stop()).empty()) {
+      attempt_.begin_ending(
+          {Ending::Kind::stopped, "the job is stopping, so this fit has not begun"});
+      attempt_.throw_if_unwinding();
+    }
     open_datasets();
     open_trial();
     find_start();
@@ -181,10 +212,11 @@ void Job::open_datasets() {
 void Job::open_trial() {
   const auto open = [this] {
     TrialOptions options = settings_.trial_options();
-    options.on_stop_request = [this] {
+    options.on_stop_request = [] {
       tell_supervisor({RunEvent::Kind::stop_command});
-      attempt_.request_stop();
+      stop_job(true);
     };
+    refuse_to_start_over(options.folder);
     trial_ = std::make_unique<Trial>(std::move(options));
     return trial_->proof_of_access().string();
   };
@@ -249,8 +281,13 @@ int Job::begin_on_root() {
   std::vector<std::string> hosts;
   for (const auto& node : channel_.roster().resources.nodes) hosts.push_back(node.host);
   trial_->begin(channel_.place().world_size, std::move(hosts));
-  coordinator_ = std::make_unique<Coordinator>(*trial_, settings_.config, began_);
+  coordinator_ = std::make_unique<Coordinator>(
+      *trial_, settings_.config, began_, channel_.watchdog(),
+      context_.checkpoint ? &CheckpointAccess::stored(*context_.checkpoint)->summary() : nullptr);
   if (!trial_->is_simulated()) {
+    for (const Path& folder : {storage_of(trial_->folder()), trial_->folder()})
+      tell_supervisor({RunEvent::Kind::began, key_of_folder(folder)});
+    if (trial_->is_resume()) tell_supervisor({RunEvent::Kind::resumed});
     tracking_ = std::make_unique<Tracking>(settings_.config.trackers, trial_->folder());
   }
   return trial_->attempt();
@@ -279,7 +316,10 @@ Result Job::conclude() {
     }
     result = trial_->end(status, reason);
   }
-  if (result.status == Status::preempted) {
+  if (result.status == Status::preempted && !coordinator_) {
+    log(LogLevel::info, "{}", reason);
+    result.error.clear();
+  } else if (result.status == Status::preempted) {
     log(LogLevel::info, "{}. Run it again to go on from {}.", reason,
         result.latest_checkpoint ? result.latest_checkpoint->path().filename().string()
                                  : "the start");
@@ -289,12 +329,14 @@ Result Job::conclude() {
   trial_.reset();
   if (tracking_) {
     tracking_->finish(settings_.config.tracker_timeout, [&] {
-      const Signals signals = attempt_.signals();
+      const Signals signals = received_signals();
       return result.status != Status::finished || signals.user || signals.terminate;
     });
   }
   set_log_file({});
-  tell_supervisor({RunEvent::Kind::ended, result.status});
+  if (result.status == Status::preempted && is_job_stopping())
+    tell_supervisor({RunEvent::Kind::job_stopped});
+  tell_supervisor({RunEvent::Kind::ended, static_cast<std::int64_t>(result.status)});
   return result;
 }
 

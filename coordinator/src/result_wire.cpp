@@ -31,7 +31,9 @@ struct ResultMessage {
 
 CheckpointMessage message_for(const std::optional<Checkpoint>& checkpoint) {
   if (!checkpoint) return {};
-  return {checkpoint->path(), CheckpointAccess::stored(*checkpoint)->summary()};
+  CheckpointMessage message{checkpoint->path(), CheckpointAccess::stored(*checkpoint)->summary()};
+  message.summary.params = {};  // A Checkpoint does not show them, and each would repeat them.
+  return message;
 }
 
 std::optional<Checkpoint> checkpoint_in(const CheckpointMessage& message) {

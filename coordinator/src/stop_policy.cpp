@@ -38,7 +38,7 @@ void StopPolicy::note_write(Seconds duration) {
 Decision StopPolicy::decide(Seconds now, Signals signals) {
   if (signals.terminate && !terminated_at_) terminated_at_ = now;
   if (reason_.empty()) {
-    if (is_near_limit(now)) reason_ = "the time limit";
+    if (is_near_limit(now)) reason_ = kTimeLimit;
     if (signals.user) reason_ = "SIGUSR1";
     if (signals.terminate) reason_ = "SIGTERM or SIGINT";
   }
@@ -56,7 +56,7 @@ bool StopPolicy::is_near_limit(Seconds now) const {
   // If this call lets it pass, the next is a step away, and the checkpoint one more. That may have
   // to wait for a save in flight. The rest is for a slow step and for leaving.
   const Seconds slack = std::clamp<Seconds>(limit / 50, 200ms, 30s);
-  return now + (2 * longest_step_) + (2 * save) + slack >= limit;
+  return now + paused_ + (2 * longest_step_) + (2 * save) + slack >= limit;
 }
 
 bool StopPolicy::is_save_due(Seconds now) const {

@@ -11,12 +11,13 @@
 namespace baton::detail {
 
 inline constexpr std::string_view kStopCommand = "baton stop";
+inline constexpr std::string_view kTimeLimit = "the time limit";
 
 /// Daly's estimate of the time between checkpoints that loses the least.
 Seconds optimal_interval(Seconds cost, Seconds mean_time_between_failures);
 
 /// Decides when to save and when to stop. It reads no clock: times are given, from the start of
-/// `fit`.
+/// `fit`, and without the pauses in which the job was suspended.
 class StopPolicy {
  public:
   struct Options {
@@ -36,6 +37,8 @@ class StopPolicy {
   void note_save(Seconds now, Seconds stall);
   /// How long the writer took over a save.
   void note_write(Seconds duration);
+  /// The sum of those pauses, which only the time limit counts.
+  void note_pauses(Seconds total) { paused_ = total; }
   /// It outranks the other reasons, after which a job script would requeue.
   void note_stop_command() { reason_ = kStopCommand; }
 
@@ -49,6 +52,7 @@ class StopPolicy {
   [[nodiscard]] bool is_save_due(Seconds now) const;
 
   Options options_;
+  Seconds paused_{};
   Seconds last_step_;
   Seconds last_save_;
   std::int64_t steps_ = 0;

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 import signal
 from pathlib import Path
 
@@ -10,16 +9,9 @@ import pytest
 
 from support.job import Job, run
 from support.paths import program
+from support.supervised import SANDBOX, baton_run, on_two_hosts, processes_naming, remarks
 from support.trainee import ENDLESS, Trainee
 from support.trial import checkpoints, journal_length, read_journal, read_run
-
-
-def baton_run(command, *flags, ranks=2):
-    return [program("baton"), "run", "-n", ranks, *flags, "--", *command]
-
-
-def remarks(outcome):
-    return [line for line in outcome.stderr.splitlines() if line.startswith("baton: ")]
 
 
 def owner_pid(job, trainee, other_than=None):
@@ -36,17 +28,6 @@ def owner_pid(job, trainee, other_than=None):
         return None
 
     return job.wait_until(find)
-
-
-def processes_naming(folder):
-    found = []
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
-        try:
-            if str(folder).encode() in path.read_bytes():
-                found.append(int(path.parent.name))
-        except OSError:
-            continue
-    return found
 
 
 def shared_memory_of(job):
@@ -263,16 +244,9 @@ def test_two_hosts_with_no_shared_storage_train_save_and_resume(tmp_path):
         storage,
         *Trainee(storage).command(**options),
     ]
-    sandbox = "/dev/shm/multihost"
-    flags = ["--hostfile", f"{sandbox}/hostfile", "--trial", trainee.trial, "--env", "GREETING=a b"]
-    flags += [f"--launcher-flag={word}" for word in ["--mca", "plm_rsh_agent", f"{sandbox}/agent"]]
-    # The sandbox runs this in place of mpirun, on its first host.
-    stand_in = tmp_path / "mpirun"
-    stand_in.write_text(f"#!/bin/sh\nexec {shlex.join(map(str, baton_run(rank, *flags)))}\n")
-    stand_in.chmod(0o755)
-    outcome = run(
-        ["true"], ranks="1,1", env={"MPIRUN": stand_in, "OMPI_MCA_mpi_yield_when_idle": 1}
-    )
+    flags = ["--hostfile", f"{SANDBOX}/hostfile", "--trial", trainee.trial, "--env", "GREETING=a b"]
+    with on_two_hosts(tmp_path, rank, *flags) as job:
+        outcome = job.wait()
 
     assert outcome.code == 0
     attempts = read_run(trainee.trial_dir)["attempts"]

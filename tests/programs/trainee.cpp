@@ -2,6 +2,7 @@
 //
 //   storage trial steps keep interval mtbf time_limit stop_timeout hang_timeout step_timeout
 //   lr=X            a param; may_change=1 lets it change
+//   metric=KEY      ranks checkpoints: by score, or by falling, which makes the oldest the best
 //   resume_from=P   another run's checkpoint
 //   save_every=N    0 saves only when asked; never_save=1 not even then
 //   elements=N      of the replicated weights, and of the sharded moments (1000)
@@ -23,6 +24,8 @@
 #include <baton/baton.hpp>
 
 #include <fmt/core.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <csignal>
@@ -35,6 +38,7 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <thread>
 #include <vector>
 
@@ -113,6 +117,7 @@ class Model {
 enum class Then : std::uint8_t { report, skip_report, leave };
 
 Then act(const std::string& what) {
+  constexpr std::string_view kDurable = "durable_then_";
   const std::map<std::string, int> signals{{"SIGKILL", SIGKILL},
                                            {"SIGSTOP", SIGSTOP},
                                            {"SIGUSR1", SIGUSR1},
@@ -125,9 +130,13 @@ Then act(const std::string& what) {
     session::barrier();
   } else if (what == "sleep") {
     std::this_thread::sleep_for(std::chrono::hours{1});
-  } else if (what == "durable_then_SIGKILL") {
+  } else if (what.starts_with(kDurable)) {
     session::wait_for_checkpoint();
-    static_cast<void>(std::raise(SIGKILL));
+    if (what.ends_with("KILL") || session::get_world_rank() == 0)
+      return act(what.substr(kDurable.size()));
+  } else if (what == "fork_and_throw") {
+    if (::fork() == 0) throw std::runtime_error("the child's own error");
+    ::wait(nullptr);
   } else {
     static_cast<void>(std::raise(signals.at(what)));
   }
@@ -144,8 +153,9 @@ bool run_step(const Options& options, Model& model, const baton::Batch& batch) {
   if (iteration == options.whole("at") && (actor < 0 || actor == session::get_world_rank())) {
     if (const Then then = act(options.text("do")); then != Then::report) return then != Then::leave;
   }
-  const baton::Metrics metrics{{"score", score},
-                               {"samples", baton::sum(static_cast<double>(batch.size()))}};
+  baton::Metrics metrics{{"score", score},
+                         {"samples", baton::sum(static_cast<double>(batch.size()))}};
+  if (options.text("metric") == "falling") metrics.set("falling", -iteration);
   const std::int64_t every = options.whole("save_every", 5);
   // Not on the last batch, so that a test can end with unsaved steps.
   const bool is_due = (every > 0 && iteration % every == 0) || baton::detail::is_save_due();

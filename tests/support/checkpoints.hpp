@@ -56,7 +56,9 @@ class CheckpointWriter {
     const detail::Path gathered = sink_.folder_for_files(id()).value();
     sink_.begin(id());
     detail::file_system().rename(folder, gathered);
-    detail::add_gathered_files(gathered, contents);
+    detail::GatheredNames names;
+    add_names(gathered, {}, names);
+    detail::add_gathered_files(gathered, names, contents);
     return commit(contents);
   }
 
@@ -65,6 +67,16 @@ class CheckpointWriter {
     detail::Snapshot snapshot;
     detail::StateFileWriter writer;
   };
+
+  static void add_names(const detail::Path& root, const detail::Path& inner,
+                        detail::GatheredNames& names) {
+    for (const std::string& name : detail::file_system().list(root / inner)) {
+      const bool is_folder =
+          detail::file_system().status(root / inner / name).type == detail::FileType::directory;
+      names[inner / name] = is_folder;
+      if (is_folder) add_names(root, inner / name, names);
+    }
+  }
 
   [[nodiscard]] detail::SaveId id() const { return {iteration_, 1}; }
 

@@ -32,9 +32,11 @@ def error_line(outcome: Outcome, code: int = 2) -> str:
 
 
 def contents(folder: Path) -> dict[Path, bytes]:
-    """Every file, but only the name of the owner's, whose heartbeat goes on."""
+    """Every file, but only the names of those in which a heartbeat goes on."""
     return {
-        path: b"" if path.name.startswith(".owner-") else path.read_bytes()
+        path: b""
+        if path.name.startswith(".owner-") or path.suffix == ".lock"
+        else path.read_bytes()
         for path in folder.rglob("*")
         if path.is_file()
     }

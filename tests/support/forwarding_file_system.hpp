@@ -23,6 +23,8 @@ class ForwardingFileSystem : public detail::FileSystem {
   void link(const Path& existing, const Path& name) override { real_.link(existing, name); }
   void remove(const Path& path) override { real_.remove(path); }
   void sync_directory(const Path& directory) override { real_.sync_directory(directory); }
+  void refresh(const Path& path) override { real_.refresh(path); }
+  void refresh_entries(const Path& directory) override { real_.refresh_entries(directory); }
 
  private:
   FileSystem& real_ = detail::posix_file_system();

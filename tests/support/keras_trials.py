@@ -82,7 +82,7 @@ def at_step(step: int, action: Callable[[], object]) -> Any:
 
 
 def preempt(*_: object) -> None:
-    signal.raise_signal(signal.SIGTERM)
+    signal.raise_signal(signal.SIGUSR1)
     while not session.should_checkpoint():
         session.barrier()
 

@@ -110,13 +110,14 @@ def mlflow_server(
     command = [software / "mlflow", "server", "--workers=1", f"--port={server.port}"]
     command += [f"--backend-store-uri={store}", f"--artifacts-destination={folder / 'artifacts'}"]
     log = folder / "server.log"
+    path = f"{software}:{os.environ['PATH']}"  # Older releases look for gunicorn there.
     with log.open("w") as output:
         process = subprocess.Popen(
             ["chrt", "--idle", "0", *command] if is_idle else command,
             cwd=folder,
             stdout=output,
             stderr=output,
-            env=os.environ | {"MLFLOW_ALLOW_FILE_STORE": "true"},
+            env=os.environ | {"MLFLOW_ALLOW_FILE_STORE": "true", "PATH": path},
             process_group=0,  # In a session of its own, its priority would count for nothing.
         )
     try:

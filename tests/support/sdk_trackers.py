@@ -98,10 +98,8 @@ def wait_for_end(pid: int, seconds: float = 90) -> None:
 def has_been_sent(trial_dir: Path, tracker: str, iteration: int) -> bool:
     """Whether Baton's cursor has reached the iteration."""
     with contextlib.suppress(FileNotFoundError):
-        return (
-            json.loads((trial_dir / f"trackers/{tracker}.json").read_text())["iteration"]
-            >= iteration
-        )
+        text = (trial_dir / f"trackers/{tracker}.json").read_text()
+        return bool(text) and json.loads(text)["iteration"] >= iteration
     return False
 
 

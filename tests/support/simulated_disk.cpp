@@ -13,10 +13,20 @@ using detail::FileType;
 using detail::IoError;
 using detail::OpenMode;
 
-bool is_owner_file(const Path& path) {
-  const std::string name = path.filename();
-  return name.starts_with(".owner-") || name.starts_with(".stop-");
+/// The part of the path below the trial's folder, if it is the lease's. Otherwise empty.
+Path lease_part(const Path& path) {
+  Path below;
+  for (const Path& part : path) {
+    const std::string name = part;
+    if (!below.empty() || name.starts_with(".owner-") || name.starts_with(".permit-") ||
+        name.starts_with(".lease")) {
+      below /= part;
+    }
+  }
+  return below;
 }
+
+bool is_owner_file(const Path& path) { return !lease_part(path).empty(); }
 
 }  // namespace
 
@@ -182,16 +192,26 @@ Disk& SimulatedFileSystem::disk_for(const Path& path) {
   return is_owner_file(path) ? owners_ : disk_;
 }
 
+std::optional<Disk::Id> SimulatedFileSystem::find(const Path& path) const {
+  return is_owner_file(path) ? owners_.find(lease_part(path)) : disk_.find(path);
+}
+
 Disk::Id SimulatedFileSystem::id_of(const std::string& action, const Path& path) {
-  const auto id = is_owner_file(path) ? owners_.find(path.filename()) : disk_.find(path);
+  const auto id = find(path);
   if (!id) throw IoError(action, path, ENOENT);
   return *id;
 }
 
+Disk::Id SimulatedFileSystem::parent_of(const std::string& action, const Path& path) {
+  if (!is_owner_file(path) || is_owner_file(path.parent_path()))
+    return id_of(action, path.parent_path());
+  owned_folder_ = path.parent_path();
+  return 0;
+}
+
 Disk::Id SimulatedFileSystem::add(const Path& path, bool is_folder) {
   Disk& disk = disk_for(path);
-  if (is_owner_file(path)) owned_folder_ = path.parent_path();
-  const Disk::Id parent = is_owner_file(path) ? 0 : id_of("create", path.parent_path());
+  const Disk::Id parent = parent_of("create", path);
   if (disk.nodes_[parent].names.contains(path.filename())) throw IoError("create", path, EEXIST);
   disk.nodes_.push_back({.is_folder = is_folder});
   disk.relink(parent, {{path.filename(), disk.nodes_.size() - 1}});
@@ -216,7 +236,7 @@ std::unique_ptr<detail::File> SimulatedFileSystem::open(const Path& path, OpenMo
 detail::FileStatus SimulatedFileSystem::status(const Path& path) {
   detail::FileStatus status;
   perform("status", path, Effect::reads, [&](const Fate& /*fate*/) {
-    const auto id = is_owner_file(path) ? owners_.find(path.filename()) : disk_.find(path);
+    const auto id = find(path);
     if (!id) return;
     const Disk::Node& node = disk_for(path).nodes_[*id];
     status = {node.is_folder ? FileType::directory : FileType::regular, std::ssize(node.contents)};
@@ -227,7 +247,7 @@ detail::FileStatus SimulatedFileSystem::status(const Path& path) {
 std::vector<std::string> SimulatedFileSystem::list(const Path& directory) {
   std::vector<std::string> names;
   perform("list", directory, Effect::reads, [&](const Fate& /*fate*/) {
-    Disk::Names all = disk_.nodes_[id_of("list", directory)].names;
+    Disk::Names all = disk_for(directory).nodes_[id_of("list", directory)].names;
     if (directory == owned_folder_) {
       all.insert(owners_.nodes_[0].names.begin(), owners_.nodes_[0].names.end());
     }
@@ -239,7 +259,7 @@ std::vector<std::string> SimulatedFileSystem::list(const Path& directory) {
 bool SimulatedFileSystem::make_directory(const Path& path) {
   bool is_new = false;
   perform("make_directory", path, Effect::changes, [&](const Fate& /*fate*/) {
-    is_new = !disk_.find(path);
+    is_new = !find(path);
     if (is_new) add(path, true);
   });
   return is_new;
@@ -247,17 +267,23 @@ bool SimulatedFileSystem::make_directory(const Path& path) {
 
 void SimulatedFileSystem::rename(const Path& from, const Path& to) {
   perform("rename", from, Effect::changes, [&](const Fate& /*fate*/) {
+    Disk& disk = disk_for(from);
     const Disk::Id id = id_of("rename", from);
-    const Disk::Id source = id_of("rename", from.parent_path());
-    const Disk::Id target = id_of("rename", to.parent_path());
-    if (const auto old = disk_.find(to); old && !disk_.nodes_[*old].names.empty()) {
+    const Disk::Id source = parent_of("rename", from);
+    if (is_owner_file(from) && !is_owner_file(to)) {  // An empty file, as a marker.
+      add(to, false);
+      disk.relink(source, {{from.filename(), std::nullopt}});
+      return;
+    }
+    const Disk::Id target = parent_of("rename", to);
+    if (const auto old = find(to); old && !disk.nodes_[*old].names.empty()) {
       throw IoError("rename to", to, ENOTEMPTY);
     }
     if (source == target) {
-      disk_.relink(source, {{from.filename(), std::nullopt}, {to.filename(), id}});
+      disk.relink(source, {{from.filename(), std::nullopt}, {to.filename(), id}});
     } else {
-      disk_.relink(source, {{from.filename(), std::nullopt}});
-      disk_.relink(target, {{to.filename(), id}});
+      disk.relink(source, {{from.filename(), std::nullopt}});
+      disk.relink(target, {{to.filename(), id}});
     }
   });
 }
@@ -271,11 +297,11 @@ void SimulatedFileSystem::link(const Path& existing, const Path& name) {
 
 void SimulatedFileSystem::remove(const Path& path) {
   perform("remove", path, Effect::changes, [&](const Fate& /*fate*/) {
-    if (is_owner_file(path)) owners_.relink(0, {{path.filename(), std::nullopt}});
-    const auto id = disk_.find(path);
+    Disk& disk = disk_for(path);
+    const auto id = find(path);
     if (!id) return;
-    if (!disk_.nodes_[*id].names.empty()) throw IoError("remove", path, ENOTEMPTY);
-    disk_.relink(id_of("remove", path.parent_path()), {{path.filename(), std::nullopt}});
+    if (!disk.nodes_[*id].names.empty()) throw IoError("remove", path, ENOTEMPTY);
+    disk.relink(parent_of("remove", path), {{path.filename(), std::nullopt}});
   });
 }
 

@@ -88,8 +88,8 @@ struct Hooks {
   std::function<void(const Operation&, const Disk&)> after{};
 };
 
-/// A FileSystem over a Disk. A trial's owner files are kept apart: they meet no fault and are in no
-/// snapshot, as if the process that they name had died with each run.
+/// A FileSystem over a Disk. The files of a trial's lease are kept apart: they meet no fault and
+/// are in no snapshot, as if the process that they name had died with each run.
 class SimulatedFileSystem final : public detail::FileSystem {
  public:
   explicit SimulatedFileSystem(Disk disk = {}, Hooks hooks = {})
@@ -114,6 +114,8 @@ class SimulatedFileSystem final : public detail::FileSystem {
                const std::function<void(const Fate&)>& action);
   Disk& disk_for(const Path& path);
   Disk::Id id_of(const std::string& action, const Path& path);
+  Disk::Id parent_of(const std::string& action, const Path& path);
+  [[nodiscard]] std::optional<Disk::Id> find(const Path& path) const;
   Disk::Id add(const Path& path, bool is_folder);
 
   mutable std::mutex mutex_;

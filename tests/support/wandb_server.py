@@ -15,6 +15,24 @@ class WandbServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.rows: list[dict[str, Any]] = []
         self.refuses = False
+        self.stream_status = 200
+        self.run_id = ""
+        self._deleted: list[str] = []
+
+    def delete_run(self) -> None:
+        self._deleted.append(self.run_id)
+        self.rows.clear()
+
+    def failure(self, path: str, request: dict[str, Any]) -> tuple[int, dict[str, Any]] | None:
+        if self.refuses:
+            return 401, {}
+        if path.endswith("/file_stream"):
+            return None if self.stream_status == 200 else (self.stream_status, {})
+        name = request.get("variables", {}).get("name")
+        if "upsertBucket" in request["query"] and name in self._deleted:
+            message = f"run {name} was previously created and deleted; try a new run name"
+            return 409, {"errors": [{"message": message}]}
+        return None
 
     def answer(self, path: str, request: dict[str, Any]) -> dict[str, Any]:
         if path.endswith("/file_stream"):
@@ -24,6 +42,7 @@ class WandbServer(ThreadingHTTPServer):
         project = {"id": "1", "name": "test", "entity": {"id": "1", "name": "team"}}
         run = {"id": "1", "name": request.get("variables", {}).get("name"), "project": project}
         if "upsertBucket" in request["query"]:
+            self.run_id = run["name"] or self.run_id
             return {"data": {"upsertBucket": {"bucket": run}}}
         if "createRunFiles" in request["query"]:
             return {"data": {"createRunFiles": {"runID": "1", "uploadHeaders": [], "files": []}}}
@@ -49,8 +68,10 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         if self.headers["Content-Encoding"] == "gzip":
             body = gzip.decompress(body)
-        answer = {} if self.server.refuses else self.server.answer(self.path, json.loads(body))
-        self.send_response(401 if self.server.refuses else 200)
+        request = json.loads(body)
+        failure = self.server.failure(self.path, request)
+        status, answer = failure or (200, self.server.answer(self.path, request))
+        self.send_response(status)
         self.end_headers()
         self.wfile.write(json.dumps(answer).encode())
 

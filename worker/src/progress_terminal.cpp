@@ -58,11 +58,11 @@ bool is_in_background(int pid) {
   return foreground > 0 && foreground != group;
 }
 
-/// The mpirun among this process's ancestors. 0 if it is on another host.
-int local_mpirun() {
+/// The nearest ancestor whose name starts with one of these. 0 if none is on this host.
+int ancestor_named(std::initializer_list<const char*> launchers) {
   for (int pid = ::getppid(); pid > 0;) {
     const std::string name = process_file_line(pid, "comm");
-    for (const char* launcher : {"mpirun", "mpiexec", "orterun", "prterun"}) {
+    for (const char* launcher : launchers) {
       if (name.starts_with(launcher)) return pid;
     }
     pid = inspect_process(pid).value_or(ProcessFacts{}).parent;
@@ -83,12 +83,13 @@ ProgressTerminal::ProgressTerminal() {
   if (is_open_mpi) {
     // A script around the program has redirected it, or mpirun copies it to a file.
     if (!is_terminal || environment("OMPI_MCA_orte_output_filename")) return;
-    owner_ = local_mpirun();
+    owner_ = ancestor_named({"mpirun", "mpiexec", "orterun", "prterun"});
   } else if (is_terminal && (!environment("SLURM_STEP_ID") || environment("SLURM_PTY_PORT"))) {
     owner_ = ::getpid();  // Without --pty, a step's terminal is the one that --unbuffered makes up.
   }
 
   if (const auto given = environment(kColumnsVariable)) {
+    owner_ = ancestor_named({"baton"});  // The launcher writes to a pipe.
     if (is_terminal || output_is_a_pipe()) {
       std::from_chars(given->data(), given->data() + given->size(), columns_);
     }

@@ -40,21 +40,13 @@ std::string ErrorStream::flush() {
   return (held_rule ? rule() : "") + std::exchange(partial_, {});
 }
 
-std::optional<std::size_t> ErrorStream::take_event(std::string_view line) {
-  const auto found = detail::find_run_event(line, token_);
-  if (!found) return std::nullopt;
-  using Kind = detail::RunEvent::Kind;
-  const detail::RunEvent& event = found->event;
-  if (event.kind == Kind::entered) news_ = {.fits = news_.fits + 1, .saved = news_.saved};
-  if (event.kind == Kind::saved) news_.saved = {news_.fits, event.iteration};
-  if (event.kind == Kind::stop_command) news_.has_stop_command = true;
-  if (event.kind == Kind::ended) news_.ending = event;
-  return found->position;
-}
-
 std::string ErrorStream::take_line(std::string_view line) {
   // What comes before a message is another rank's line, not yet ended.
-  if (const auto position = take_event(line)) return std::string{line.substr(0, *position)};
+  if (const std::size_t position = line.find(marker_); position != std::string_view::npos) {
+    if (const auto event = detail::RunEvent::decode(line.substr(position + marker_.size())))
+      news_.take(*event);
+    return std::string{line.substr(0, position)};
+  }
   if (line.ends_with(" to job\n") && has(line, ": Forwarding signal ")) return {};
 
   if (banner_ == Banner::dropped) {

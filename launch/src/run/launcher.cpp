@@ -2,6 +2,7 @@
 
 #include <baton/error.hpp>
 
+#include <fmt/core.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -14,7 +15,9 @@
 #include "core/process.hpp"
 #include "core/subprocess.hpp"
 #include "core/text.hpp"
+#include "enclosing_job.hpp"
 #include "program_path.hpp"
+#include "run/rank_keeper.hpp"
 
 namespace baton::launch {
 namespace {
@@ -24,7 +27,8 @@ using namespace std::chrono_literals;
 
 /// Gives a rank its share of its host's cores. It runs on that host, since hosts may differ.
 constexpr const char* kShareCores =
-    R"sh(if [ -z "$OMP_NUM_THREADS" ]; then ranks=${OMPI_COMM_WORLD_LOCAL_SIZE:-$MPI_LOCALNRANKS}; )sh"
+    R"sh(if [ -z "$OMP_NUM_THREADS" ]; then )sh"
+    R"sh(ranks=${OMPI_COMM_WORLD_LOCAL_SIZE:-${MPI_LOCALNRANKS:-$PALS_LOCAL_SIZE}}; )sh"
     R"sh(if [ -n "$ranks" ]; then share=$(($(nproc 2>/dev/null || echo 1) / ranks)); )sh"
     R"sh(else share=$((${SLURM_CPUS_ON_NODE:-1} * ${SLURM_NNODES:-1} / ${SLURM_NTASKS:-1})); fi; )sh"
     R"sh(export OMP_NUM_THREADS="${SLURM_CPUS_PER_TASK:-$((share > 1 ? share : 1))}"; fi; )sh";
@@ -123,9 +127,7 @@ void add_srun_flags(Command& command, const Launcher& launcher, const RunOptions
   // Without this, a dead rank does not end the others.
   append(command, {"--kill-on-bad-exit=1"});
   if (!has_flag(options, {"export"})) append(command, {"--export=ALL"});
-  if (launcher.has_pmix && !has_flag(options, {"mpi"}) && !environment("SLURM_MPI_TYPE")) {
-    append(command, {"--mpi=pmix"});
-  }
+  if (!launcher.srun_plugin.empty()) append(command, {"--mpi=" + launcher.srun_plugin});
   // From Slurm 22.05 on, srun does not take this from the job.
   if (const auto cpus = environment("SLURM_CPUS_PER_TASK"))
     set_unless_given(command, "SRUN_CPUS_PER_TASK", *cpus);
@@ -138,36 +140,77 @@ void add_srun_flags(Command& command, const Launcher& launcher, const RunOptions
     append(command, {"--nodelist=" + std::filesystem::absolute(options.host_file).string()});
 }
 
+bool has_site_plugin() {
+  std::istringstream config{detail::output_of({"scontrol", "show", "config"}, 30s).value_or("")};
+  for (std::string line; std::getline(config, line);) {
+    if (line.starts_with("MpiDefault "))
+      return !line.ends_with("none") && !line.ends_with("(null)");
+  }
+  return false;
+}
+
+std::string choose_srun_plugin(const std::string& srun, const RunOptions& options) {
+  if (has_flag(options, {"mpi"}) || environment("SLURM_MPI_TYPE") || has_site_plugin()) return "";
+  // Older versions list the plug-ins on standard error.
+  const auto plugins = detail::output_of({"sh", "-c", R"(exec "$0" --mpi=list 2>&1)", srun}, 30s);
+  return !plugins || plugins->find(BATON_SRUN_PLUGIN) != std::string::npos ? BATON_SRUN_PLUGIN : "";
+}
+
+Launcher::Kind kind_of_launcher(const std::filesystem::path& path) {
+  const std::string version = detail::output_of({path, "--version"}, 30s).value_or("");
+  const auto says = [&](std::string_view text) { return version.find(text) != std::string::npos; };
+  // This comes first, since Hydra's answer names Slurm among the schedulers that it knows.
+  if (says("HYDRA") || says("Intel")) return Launcher::Kind::hydra;
+  if (says("slurm") || path.filename() == "srun") return Launcher::Kind::srun;
+  if (says("Open MPI") || says("OpenRTE") || says("Spectrum MPI")) return Launcher::Kind::open_mpi;
+  return Launcher::Kind::other;
+}
+
+/// Intel's mpirun is a script around mpiexec.hydra. It dies of a signal, and passes none on.
+std::string behind_script(const std::filesystem::path& path) {
+  std::error_code error;
+  const std::filesystem::path real = std::filesystem::canonical(path, error);
+  const std::filesystem::path hydra = real.parent_path() / "mpiexec.hydra";
+  return real.filename() == "mpirun" && ::access(hydra.c_str(), X_OK) == 0 ? hydra : path;
+}
+
+/// The standard has no flag for several hosts. A launcher finds its scheduler's by itself.
+void refuse_hosts(const std::string& launcher, const RunOptions& options) {
+  if (options.hosts.empty() &&
+      (options.host_file.empty() || options.host_file == environment("PBS_NODEFILE") ||
+       options.host_file == environment("LSB_DJOB_HOSTFILE"))) {
+    return;
+  }
+  throw Refusal(
+      fmt::format("Baton does not know how the launcher {} takes hosts. Give its own flags with "
+                  "--launcher-flag, in place of --hosts or --hostfile.",
+                  detail::quote(launcher)));
+}
+
 }  // namespace
 
 Launcher Launcher::find(const RunOptions& options) {
+  leave_enclosing_step(options.ranks);
   const char* usual = environment("SLURM_JOB_ID") ? "srun" : "mpirun";
   Launcher launcher{
       .path = find_program(options.launcher.empty() ? usual : options.launcher, "the launcher"),
       .is_one_host = launch::is_one_host(options),
       .is_root = ::geteuid() == 0,
       .cpus = usable_cpus()};
-  const std::string version = detail::output_of({launcher.path, "--version"}, 30s).value_or("");
-  const auto says = [&](std::string_view text) { return version.find(text) != std::string::npos; };
-  // This comes first, since Hydra's answer names Slurm among the schedulers that it knows.
-  if (says("HYDRA") || says("Intel")) {
-    launcher.kind = Kind::hydra;
-  } else if (says("slurm") || std::filesystem::path{launcher.path}.filename() == "srun") {
-    launcher.kind = Kind::srun;
-    // Older versions list the plug-ins on standard error.
-    const auto plugins =
-        detail::output_of({"sh", "-c", R"(exec "$0" --mpi=list 2>&1)", launcher.path}, 30s);
-    launcher.has_pmix = plugins.value_or("pmix").find("pmix") != std::string::npos;
-  } else {
-    launcher.kind = Kind::open_mpi;
-  }
+  launcher.kind = kind_of_launcher(launcher.path);
+  if (launcher.kind == Kind::hydra) launcher.path = behind_script(launcher.path);
+  if (launcher.kind == Kind::srun)
+    launcher.srun_plugin = choose_srun_plugin(launcher.path, options);
+  if (launcher.kind == Kind::other) refuse_hosts(launcher.path, options);
+  // Hydra gives each rank a session of its own in any case, and others start ranks from a daemon.
+  launcher.stays_in_session = launcher.kind == Kind::open_mpi && environment("PBS_JOBID");
   return launcher;
 }
 
 Command launch_command(const Launcher& launcher, const RunOptions& options,
                        const Variables& for_ranks, const std::filesystem::path& scratch,
                        const std::vector<std::string>& program) {
-  Command command{{launcher.path}, for_ranks};
+  Command command{{launcher.path}, for_ranks, launcher.stays_in_session};
   if (options.ranks > 0) append(command, {"-n", std::to_string(options.ranks)});
   if (launcher.kind == Launcher::Kind::open_mpi)
     add_open_mpi_flags(command, launcher, options, for_ranks, scratch);
@@ -178,14 +221,18 @@ Command launch_command(const Launcher& launcher, const RunOptions& options,
   }
   command.words.insert(command.words.end(), options.launcher_flags.begin(),
                        options.launcher_flags.end());
+  if (launcher.kind == Launcher::Kind::srun || launcher.stays_in_session) {
+    append(command, {"/bin/bash", "--norc", "-pc", kRankKeeper, "baton-keeper"});
+  }
 
   // Ranks start with the stop signals ignored, so that neither a program that is not yet in `fit`
   // nor a script around it dies of one. Launchers read words such as ":" as their own, even after
   // the program's name, so each word gets a first letter that the shell takes off again.
-  append(command, {"/bin/sh", "-c",
-                   std::string{R"(trap "" USR1 USR2; )"} + kShareCores +
-                       R"(for word do shift; set -- "$@" "${word#x}"; done; exec "$@")",
-                   "baton-rank"});
+  append(command,
+         {"/bin/sh", "-c",
+          std::string{R"(trap "" USR1 USR2; export BATON_SUPERVISOR_RANK=$$; )"} + kShareCores +
+              R"(for word do shift; set -- "$@" "${word#x}"; done; exec "$@")",
+          "baton-rank"});
   for (const std::string& word : program) command.words.push_back("x" + word);
   return command;
 }

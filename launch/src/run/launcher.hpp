@@ -14,22 +14,26 @@ using detail::Variables;
 
 /// The program that starts the ranks, and what is known of where they will run.
 struct Launcher {
-  enum class Kind : std::uint8_t { open_mpi, hydra, srun };
+  enum class Kind : std::uint8_t { open_mpi, hydra, srun, other };
 
   Kind kind{};
   std::string path{};
-  bool has_pmix = false;  ///< For srun.
+  std::string srun_plugin{};  ///< For `--mpi`. Empty if the site or the user has chosen one.
+  /// PBS counts, suspends and kills only the processes of the job's session.
+  bool stays_in_session = false;
   bool is_one_host = false;
   bool is_root = false;
   int cpus = 1;  ///< That this process may use.
 
-  /// Throws Refusal if there is none.
+  /// Throws Refusal if there is none, or it cannot take these hosts. Inside a Slurm step this
+  /// changes the environment, so no other thread may run meanwhile.
   static Launcher find(const RunOptions& options);
 };
 
 struct Command {
   std::vector<std::string> words{};
   Variables variables{};  ///< Added to the environment.
+  bool stays_in_session = false;
 };
 
 /// The command that starts `program` on all ranks, with `for_ranks` in their environment on every

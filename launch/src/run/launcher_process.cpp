@@ -10,7 +10,6 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <charconv>
 #include <chrono>
 #include <csignal>
 #include <thread>
@@ -29,13 +28,8 @@ std::vector<pid_t> running_children() {
   std::vector<pid_t> children;
   siginfo_t unused{};
   if (::waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT) != 0) return children;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry{"/proc", error}, end; !error && entry != end;
-       entry.increment(error)) {
-    const std::string name = entry->path().filename();
-    pid_t pid = 0;
-    std::from_chars(name.data(), name.data() + name.size(), pid);
-    const auto facts = pid > 0 ? detail::inspect_process(pid) : std::nullopt;
+  for (const pid_t pid : detail::descendants()) {
+    const auto facts = detail::inspect_process(pid);
     if (facts && facts->parent == ::getpid()) children.push_back(pid);
   }
   return children;
@@ -43,21 +37,39 @@ std::vector<pid_t> running_children() {
 
 }  // namespace
 
-LauncherProcess::LauncherProcess(const Command& command) : earlier_children_(running_children()) {
+void Pipe::open(detail::Descriptor& write_end) {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw IoError("make", "a pipe", errno);
+  read_end_.reset(ends[0]);
+  write_end.reset(ends[1]);
+  ::fcntl(descriptor(), F_SETFL, O_NONBLOCK);
+}
+
+std::string Pipe::read() {
+  std::string bytes(65536, '\0');
+  const auto count = ::read(descriptor(), bytes.data(), bytes.size());
+  if (count == 0) close();
+  bytes.resize(static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
+  return bytes;
+}
+
+LauncherProcess::LauncherProcess(const Command& command)
+    : earlier_children_(running_children()), is_shielded_(command.stays_in_session) {
   // Whatever the launcher leaves behind becomes this process's child, and so can be found.
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw IoError("run", command.words[0], errno);
-  pipe_.reset(ends[0]);
-  const detail::Descriptor write_end{ends[1]};
-  ::fcntl(pipe_.get(), F_SETFL, O_NONBLOCK);
+  detail::Descriptor output;
+  detail::Descriptor errors;
+  output_.open(output);
+  errors_.open(errors);
 
   Variables environment = command.variables;
   environment.merge(detail::all_environment());
   try {
-    pid_ = detail::spawn(command.words, {.errors = write_end.get(),
+    pid_ = detail::spawn(command.words, {.output = output.get(),
+                                         .errors = errors.get(),
                                          .environment = std::move(environment),
-                                         .isolation = detail::Isolation::session});
+                                         .isolation = is_shielded_ ? detail::Isolation::shielded
+                                                                   : detail::Isolation::session});
   } catch (const IoError& error) {
     if (error.code() == EAGAIN || error.code() == ENOMEM) throw;
     throw Refusal(error.what());
@@ -65,14 +77,13 @@ LauncherProcess::LauncherProcess(const Command& command) : earlier_children_(run
 }
 
 LauncherProcess::~LauncherProcess() {
-  pipe_.reset();
+  output_.close();
+  errors_.close();
   // They get a moment to leave by themselves: a killed srun has a helper that cancels its step. One
   // that is stuck in the kernel cannot be waited for.
   const auto start = std::chrono::steady_clock::now();
   for (auto waited = 0ns; waited < 10s; waited = std::chrono::steady_clock::now() - start) {
-    std::vector<pid_t> left = running_children();
-    std::erase_if(left,
-                  [this](pid_t pid) { return std::ranges::count(earlier_children_, pid) != 0; });
+    const std::vector<pid_t> left = children();
     while (::waitpid(-1, nullptr, WNOHANG) > 0) {
     }
     if (left.empty()) return;
@@ -81,16 +92,20 @@ LauncherProcess::~LauncherProcess() {
   }
 }
 
-std::string LauncherProcess::read_errors() {
-  std::string bytes(65536, '\0');
-  const auto count = ::read(pipe_.get(), bytes.data(), bytes.size());
-  if (count == 0) pipe_.reset();
-  bytes.resize(static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
-  return bytes;
+std::vector<pid_t> LauncherProcess::children() const {
+  std::vector<pid_t> all = running_children();
+  std::erase_if(all, [this](pid_t pid) { return std::ranges::count(earlier_children_, pid) != 0; });
+  return all;
+}
+
+void LauncherProcess::kill_orphans() const {
+  for (const pid_t pid : children()) {
+    if (pid != pid_) ::kill(pid, SIGKILL);
+  }
 }
 
 void LauncherProcess::signal(int number) const {
-  if (!exit_code_) ::kill(pid_, number);
+  if (!exit_code_) ::kill(pid_, is_shielded_ && number == SIGTERM ? SIGHUP : number);
 }
 
 std::optional<int> LauncherProcess::exit_code() {

@@ -11,8 +11,23 @@
 
 namespace baton::launch {
 
-/// A running launcher, whose standard error is a pipe to this process. It has a session of its own:
-/// Ctrl-C must not reach it, since mpirun would give the ranks a second to live.
+/// The end of a pipe that never blocks its reader.
+class Pipe {
+ public:
+  /// Makes the pipe, and gives `write_end` its other end. Throws IoError.
+  void open(detail::Descriptor& write_end);
+  void close() { read_end_.reset(); }
+  /// -1 once all writers have closed it.
+  [[nodiscard]] int descriptor() const { return read_end_.get(); }
+  /// What is in it now, up to 64 KiB.
+  std::string read();
+
+ private:
+  detail::Descriptor read_end_;
+};
+
+/// A running launcher, whose output and errors go through pipes to this process. It has a session
+/// of its own: Ctrl-C must not reach it, since mpirun would give the ranks a second to live.
 class LauncherProcess {
  public:
   /// Throws Refusal if it cannot be run, and Error if this host is out of resources.
@@ -22,20 +37,25 @@ class LauncherProcess {
   /// Ends it, and every process on this host that descends from it.
   ~LauncherProcess();
 
-  /// -1 once all writers have closed the pipe.
-  [[nodiscard]] int error_pipe() const { return pipe_.get(); }
-  /// What is in the pipe now.
-  std::string read_errors();
+  Pipe& output() { return output_; }
+  Pipe& errors() { return errors_; }
 
+  /// Kills the processes on this host whose parents have ended. The
+  /// launcher waits for them while they hold a rank's output open.
+  void kill_orphans() const;
   void signal(int number) const;
   /// As a shell gives it: 128 + n for signal n. Nothing while it runs.
   std::optional<int> exit_code();
 
  private:
+  [[nodiscard]] std::vector<pid_t> children() const;
+
   pid_t pid_ = 0;
-  detail::Descriptor pipe_;
+  Pipe output_;
+  Pipe errors_;
   std::optional<int> exit_code_;
   std::vector<pid_t> earlier_children_;  ///< Children that this process had already.
+  bool is_shielded_;                     ///< It blocks SIGTERM, and gets SIGHUP in its place.
 };
 
 }  // namespace baton::launch

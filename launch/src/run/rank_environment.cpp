@@ -6,7 +6,7 @@
 #include <cstdlib>
 
 #include "coordinator/settings/keys.hpp"
-#include "coordinator/supervisor_link.hpp"
+#include "coordinator/supervisor_protocol.hpp"
 #include "core/process.hpp"
 #include "core/text.hpp"
 #include "run/launcher.hpp"
@@ -48,6 +48,8 @@ void add_setting(Variables& variables, const std::string& word) {
 Variables rank_environment(const RunOptions& options) {
   Variables variables = detail::environment_with_prefix("BATON_");
   variables.erase(detail::kDeadlineVariable);
+  std::erase_if(variables,
+                [](const auto& one) { return one.first.starts_with(detail::kSupervisorVariable); });
   for (const char* name : {"PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "OMP_NUM_THREADS"}) {
     if (const auto value = detail::environment(name)) variables[name] = *value;
   }

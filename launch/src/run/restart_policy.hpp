@@ -20,7 +20,7 @@ class RestartPolicy {
 
   explicit RestartPolicy(std::optional<int> max_restarts) : max_restarts_(max_restarts) {}
 
-  /// `saved` is whether the job that failed had made a new checkpoint durable.
+  /// `saved` is whether the job that failed had made a checkpoint durable that got it further.
   Decision after_failure(bool saved);
 
   [[nodiscard]] int restarts() const { return restarts_; }

@@ -4,7 +4,6 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 #include <csignal>
 
@@ -15,10 +14,12 @@ namespace baton::launch {
 SignalQueue::SignalQueue() {
   sigset_t set;
   sigemptyset(&set);
-  for (const int number : {SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGCHLD, SIGPIPE}) {
+  for (const int number :
+       {SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCHLD, SIGPIPE}) {
     struct sigaction action{};
     ::sigaction(number, nullptr, &action);
-    if (number == SIGHUP && action.sa_handler == SIG_IGN) continue;  // Under nohup.
+    // As under nohup, or in a shell with no job control.
+    if ((number == SIGHUP || number == SIGTSTP) && action.sa_handler == SIG_IGN) continue;
     sigaddset(&set, number);
   }
   static_cast<void>(std::signal(SIGCHLD, SIG_DFL));  // If it is ignored, exit codes are lost.
@@ -28,8 +29,10 @@ SignalQueue::SignalQueue() {
 }
 
 // NOLINTNEXTLINE(readability-make-member-function-const): it takes the signals from the queue
-std::vector<int> SignalQueue::wait(int descriptor, std::chrono::milliseconds timeout) {
-  std::array<pollfd, 2> requests{{{queue_.get(), POLLIN, 0}, {descriptor, POLLIN, 0}}};
+std::vector<int> SignalQueue::wait(const std::vector<int>& descriptors,
+                                   std::chrono::milliseconds timeout) {
+  std::vector<pollfd> requests{{queue_.get(), POLLIN, 0}};
+  for (const int descriptor : descriptors) requests.push_back({descriptor, POLLIN, 0});
   ::poll(requests.data(), requests.size(), static_cast<int>(timeout.count()));
   std::vector<int> signals;
   for (signalfd_siginfo info{}; ::read(queue_.get(), &info, sizeof info) > 0;) {

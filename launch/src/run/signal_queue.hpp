@@ -12,9 +12,9 @@ class SignalQueue {
  public:
   SignalQueue();
 
-  /// Waits for a signal, for `descriptor` (unless it is -1) to be readable, or for the timeout, and
+  /// Waits for a signal, for one of `descriptors` (but -1) to be readable, or for the timeout, and
   /// returns the signals that have come.
-  std::vector<int> wait(int descriptor, std::chrono::milliseconds timeout);
+  std::vector<int> wait(const std::vector<int>& descriptors, std::chrono::milliseconds timeout);
 
  private:
   detail::Descriptor queue_;

@@ -4,12 +4,22 @@
 #include <csignal>
 #include <thread>
 
+#include "session/signals.hpp"
 #include "support/mpi.hpp"
 
 namespace baton::testing {
 namespace {
 
-using Stopping = FitTest;
+class Stopping : public FitTest {
+ protected:
+  void expect_later_fits_to_stop() {
+    for (int i = 0; i < 2; ++i) {
+      const Result result = fit(config, [] { ADD_FAILURE() << "train was called"; });
+      EXPECT_EQ(result.status, Status::preempted);
+    }
+    detail::forget_job_stop();
+  }
+};
 
 std::atomic<int> handled{0};
 
@@ -38,6 +48,7 @@ TEST_F(Stopping, PassesOrdinaryHandlersAndPutsTheProgramsSignalHandlersBack) {
     EXPECT_EQ(std::raise(number), 0);
     EXPECT_EQ(handled, 1);
     static_cast<void>(std::signal(number, before));
+    if (number != SIGUSR1) expect_later_fits_to_stop();
     finish([] { EXPECT_FALSE(session::should_checkpoint()) << "the old signal is still pending"; });
   }
 }
@@ -45,6 +56,10 @@ TEST_F(Stopping, PassesOrdinaryHandlersAndPutsTheProgramsSignalHandlersBack) {
 TEST_F(Stopping, ASignalThatComesTooLateForOneFitStopsTheNext) {
   finish([] {
     if (rank() == 0) static_cast<void>(std::raise(SIGTERM));
+  });
+  expect_later_fits_to_stop();
+  finish([] {
+    if (rank() == 0) static_cast<void>(std::raise(SIGUSR1));
   });
   EXPECT_EQ(fit(config, [] { session::report({}, State{}); }).exit_code(), 75);
 }

@@ -199,6 +199,47 @@ def test_an_experiment_names_its_best_checkpoint_despite_a_broken_trial(tmp_path
     assert "broken/run.json" in shown.stderr
 
 
+def test_500_trials_are_all_read_with_few_file_descriptors(tmp_path):
+    worse, best = Trainee(tmp_path, "worse"), Trainee(tmp_path, "best")
+    assert run(worse.command(steps=1, save_every=1, metric="score")).code == 0
+    assert run(best.command(metric="score")).code == 0
+    experiment = tmp_path / "test"
+    expected = status(experiment)["best_checkpoint"].replace("/best/", "/250/")
+    assert "/250/" in expected
+    best.trial_dir.rename(experiment / "250")
+    for number in {*range(499)} - {250}:
+        shutil.copytree(worse.trial_dir, experiment / str(number))
+
+    for limit in (256, 16):
+        limited = ["prlimit", f"--nofile={limit}", program("baton")]
+        outcome = run([*limited, "status", "--json", experiment])
+        assert outcome.stderr == ""
+        report = json.loads(outcome.stdout)
+        assert report["best_checkpoint"] == expected
+        assert sum(bool(trial["latest_checkpoint"]) for trial in report["trials"]) == 500
+        assert run([*limited, "report", experiment]).stderr == ""
+
+
+def test_a_ranking_names_each_trial_that_it_cannot_read_whole(tmp_path):
+    trainee = Trainee(tmp_path)
+    assert run(trainee.command(metric="score")).code == 0
+    experiment = tmp_path / "test"
+    (checkpoints(trainee.trial_dir)[20] / "state.h5").unlink()
+    (experiment / "unmounted").symlink_to(tmp_path / "other-disk/trial")
+    (experiment / "loop").symlink_to("loop")
+
+    listed = {trial["trial"]: trial["status"] for trial in status(experiment)["trials"]}
+    assert listed == {"main": "finished", "loop": "unreadable", "unmounted": "unreadable"}
+    page = baton("report", experiment, "-o", "-").stdout
+    for text in (baton("status", experiment).stderr, page):
+        assert "main is ranked without 1 unreadable checkpoint" in text
+        assert f"{experiment}/unmounted" in text
+        assert f"{experiment}/loop" in text
+    verified = baton("verify", experiment).stdout
+    assert f"{experiment}/unmounted" in verified
+    assert f"{experiment}/loop" in verified
+
+
 def test_a_trial_whose_first_job_has_yet_to_record_itself_is_running(tmp_path):
     trainee = Trainee(tmp_path)
     with Job(trainee.command(at=1, do="sleep")) as job:

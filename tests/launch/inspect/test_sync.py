@@ -1,8 +1,10 @@
 """`baton sync` and the choice of trackers. Each tracker's own tests read back what it holds."""
 
+import contextlib
 import fcntl
 import json
 import shlex
+import shutil
 import signal
 from pathlib import Path
 
@@ -15,17 +17,14 @@ from support.trial import journal_length
 
 
 def cursor(trial):
-    path = trial.trial_dir / "trackers/tensorboard.json"
-    return json.loads(path.read_text())["iteration"] if path.exists() else 0
+    with contextlib.suppress(FileNotFoundError):
+        text = (trial.trial_dir / "trackers/tensorboard.json").read_text()
+        return json.loads(text)["iteration"] if text else 0
+    return 0
 
 
 def is_fed(trial):
-    with (trial.trial_dir / "trackers/tensorboard.lock").open() as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False
+    return bool((trial.trial_dir / "trackers/tensorboard.lock").read_text().strip())
 
 
 @pytest.fixture
@@ -103,6 +102,43 @@ def test_a_tracker_that_the_job_feeds_is_left_to_it(tmp_path):
         (tmp_path / "gate").touch()
         assert job.wait().code == 0
     assert cursor(trial) == 200
+
+
+@pytest.mark.parametrize("left_behind", ["tensorboard.lock", "tensorboard.lock.turn"])
+def test_a_feeder_whose_host_died_silences_no_tracker(trial, left_behind):
+    assert trial.run().code == 0
+    folder = trial.trial_dir / "trackers"
+    folder.mkdir(exist_ok=True)
+    (folder / left_behind).write_text("token 1 1 another machine\n1.5")
+    with (folder / "tensorboard.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # As its server would go on holding one.
+        assert "sent 200 reports" in trial.sync("tensorboard").stdout
+    assert not is_fed(trial)
+
+
+def test_a_feeder_that_was_frozen_gives_way_to_the_one_that_took_over(trial, tmp_path):
+    command = trial.sync_command("tensorboard", "--follow")
+    with trial.start(pause_at=50, gate=tmp_path / "gate") as job:
+        job.wait_until(lambda: journal_length(trial.trial_dir) == 50)
+        claim = trial.trial_dir / "trackers/tensorboard.lock"
+        with Job(command) as frozen:
+            frozen.wait_until(lambda: cursor(trial) == 50)
+            frozen.signal(signal.SIGSTOP)
+            token = claim.read_text().split()[0]
+            with Job(command) as second:
+                second.wait_until(lambda: token not in claim.read_text())
+                frozen.signal(signal.SIGCONT)
+                (tmp_path / "gate").touch()
+                assert "sent 150 reports" in second.wait().stdout
+            assert "sent 50 reports" in frozen.wait().stdout
+
+
+def test_a_copy_of_a_trial_that_is_being_fed_can_be_fed(tmp_path):
+    trial, copy = Tracked(tmp_path, "tensorboard"), Tracked(tmp_path, "none", trial="copy")
+    with trial.start(pause_at=50, gate=tmp_path / "gate") as job:
+        job.wait_until(lambda: cursor(trial) == 50)
+        shutil.copytree(trial.trial_dir, copy.trial_dir)
+        assert "is at iteration 50" in copy.sync("tensorboard").stdout
 
 
 def test_a_live_run_is_sent_as_far_as_it_has_come(trial, tmp_path):

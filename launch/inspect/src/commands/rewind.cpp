@@ -33,7 +33,7 @@ std::int64_t parse_iteration(const std::string& text) {
 }
 
 void refuse_if_running(const Path& trial_dir) {
-  const auto file = detail::find_live_owner(trial_dir);
+  const auto file = detail::find_live_owner(trial_dir, true);
   if (!file) return;
   const auto owner = detail::Owner::decode(file->text);
   throw Refusal(
@@ -54,7 +54,7 @@ void require_intact(const Path& trial_dir, const Checkpoints& checkpoints, std::
   }
   try {
     const detail::StoredCheckpoint checkpoint{found->second};
-    check_folder_name(checkpoint);
+    check_belongs(checkpoint, trial_id_of(trial_dir));
     checkpoint.verify();
   } catch (const detail::Damage& damage) {
     throw Refusal(
@@ -86,6 +86,7 @@ int rewind(const std::string& path, const std::string& checkpoint) {
   const Path trial_dir = find_trial(path);
   refuse_if_running(trial_dir);  // The lease would wait for the job to end.
   detail::Lease lease{trial_dir};
+  detail::refresh_trial(trial_dir);
 
   const detail::CheckpointStore store{trial_dir};
   const Checkpoints checkpoints = store.list();

@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 
-#include <cerrno>
 #include <chrono>
 #include <limits>
 #include <thread>
@@ -12,17 +11,6 @@
 
 namespace baton::inspect {
 namespace {
-
-void ask_to_stop(const Path& owner_file) {
-  const Path request = detail::stop_request_path(owner_file);
-  try {
-    detail::file_system().open(request, detail::OpenMode::create)->close();
-  } catch (const detail::IoError& error) {
-    if (error.code() != EEXIST) throw;
-  }
-  // An owner clears the request as it leaves, but this one may have left just before it.
-  if (!detail::path_exists(owner_file)) detail::file_system().remove(request);
-}
 
 /// Returns false if it is still there after `timeout`.
 bool wait_until_gone(const Path& owner_file, Seconds timeout) {
@@ -61,7 +49,7 @@ int stop(const StopOptions& options) {
   if (!file) {
     throw Error(fmt::format("{} is not running, so there is nothing to stop.", trial_dir.string()));
   }
-  ask_to_stop(file->path);
+  detail::file_system().remove(detail::permit_path(file->path));
   const auto owner = detail::Owner::decode(file->text);
   print_line(
       fmt::format("Asked {} to save and stop.",

@@ -61,10 +61,10 @@ void check_journal(const Path& path, std::int64_t needed) {
 class Verifier {
  public:
   /// Whether it is good.
-  bool check_checkpoint(const Path& folder) {
+  bool check_checkpoint(const Path& folder, const std::string& trial_id = {}) {
     try {
       const detail::StoredCheckpoint checkpoint{folder};
-      check_folder_name(checkpoint);
+      check_belongs(checkpoint, trial_id);
       checkpoint.verify();
     } catch (const Error& error) {
       if (was_removed(folder)) {
@@ -109,11 +109,14 @@ class Verifier {
   }
 
   void check_files_of(const Path& trial_dir) {
+    detail::refresh_trial(trial_dir);
+    detail::file_system().list(trial_dir);  // It throws for a link that leads nowhere.
     const detail::CheckpointStore store{trial_dir};
     const auto checkpoints = store.list();
+    const std::string id = trial_id_of(trial_dir);
     std::int64_t durable = 0;
     for (const auto& [iteration, folder] : checkpoints) {
-      if (check_checkpoint(folder)) durable = iteration;
+      if (check_checkpoint(folder, id)) durable = iteration;
     }
     check_best_model(trial_dir / detail::kBestModelFolder);
     if (checkpoints.empty() && !store.list_damaged().empty()) {

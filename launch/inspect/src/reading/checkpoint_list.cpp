@@ -27,10 +27,11 @@ const ListedCheckpoint* CheckpointList::best(const std::string& metric,
 
 CheckpointList list_checkpoints(const Path& trial_dir) {
   CheckpointList list;
+  const std::string id = trial_id_of(trial_dir);
   for (const auto& [iteration, folder] : detail::CheckpointStore{trial_dir}.list()) {
     try {
       const detail::StoredCheckpoint checkpoint{folder};
-      check_folder_name(checkpoint);
+      check_belongs(checkpoint, id);
       list.readable.push_back({checkpoint.summary(), folder});
     } catch (const Error& error) {
       if (!was_removed(folder)) list.unreadable.push_back({folder, error.what()});
@@ -48,11 +49,17 @@ std::optional<detail::Summary> summary_if_readable(const Path& folder) {
 }
 
 bool was_removed(const Path& checkpoint) {
+  detail::file_system().refresh(checkpoint);
   const detail::FileStatus status = detail::file_system().status(checkpoint);
   return status.type == detail::FileType::missing && !status.is_symlink;
 }
 
-void check_folder_name(const detail::StoredCheckpoint& checkpoint) {
+std::string trial_id_of(const Path& trial_dir) {
+  return detail::read_run_record(trial_dir).value_or(detail::RunRecord{}).id;
+}
+
+void check_belongs(const detail::StoredCheckpoint& checkpoint, const std::string& trial_id) {
+  if (const auto problem = detail::foreign_problem(checkpoint, trial_id)) throw Refusal(*problem);
   const std::int64_t iteration = checkpoint.summary().iteration;
   const auto named = detail::iteration_named(checkpoint.folder().filename().string());
   if (named && named != iteration) {

@@ -43,7 +43,11 @@ std::optional<detail::Summary> summary_if_readable(const Path& folder);
 /// Both rename its folder before they touch its files.
 bool was_removed(const Path& checkpoint);
 
-/// Throws Damage if its folder is named after another iteration than its own.
-void check_folder_name(const detail::StoredCheckpoint& checkpoint);
+/// Empty if its run.json is missing or damaged.
+std::string trial_id_of(const Path& trial_dir);
+
+/// Throws Refusal if it is not of that trial, unless the id is empty, and Damage if its folder is
+/// named after another iteration than its own.
+void check_belongs(const detail::StoredCheckpoint& checkpoint, const std::string& trial_id);
 
 }  // namespace baton::inspect

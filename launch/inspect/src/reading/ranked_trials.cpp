@@ -1,10 +1,13 @@
 #include "reading/ranked_trials.hpp"
 
 #include <fmt/core.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <filesystem>
+#include <iterator>
 #include <limits>
 #include <system_error>
 #include <thread>
@@ -17,9 +20,21 @@ namespace {
 
 constexpr double kNoScore = std::numeric_limits<double>::quiet_NaN();
 
+/// Each may have two files open. With too many, reads would fail that say nothing of their trial.
+std::size_t most_readers() {
+  constexpr rlim_t kMost = 500;
+  constexpr rlim_t kSpare = 8;
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return 1;
+  std::error_code ignored;
+  const std::filesystem::directory_iterator open{"/proc/self/fd", ignored};
+  const rlim_t taken = static_cast<rlim_t>(std::distance(begin(open), end(open))) + kSpare;
+  return limit.rlim_cur > taken ? std::min((limit.rlim_cur - taken) / 2, kMost) : 1;
+}
+
 /// On many threads, because each trial may have to wait for a heartbeat from another host.
 std::vector<TrialEntry> read_trials(const std::vector<Path>& folders) {
-  constexpr std::size_t kMostThreads = 500;  // Each holds a file open, of the usual 1024.
+  const std::size_t readers = std::min(folders.size(), most_readers());
   std::vector<TrialEntry> entries(folders.size());
   std::atomic<std::size_t> next = 0;
   const auto work = [&] {
@@ -33,7 +48,7 @@ std::vector<TrialEntry> read_trials(const std::vector<Path>& folders) {
     }
   };
   std::vector<std::jthread> threads;
-  while (threads.size() + 1 < std::min(folders.size(), kMostThreads)) {
+  while (threads.size() + 1 < readers) {
     try {
       threads.emplace_back(work);
     } catch (const std::system_error&) {
@@ -88,14 +103,29 @@ std::pair<bool, double> Ranking::key(double score) const {
 RankedTrials rank_trials(const Target& experiment, const std::string& sort,
                          std::optional<Order> order) {
   std::vector<TrialEntry> entries = read_trials(experiment.trials);
-  for (const TrialEntry& entry : entries) {
-    if (!entry.summary) detail::say(detail::Style::warning, entry.error);
+  for (const std::string& problem : reading_problems(entries)) {
+    detail::say(detail::Style::warning, problem);
   }
   const Ranking ranking = choose_ranking(entries, sort, order);
   std::ranges::stable_sort(entries, {}, [&](const TrialEntry& entry) {
     return ranking.key(latest_score(entry, ranking.metric));
   });
   return {std::move(entries), ranking};
+}
+
+std::vector<std::string> reading_problems(const std::vector<TrialEntry>& entries) {
+  std::vector<std::string> problems;
+  for (const TrialEntry& entry : entries) {
+    if (!entry.summary) {
+      problems.push_back(entry.error);
+    } else if (const auto& unreadable = entry.summary->checkpoints.unreadable;
+               !unreadable.empty()) {
+      problems.push_back(fmt::format("{} is ranked without {}: {}", entry.folder.string(),
+                                     count_text(std::ssize(unreadable), "unreadable checkpoint"),
+                                     unreadable.back().error));
+    }
+  }
+  return problems;
 }
 
 void refuse_ranking_options(const Path& trial_dir, const std::string& sort,

@@ -29,8 +29,11 @@ struct RankedTrials {
   Ranking ranking{};
 };
 
-/// Without `sort` and `order`, it goes by what the trials rank their checkpoints by. A trial that
-/// cannot be read gets a line on standard error. Throws Refusal for a metric that none has.
+/// A line for each trial that cannot be read, or has a checkpoint that cannot, and may be the best.
+std::vector<std::string> reading_problems(const std::vector<TrialEntry>& entries);
+
+/// Without `sort` and `order`, it goes by what the trials rank their checkpoints by. It prints the
+/// `reading_problems` on standard error. Throws Refusal for a metric that none has.
 RankedTrials rank_trials(const Target& experiment, const std::string& sort,
                          std::optional<Order> order);
 /// For a single trial: throws Refusal if either option was given.

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <exception>
 
 #include "checkpoint/format/description.hpp"
 #include "checkpoint/storage/store.hpp"
@@ -34,29 +36,45 @@ bool is_checkpoint(const Path& folder) {
          detail::iteration_named(folder.filename().string());
 }
 
+/// A link that leads nowhere may be a trial on a disk that is not mounted.
+bool may_be_folder(const Path& path) {
+  try {
+    const detail::FileStatus status = file_system().status(path);
+    return status.type == FileType::directory ||
+           (status.is_symlink && status.type == FileType::missing);
+  } catch (const detail::IoError&) {
+    return true;
+  }
+}
+
 std::vector<Path> folders_in(const Path& parent) {
   std::vector<Path> folders;
   for (const std::string& name : file_system().list(parent)) {
-    if (is_folder(parent / name)) folders.push_back(parent / name);
+    if (may_be_folder(parent / name)) folders.push_back(parent / name);
   }
   std::ranges::sort(
       folders, [](const Path& a, const Path& b) { return ::strverscmp(a.c_str(), b.c_str()) < 0; });
   return folders;
 }
 
-/// A folder that cannot be read counts if others are trials, so that it is shown as unreadable.
+/// A folder that cannot be read counts if others are trials, so that it is shown as unreadable. If
+/// none is, this throws the IoError.
 std::vector<Path> trials_in(const Path& experiment) {
   std::vector<Path> trials;
   bool has_any = false;
+  std::exception_ptr failure;
   for (const Path& folder : folders_in(experiment)) {
     try {
-      if (!is_trial(folder)) continue;
-      has_any = true;
-      trials.push_back(folder);
-    } catch (const detail::IoError&) {
-      trials.push_back(folder);
+      const bool is_there = is_folder(folder);
+      if (is_there && !is_trial(folder)) continue;
+      has_any = has_any || is_there;
+    } catch (const detail::IoError& error) {
+      // A storage folder often has a lost+found, which is no reason to withhold the advice.
+      if (error.code() != EACCES && error.code() != ENOENT) failure = std::current_exception();
     }
+    trials.push_back(folder);
   }
+  if (!has_any && failure) std::rethrow_exception(failure);
   return has_any ? trials : std::vector<Path>{};
 }
 
@@ -88,6 +106,7 @@ Path with_named_last_part(Path folder) {
 
 Target find_target(const std::string& path) {
   const Path given{path};
+  file_system().refresh(given);
   const FileType type = file_system().status(given).type;
   if (type == FileType::regular && given.filename() == detail::kStateFile) {
     return {Target::Kind::checkpoint, with_named_last_part(given.parent_path())};

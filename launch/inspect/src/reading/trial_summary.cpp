@@ -36,16 +36,19 @@ void add_checkpoint_metrics(TrialSummary& summary) {
 }
 
 Json json_of(const AttemptRecord& attempt) {
-  return {{"number", attempt.number},
-          {"status", status_of(attempt)},
-          {"reason", attempt.reason},
-          {"started", attempt.started},
-          {"ended", attempt.status == Status::running ? Json{} : Json(attempt.ended)},
-          {"start_iteration", attempt.start_iteration},
-          {"end_iteration", attempt.end_iteration},
-          {"world_size", attempt.world_size},
-          {"hosts", attempt.hosts},
-          {"job", attempt.job}};
+  Json json{{"number", attempt.number},
+            {"status", status_of(attempt)},
+            {"reason", attempt.reason},
+            {"started", attempt.started},
+            {"ended", attempt.status == Status::running ? Json{} : Json(attempt.ended)},
+            {"start_iteration", attempt.start_iteration},
+            {"end_iteration", attempt.end_iteration},
+            {"world_size", attempt.world_size},
+            {"hosts", attempt.hosts},
+            {"job", attempt.job}};
+  if (attempt.arguments) json["arguments"] = *attempt.arguments;
+  if (!attempt.threads.empty()) json["threads"] = attempt.threads;
+  return json;
 }
 
 Json path_or_null(const ListedCheckpoint* checkpoint) {

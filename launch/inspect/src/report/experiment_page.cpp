@@ -51,8 +51,8 @@ std::string experiment_summary(const RankedTrials& trials) {
 std::string unreadable_trials(const std::vector<TrialEntry>& entries) {
   std::string out;
   std::size_t count = 0;
-  for (const TrialEntry& entry : entries) {
-    if (!entry.summary && ++count <= html::kMostRows) out += html::warning(entry.error);
+  for (const std::string& problem : reading_problems(entries)) {
+    if (++count <= html::kMostRows) out += html::warning(problem);
   }
   return out + html::showing("first", html::kMostRows, count, "unreadable trials");
 }

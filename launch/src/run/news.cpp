@@ -1,0 +1,41 @@
+#include "run/news.hpp"
+
+#include <fmt/core.h>
+
+namespace baton::launch {
+
+void News::take(const detail::RunEvent& event) {
+  using Kind = detail::RunEvent::Kind;
+  // A program that has moved on may well remove the trial.
+  const auto forget_folders = [this] {
+    for (const std::int64_t key : std::exchange(folders, {})) unfinished.erase(key);
+  };
+  if (event.kind == Kind::entered) {
+    forget_folders();
+    ++fits;
+    world_size = event.number;
+    ending.reset();
+  }
+  if (event.kind == Kind::began) unfinished[folders.emplace_back(event.number)] = false;
+  if (event.kind == Kind::resumed || event.kind == Kind::saved) {
+    for (const std::int64_t key : folders) unfinished[key] = true;
+  }
+  if (event.kind == Kind::saved) has_saved = true;
+  if (event.kind == Kind::advanced || event.kind == Kind::nudged) {
+    progress = {fits, event.number};
+    is_progress_sure = event.kind == Kind::advanced;
+  }
+  if (event.kind == Kind::stop_command) has_stop_command = true;
+  if (event.kind == Kind::job_stopped) is_job_stopped = true;
+  if (event.kind == Kind::ended) ending = static_cast<Status>(event.number);
+  if (ending == Status::finished) forget_folders();
+}
+
+std::string News::list_unfinished() const {
+  std::string list;
+  for (const auto& [key, has_checkpoint] : unfinished)
+    list += fmt::format("{}:{:d} ", key, has_checkpoint);
+  return list;
+}
+
+}  // namespace baton::launch

@@ -1,4 +1,7 @@
+import contextlib
+import gc
 import os
+from collections.abc import Iterator
 from pathlib import Path, PosixPath
 from typing import Any, NamedTuple, Self
 
@@ -23,6 +26,18 @@ class _Directory(PosixPath):
 
     def __exit__(self, *_: object) -> None:
         pass
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A restore keeps some objects for each part until its end, and would set off full passes."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Checkpoint:
@@ -70,12 +85,13 @@ class Checkpoint:
         if not isinstance(state, State):
             raise TypeError(f"restore takes a baton.State, not a {type(state).__name__}")
         restore = Restore(self._core)
-        try:
-            state._bind_restore(restore)
-        except BaseException:
-            del restore.core  # Breaks the reference cycle, as `Restore.run` does.
-            raise
-        restore.run()
+        with _collector_paused():
+            try:
+                state._bind_restore(restore)
+            except BaseException:
+                del restore.core  # Breaks the reference cycle, as `Restore.run` does.
+                raise
+            restore.run()
 
     def discard(self, prefix: str) -> None:
         """Gives up the stored entry `prefix` and those under it, or all for "".

@@ -8,7 +8,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, NoReturn
 
-from baton import _core, _scope
+from baton import _core, _exit, _scope, _signals
 from baton._arguments import enum_member, name_list
 from baton._checkpoint import Checkpoint
 from baton._config import DEFAULT_INTERVAL, CheckpointConfig, RunConfig
@@ -34,18 +34,21 @@ def fit(config: RunConfig, train: Callable[[], object]) -> Result:
     """
     scope = _scope.FitScope(is_in_train=True)
 
-    def run() -> tuple[bool, str] | None:
-        """If `train` fails, returns whether it raised a Refusal, and the message."""
+    def run() -> tuple[str, str] | None:
+        """Unless `train` finishes, returns the run's status and a message."""
         _scope.current = scope  # Only here, since a `fit` inside another is refused before this.
         try:
-            _call_and_end_forked_children(train)
+            with _signals.watching_sigterm():
+                _call_and_end_forked_children(train)
         except Stop:
             # This failure counts only if the program raised Stop itself, with no stop under way.
-            return False, "baton.Stop was raised"
+            return "failed", "baton.Stop was raised"
         except BaseException as error:
+            if isinstance(error, SystemExit) and _core.is_job_stopping():
+                return "preempted", ""
             if isinstance(error, SystemExit) and not error.code:
                 return None
-            return isinstance(error, Refusal), _describe(error)
+            return "refused" if isinstance(error, Refusal) else "failed", _describe(error)
         finally:
             _scope.current = _scope.FitScope(is_in_train=False)
             _flush_output()  # The job may be aborted before Python exits.
@@ -53,9 +56,14 @@ def fit(config: RunConfig, train: Callable[[], object]) -> Result:
 
     if not isinstance(config, RunConfig) or not callable(train):
         raise TypeError("fit takes a baton.RunConfig, and then a function of no arguments")
+    if hasattr(sys, "ps1") or "ipykernel" in sys.modules:
+        _core.forget_job_stop()  # Whoever interrupted the last fit has asked for this one.
     with scope:
-        result = Result(_core.fit(_run_fields(config), run))
+        fields = _core.fit(_run_fields(config), run)
+        scope.has_finished = fields["status"] == "finished"
+    result = Result(fields)
     result._mark_unchecked()
+    _exit.intended_code[0] = 0
     return result
 
 

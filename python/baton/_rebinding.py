@@ -34,9 +34,11 @@ def _variables(frame: FrameType) -> dict[str, Any]:
 
 
 def _running_frames() -> Iterator[FrameType]:
+    """But for this module's, which would come to hold themselves, and so the program's values."""
     frame = sys._getframe().f_back
     while frame:
-        yield frame
+        if frame.f_globals is not globals():
+            yield frame
         frame = frame.f_back
 
 

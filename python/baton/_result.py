@@ -64,6 +64,7 @@ class Result:
     def exit_code(self) -> int:
         """Pass it to `sys.exit`, so that the launcher knows whether to start the job again."""
         self._mark_checked()
+        _exit.intended_code[0] = self._outcome[1]
         return self._outcome[1]
 
     def __repr__(self) -> str:

@@ -11,6 +11,7 @@ class FitScope(contextlib.ExitStack):
     def __init__(self, *, is_in_train: bool) -> None:
         super().__init__()
         self.is_in_train = is_in_train  # Still true in a child that `train` has forked.
+        self.has_finished = False  # Whether `train` has returned on every rank.
         self.reports = 0
         self.values: dict[str, Any] = {}
         # While one is true, a save that Baton asks for waits. Each is the same on all ranks.

@@ -90,6 +90,6 @@ class State:
         return save.core
 
     def _bind_restore(self, restore: Restore) -> None:
-        restore.part_names = self._parts.keys()
+        restore.placements = {name: placement for name, (_, placement) in self._parts.items()}
         for name, (part, placement) in self._parts.items():
             part.bind_restore(restore, name, placement)

@@ -4,9 +4,11 @@ A State is bound anew each time, since frameworks replace their tensors as they 
 """
 
 import abc
+import bisect
 import contextlib
 import functools
-from collections.abc import Callable, Collection, Sequence
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Final
 
 from numpy.typing import NDArray
@@ -34,6 +36,7 @@ class Transfer:
     def __init__(self, *, is_fenced: bool = False) -> None:
         self.core = _core.State()
         self.is_fenced = is_fenced  # Whether the program goes on before the arrays are copied.
+        self.shared: dict[object, Any] = {}  # What the parts work out once for all of them.
 
     def array(self, name: str, placement: Placement, value: Any) -> None:
         """Memory on the host, with any strides."""
@@ -81,19 +84,27 @@ class Restore(Transfer):
         self._checkpoint = checkpoint
         self._on_success: list[Callable[[], object]] = []
         self._on_failure: list[Callable[[], object]] = []
-        self.part_names: Collection[str] = ()
+        self.placements: Mapping[str, Placement] = {}  # Of the State's parts, by their names.
 
     @functools.cached_property
-    def stored(self) -> Collection[str]:
-        """The names of the checkpoint's entries, in order."""
-        return dict.fromkeys(name for name, _, _ in self._checkpoint.entries())
+    def stored(self) -> Mapping[str, Sequence[int]]:
+        """The shapes of the checkpoint's entries, in the order of their names."""
+        return {name: shape for name, _, shape in self._checkpoint.entries()}
+
+    @functools.cached_property
+    def _stored_names(self) -> list[str]:
+        return list(self.stored)
 
     def stored_under(self, name: str) -> list[str]:
         """The entries under `name/`, without that prefix, except those of parts nested in it."""
-        group = f"{name}/"
-        others = tuple(f"{other}/" for other in self.part_names if other.startswith(group))
-        inside = (entry for entry in self.stored if entry.startswith(group))
-        return [entry[len(group) :] for entry in inside if not f"{entry}/".startswith(others)]
+        names = self._stored_names
+        first, end = (bisect.bisect_left(names, name + letter) for letter in "/0")  # Neighbours.
+        keys = (entry[len(name) + 1 :] for entry in names[first:end])
+        return [key for key in keys if not self._is_in_nested_part(name, key)]
+
+    def _is_in_nested_part(self, name: str, key: str) -> bool:
+        paths = itertools.accumulate(key.split("/"), "{}/{}".format)
+        return any(f"{name}/{path}" in self.placements for path in paths)
 
     def discard(self, prefix: str) -> None:
         """Gives up the stored entry `prefix` and those under it, once the restore has succeeded."""
@@ -105,11 +116,28 @@ class Restore(Transfer):
 
     def read_text(self, name: str, placement: Placement) -> str:
         """Reads at once, for a part that needs it to know what else to bind."""
-        texts: list[bytes] = []
-        alone = _core.State()
-        alone.add_text_target(name, placement, "string", "", texts.append)
-        self._checkpoint.restore(alone)
-        return texts[0].decode()
+        part, _, leaf = name.rpartition("/")
+        if self.placements.get(part) is not placement:
+            return self._read_texts({name: placement})[name]
+        # Other parts will want theirs too, and each read verifies a whole block of the file.
+        if (key := ("texts", leaf)) not in self.shared:
+            alike = {f"{other}/{leaf}": own for other, own in self.placements.items()}
+            self.shared[key] = {}
+            with contextlib.suppress(Refusal):  # The part at fault gets it from a read of its own.
+                self.shared[key] = self._read_texts(
+                    {n: alike[n] for n in alike if n in self.stored}
+                )
+        text: str | None = self.shared[key].get(name)
+        return self._read_texts({name: placement})[name] if text is None else text
+
+    def _read_texts(self, wanted: Mapping[str, Placement]) -> dict[str, str]:
+        texts: dict[str, bytes] = {}
+        state = _core.State()
+        for name, placement in wanted.items():
+            keep = functools.partial(texts.__setitem__, name)
+            state.add_text_target(name, placement, "string", "", keep)
+        self._checkpoint.restore(state)
+        return {name: text.decode() for name, text in texts.items()}
 
     def text(
         self,

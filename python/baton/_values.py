@@ -61,9 +61,12 @@ class _Tensor(_Array):
     """A PyTorch tensor, bound through a DLPack capsule where it can be, which is faster."""
 
     def _owns_writable_memory(self) -> bool:
+        count_users = getattr(sys.modules["torch"]._C, "_storage_Use_Count", None)
+        if count_users is None:  # As in PyTorch 2.6 for CPUs. A view may then share the memory.
+            return False
         # The tensor is one user of its storage, and the object that names the storage another.
         storage = self.value.untyped_storage()
-        users: int = sys.modules["torch"]._C._storage_Use_Count(storage._cdata)
+        users: int = count_users(storage._cdata)
         return users <= 2 and storage.resizable()
 
     def bind_save(self, save: Save, name: str, placement: Placement) -> None:

@@ -5,6 +5,7 @@
 
 #include "bindings.hpp"
 #include "coordinator/settings/settings.hpp"
+#include "session/attempt.hpp"
 
 namespace baton::python {
 namespace {
@@ -64,8 +65,8 @@ RunConfig run_config_from(nb::handle fields) {
   return config;
 }
 
-/// How `train` failed, if it did: whether by a Refusal, and the message.
-using TrainFailure = std::optional<std::pair<bool, std::string>>;
+/// How `train` ended, unless it finished: the status, and a message.
+using TrainFailure = std::optional<std::pair<std::string, std::string>>;
 
 /// `train` must return its failure, and never raise.
 Dict fit_from_python(const Dict& fields, const nb::typed<nb::callable, TrainFailure()>& train) {
@@ -76,8 +77,10 @@ Dict fit_from_python(const Dict& fields, const nb::typed<nb::callable, TrainFail
     const auto token = std::make_shared<bool>();
     current_train = token;
     const auto failure = nb::cast<TrainFailure>(train());
-    if (failure && failure->first) throw Refusal(failure->second);
-    if (failure) throw Error(failure->second);
+    if (!failure) return;
+    if (failure->first == "preempted") throw detail::Stop{};
+    if (failure->first == "refused") throw Refusal(failure->second);
+    throw Error(failure->second);
   };
   return fields_of(without_gil([&] { return fit(config, call_train); }));
 }

@@ -20,6 +20,8 @@ def _own_folder_and_settings(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) ->
     for name in list(os.environ):
         if name.startswith(("BATON_", "SLURM_")):
             monkeypatch.delenv(name)
+    if core := sys.modules.get("baton._core"):
+        core.forget_job_stop()  # An earlier test's SIGTERM would stop every later fit.
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -14,7 +14,7 @@ HEAD = """
     from baton import session
 
     def stop():
-        os.kill(os.getpid(), signal.SIGTERM)
+        os.kill(os.getpid(), signal.SIGUSR1)
         session.report({}, baton.State().replicated("x", []))
 """
 

@@ -1,5 +1,6 @@
 """Baton for PyTorch."""
 
+from baton.torch import _version  # noqa: F401
 from baton.torch._batch import loss_weight, tensors
 from baton.torch._buckets import settle_new_models as _settle_new_models
 from baton.torch._distributed import get_device, init_distributed

@@ -6,6 +6,7 @@ import gc
 import os
 import socket
 import struct
+import threading
 from datetime import timedelta
 
 import numpy as np
@@ -20,6 +21,7 @@ from baton.torch._store import broadcast_text, network_store, private_store
 _LOOPBACK = "127.0.0.1"
 _DEVICE_KEY = "torch.device"
 _SIOCGIFADDR = 0x8915
+_LONGEST_ABORT_SECONDS = 10
 _INTERFACE_VARIABLES = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
 
 
@@ -50,13 +52,15 @@ def init_distributed(backend: str | None = None, *, timeout: Seconds = 1800) -> 
     interface = _interface_towards(address)
     added = {name: interface for name in variables if interface and name not in os.environ}
     os.environ.update(added)
-    _scope.current.callback(_tear_down, list(added))
+    _scope.current.callback(_tear_down, _scope.current, backend, list(added))
     dist.init_process_group(
         backend,
         store=store,
         rank=session.get_world_rank(),
         world_size=session.get_world_size(),
         timeout=limit,
+        # Without it NCCL connects at the first collective, and a barrier may guess the GPU.
+        device_id=device if backend == "nccl" else None,
     )
     # No rank may go on to fail or finish while another is still connecting to it.
     session.barrier()
@@ -72,14 +76,24 @@ def _default_backend() -> str:
     return "nccl" if torch.cuda.is_available() else "gloo"
 
 
-def _tear_down(variables: list[str]) -> None:
+def _tear_down(scope: _scope.FitScope, backend: str, variables: list[str]) -> None:
     # This waits for the end of `fit`. If a failing rank closed its sockets as it left `train`, the
     # others would fail in their collectives, and one of their errors might be shown for its own.
     for name in variables:
         os.environ.pop(name, None)
     if dist.is_initialized():
-        dist.destroy_process_group()
+        if backend == "nccl" and not scope.has_finished:
+            _abort_groups()
+        else:
+            dist.destroy_process_group()
     gc.collect()  # A model in a reference cycle would keep the group's threads and sockets.
+
+
+def _abort_groups() -> None:
+    """An orderly end waits for the collectives under way, which a failed rank will never join."""
+    thread = threading.Thread(target=dist.distributed_c10d._abort_process_group, daemon=True)
+    thread.start()
+    thread.join(_LONGEST_ABORT_SECONDS)  # With a broken GPU or network, this can hang too.
 
 
 def _choose_device(backend: str) -> torch.device:

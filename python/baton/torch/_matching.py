@@ -3,13 +3,14 @@
 import functools
 import itertools
 import weakref
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch.optim import Optimizer
 
-from baton._transfer import Restore
+from baton._transfer import Restore, Transfer
 from baton.torch._settings import Group
 
 _Named = dict[str, torch.Tensor]
@@ -30,25 +31,52 @@ def bare(key: str) -> str:
     return ".".join(step for step in key.split(".") if step not in wrappers)
 
 
-def _named(optimizer: Optimizer) -> _Named:
-    """The parameters of all owners. Of two with one name, the optimizer's own counts."""
-    own = {id(one) for group in optimizer.param_groups for one in group["params"]}
-    owners: list[_Named] = []
-    for key, owner in list(_owners.items()):
-        if isinstance(owner, torch.Tensor):
-            owners.append({_names[key]: owner})
-        else:
-            owners.append({f"{_names[key]}/{bare(k)}": v for k, v in owner.named_parameters()})
-    owners.sort(key=lambda named: own.isdisjoint(map(id, named.values())))
-    found: _Named = {}
-    for named in owners:
-        found |= {key: value for key, value in named.items() if key not in found}
+class _Parameters:
+    """The parameters of all owners. Of two with one name, an optimizer's own owner's counts."""
+
+    def __init__(self) -> None:
+        # Both have the owners' ids, oldest first.
+        self._by_name: dict[str, dict[int, torch.Tensor]] = {}
+        self._by_id: dict[int, list[tuple[int, str]]] = {}
+        for key, owner in list(_owners.items()):
+            if isinstance(owner, torch.Tensor):
+                named = {_names[key]: owner}
+            else:
+                named = {f"{_names[key]}/{bare(k)}": v for k, v in owner.named_parameters()}
+            for name, one in named.items():
+                self._by_name.setdefault(name, {})[key] = one
+                self._by_id.setdefault(id(one), []).append((key, name))
+
+    def find(self, optimizer: Optimizer, names: Iterable[str]) -> _Named:
+        """Those of `names` that some owner has."""
+        owners = {owner for owner, _ in self._places(optimizer)}
+        return {
+            name: holders[next(filter(owners.__contains__, holders), next(iter(holders)))]
+            for name in names
+            if (holders := self._by_name.get(name))
+        }
+
+    def names(self, optimizer: Optimizer) -> dict[int, str]:
+        """The first name of each of its parameters, by their ids."""
+        named = self.find(optimizer, (name for _, name in self._places(optimizer)))
+        return {id(one): name for name, one in reversed(named.items())}
+
+    def _places(self, optimizer: Optimizer) -> list[tuple[int, str]]:
+        own = (one for group in optimizer.param_groups for one in group["params"])
+        return [place for one in own for place in self._by_id.get(id(one), ())]
+
+
+def _parameters(transfer: Transfer) -> _Parameters:
+    """Once for each save or restore, which may have as many optimizers as parameters."""
+    if _Parameters not in transfer.shared:
+        transfer.shared[_Parameters] = _Parameters()
+    found: _Parameters = transfer.shared[_Parameters]
     return found
 
 
-def entry_names(optimizer: Optimizer, named: _Named | None = None) -> list[list[str]]:
+def entry_names(transfer: Transfer, optimizer: Optimizer) -> list[list[str]]:
     """Each group's parameters by their entries' names. Those in no State are numbered."""
-    names = {id(one): key for key, one in reversed((named or _named(optimizer)).items())}
+    names = _parameters(transfer).names(optimizer)
     others = map("#{}".format, itertools.count())
     groups = optimizer.param_groups
     return [[names.get(id(one)) or next(others) for one in group["params"]] for group in groups]
@@ -71,12 +99,9 @@ class Match:
 
 def match(restore: Restore, name: str, optimizer: Optimizer, notes: dict[str, Any]) -> Match:
     """By name where the checkpoint and the program have the same models, and else by order."""
-    groups, stored, named = (
-        list(optimizer.param_groups),
-        notes.get("entries", []),
-        _named(optimizer),
-    )
-    own = entry_names(optimizer, named)
+    groups, stored = list(optimizer.param_groups), notes.get("entries", [])
+    named = _parameters(restore).find(optimizer, itertools.chain.from_iterable(stored))
+    own = entry_names(restore, optimizer)
     there, here = (
         {key for keys in both for key in keys if key[0] != "#"} for both in (stored, own)
     )

@@ -104,13 +104,13 @@ class ModulePart(Part):
         self, restore: Restore, name: str, buffers: dict[str, torch.Tensor]
     ) -> dict[str, torch.Tensor]:
         """New tensors for buffers of another shape. Some modules, such as observers, take them."""
-        shapes = {entry: tuple(shape) for entry, _, shape in restore._checkpoint.entries()}
+        shapes = restore.stored
         return {
             key: one.new_empty(shapes[f"{name}/{key}"])
             for key, one in buffers.items()
             if type(one) is torch.Tensor
             and not (why_unsupported(one) or one.is_complex())
-            and one.shape != shapes[f"{name}/{key}"]
+            and one.shape != tuple(shapes[f"{name}/{key}"])
         }
 
     def _holds_all(self, tensors: dict[str, torch.Tensor]) -> bool:

@@ -48,14 +48,14 @@ class _Notes:
         self._ids: list[list[int]] = []
         self._notes: dict[str, Any] = {}
 
-    def write(self) -> dict[str, Any]:
+    def write(self, save: Save) -> dict[str, Any]:
         groups = self._optimizer.param_groups
         ids = [[*map(id, group["params"])] for group in groups]
         given = given_settings(self._optimizer)
         if ids != self._ids:  # Training pauses for a save, so do not walk the models each time.
             self._ids = ids
             self._notes = {
-                "entries": entry_names(self._optimizer),
+                "entries": entry_names(save, self._optimizer),
                 "given": [*map(spelled, given)],
             }
         later = groups[len(given) :]
@@ -103,7 +103,8 @@ class _Standard(Part):
         kind = type(self._holder()).__name__
         structure = {"optimizer": kind, "parameters": _shapes(members), "tree": tree}
         names = given_names(groups)
-        writer.finish(name, structure | self._notes.write() | ({"names": names} if names else {}))
+        structure |= self._notes.write(save)
+        writer.finish(name, structure | ({"names": names} if names else {}))
         save_gradients(save, name, self._optimizer)
 
     def bind_restore(self, restore: Restore, name: str, placement: Placement) -> None:
@@ -196,8 +197,8 @@ class _Customized(StatefulPart):
         super().bind_save(save, name, placement)
         save_gradients(save, name, self._value)
 
-    def _notes(self) -> dict[str, Any]:
-        return self._own_notes.write()
+    def _notes(self, save: Save) -> dict[str, Any]:
+        return self._own_notes.write(save)
 
     def _prepare(self, restore: Restore, name: str, reader: Reader, notes: dict[str, Any]) -> None:
         self._found = found = match(restore, name, self._value, notes)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from baton._transfer import Placement, Restore
+from baton._transfer import Placement, Restore, Save
 from baton.torch._settings import changed_keys, spelled
 from baton.torch._stateful import StatefulPart
 from baton.torch._tree import Reader
@@ -22,7 +22,7 @@ class ScalerPart(StatefulPart):
         else:
             restore.discard(name)
 
-    def _notes(self) -> dict[str, Any]:
+    def _notes(self, save: Save) -> dict[str, Any]:
         return {"given": spelled(self._given)}
 
     def _prepare(self, restore: Restore, name: str, reader: Reader, notes: dict[str, Any]) -> None:

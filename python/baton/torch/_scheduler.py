@@ -9,7 +9,7 @@ from typing import Any
 
 from torch.optim.lr_scheduler import LambdaLR
 
-from baton._transfer import Restore
+from baton._transfer import Restore, Save
 from baton.torch._loading import check_keys, refusing_on_error, run_last
 from baton.torch._settings import assign, changed_keys, given_settings, spelled
 from baton.torch._stateful import StatefulPart
@@ -24,7 +24,6 @@ _PROGRESS = (
 _IN_GROUPS = ("initial_lr", "max_lr", "min_lr", "base_momentum", "max_momentum", "swa_lr")
 
 _given: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
-_restoring: weakref.WeakKeyDictionary[Restore, list["SchedulerPart"]] = weakref.WeakKeyDictionary()
 
 
 class SchedulerPart(StatefulPart):
@@ -41,7 +40,7 @@ class SchedulerPart(StatefulPart):
             for key in group.keys() & _IN_GROUPS
         }
 
-    def _notes(self) -> dict[str, Any]:
+    def _notes(self, save: Save) -> dict[str, Any]:
         self._spelled = self._spelled or spelled(self._all_given())
         return {"given": self._spelled}
 
@@ -59,15 +58,14 @@ class SchedulerPart(StatefulPart):
             for group in optimizer.param_groups
         ]
 
-        parts = _restoring.setdefault(restore, [])
-        is_first = all(part._value.optimizer is not optimizer for part in parts)
+        parts = restore.shared.setdefault((SchedulerPart, id(optimizer)), [])
         parts.append(self)
 
         def follow() -> None:
             with refusing_on_error(restore, name, "step"):
-                _follow_changes([part for part in parts if part._value.optimizer is optimizer])
+                _follow_changes(parts)
 
-        if is_first:  # After its optimizer's own changes, which also run last.
+        if len(parts) == 1:  # After its optimizer's own changes, which also run last.
             restore.on_success(lambda: run_last(restore, lambda: run_last(restore, follow)))
 
     def _check(self, restore: Restore, name: str, stored: Any, own: Any) -> None:

@@ -25,7 +25,7 @@ class StatefulPart(Part):
                 problem = f'its state_dict is empty, although its "{changed[0]}" changes. {ADVICE}'
                 raise save.refusal(name, problem)
         writer = Writer(save, placement)
-        writer.finish(name, {"state_dict": writer.describe(name, values)} | self._notes())
+        writer.finish(name, {"state_dict": writer.describe(name, values)} | self._notes(save))
 
     def bind_restore(self, restore: Restore, name: str, placement: Placement) -> None:
         structure = read_structure(restore, name, placement)
@@ -59,7 +59,7 @@ class StatefulPart(Part):
         with guard(), refusing_on_error(transfer, name, "state_dict"):
             return self._value.state_dict()
 
-    def _notes(self) -> dict[str, Any]:
+    def _notes(self, save: Save) -> dict[str, Any]:
         """What to store beside the state_dict. `_prepare` gets it back."""
         return {}
 

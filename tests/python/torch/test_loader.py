@@ -7,6 +7,7 @@ import random
 import signal
 import subprocess
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -158,7 +159,7 @@ def test_a_plain_data_loaders_workers_survive_sigterm_to_the_process_group():
         save()
 
     fit(train, "preempted", trial="plain")
-    assert fit(lambda _: session.get_checkpoint() is not None, trial="plain")
+    assert list(Path("runs").glob("*/plain/checkpoints/checkpoint_*"))
 
 
 def test_worker_init_fn_gets_the_programs_dataset():

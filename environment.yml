@@ -12,23 +12,23 @@ dependencies:
   - pkg-config
   - openmpi=5
   - hdf5=2.*=nompi*
-  - cli11
+  - cli11>=2.1
   - eigen
-  - fmt
+  - fmt>=8
   - icu
-  - libboost-devel
-  - libcurl
+  - libboost-devel>=1.74
+  - libcurl>=7.66
   - libdeflate
-  - libpng
-  - nlohmann_json
+  - libpng>=1.6.22
+  - nlohmann_json>=3.11
   - protobuf-c
   - spdlog>=1.11  # Older builds bring a fmt of their own.
-  - tomlplusplus
+  - tomlplusplus>=3
   - utfcpp
-  - xxhash
+  - xxhash>=0.8
   - zlib
   # For the Python package.
   - python>=3.11
   - pip
-  - numpy
+  - numpy>=1.24
   - h5py

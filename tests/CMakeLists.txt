@@ -97,11 +97,14 @@ baton_add_mpi_test(python/torch/mpi LAYOUTS 3 2,1 OPTIONS ${exports}
   COMMAND ${pytest} ${folder}/torch/mpi)
 baton_add_mpi_test(python/keras/mpi LAYOUTS 2 COMMAND ${pytest} ${folder}/keras/mpi)
 
+baton_add_test(netfs ${CMAKE_CURRENT_SOURCE_DIR}/tools/netfs-sandbox 3
+  ${BATON_TEST_PYTHON} -m pytest --skip-exit-code 77 ${CMAKE_CURRENT_SOURCE_DIR}/netfs)
+
 # Each file of pytest's is one test, but for those in the folders that pytest.ini leaves out.
 file(GLOB_RECURSE files CONFIGURE_DEPENDS test_*.py)
 foreach(file IN LISTS files)
   cmake_path(RELATIVE_PATH file OUTPUT_VARIABLE path)
-  if(NOT path MATCHES "/(clusters|installs|models|keras|torch|mpi)/")
+  if(NOT path MATCHES "(^|/)(clusters|installs|models|netfs|keras|torch|mpi)/")
     string(REGEX REPLACE "/test_(.*)\\.py$" "/\\1" name ${path})
     baton_add_test(${name} ${BATON_TEST_PYTHON} -m pytest --skip-exit-code 77 ${file})
   endif()

@@ -10,6 +10,7 @@
 
 #include "checkpoint/snapshot/page_buffer.hpp"
 #include "checkpoint/snapshot/warm_up.hpp"
+#include "checkpoint/state/entry_errors.hpp"
 #include "checkpoint/state/restore_ledger.hpp"
 #include "checkpoint/state/state.hpp"
 #include "checkpoint/storage/range_reader.hpp"
@@ -18,7 +19,6 @@
 #include "core/heartbeat.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
-#include "state/entry_errors.hpp"
 
 namespace baton::detail {
 namespace {

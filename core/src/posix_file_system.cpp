@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <climits>
 #include <cstdio>
+#include <mutex>
 #include <thread>
 #include <utility>
 
@@ -126,7 +127,20 @@ class PosixFile final : public File {
     return ::fstatfs(descriptor_, &facts) == 0 && facts.f_type != NFS_SUPER_MAGIC;
   }
 
+  std::unique_ptr<Mapping> map_cached(std::int64_t offset, std::int64_t size) override {
+    // A tmpfs has small pages, which cost more to map than to copy.
+    return is_in_memory() ? nullptr : Mapping::of_cached(descriptor_, offset, size);
+  }
+
  private:
+  bool is_in_memory() {
+    std::call_once(asked_kind_, [this] {
+      struct statfs facts{};
+      is_in_memory_ = ::fstatfs(descriptor_, &facts) == 0 && facts.f_type == TMPFS_MAGIC;
+    });
+    return is_in_memory_;
+  }
+
   static std::span<iovec> after(std::span<iovec> vectors, std::size_t written) {
     while (!vectors.empty() && written >= vectors.front().iov_len) {
       written -= vectors.front().iov_len;
@@ -142,6 +156,8 @@ class PosixFile final : public File {
   Path path_;
   int descriptor_;
   bool direct_ = false;
+  std::once_flag asked_kind_;
+  bool is_in_memory_ = false;
 };
 
 class PosixFileSystem final : public FileSystem {

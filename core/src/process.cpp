@@ -1,8 +1,10 @@
 #include "core/process.hpp"
 
 #include <fmt/core.h>
+#include <sched.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -13,8 +15,10 @@
 #include <filesystem>
 #include <fstream>
 #include <iterator>
+#include <limits>
 #include <random>
 #include <sstream>
+#include <thread>
 #include <vector>
 
 namespace baton::detail {
@@ -33,6 +37,31 @@ std::vector<std::string> stat_fields(int pid) {
   return {std::istream_iterator<std::string>{rest}, {}};
 }
 
+/// The number after `key`, or with no key the first, in one of the kernel's files.
+std::optional<std::int64_t> number_in_file(const std::string& path, std::string_view key = {}) {
+  std::ifstream file{path};
+  for (std::string word; word != key && file >> word;) continue;
+  std::int64_t number = 0;
+  return file >> number ? std::optional{number} : std::nullopt;
+}
+
+/// The least that a control group and its parents have left. Their page cache counts as free.
+std::int64_t room_in_group(const std::string& root, std::string group, bool is_version_2) {
+  std::int64_t room = std::numeric_limits<std::int64_t>::max();
+  for (;; group.resize(group.rfind('/'))) {
+    const std::string prefix = root + group + "/memory.";
+    const auto taken = [&](const char* key) {
+      return number_in_file(prefix + "stat", key).value_or(0);
+    };
+    if (const auto limit = number_in_file(prefix + (is_version_2 ? "max" : "limit_in_bytes"))) {
+      room = std::min(room, *limit - (is_version_2 ? taken("anon") + taken("shmem")
+                                                   : taken("total_rss") + taken("total_shmem")));
+    }
+    if (group.find('/') == std::string::npos) return room;
+  }
+}
+
+std::atomic<int> share_of_cores = 0;
 alignas(sizeof(Place)) std::atomic<Place> current{Place{}};
 
 }  // namespace
@@ -119,6 +148,40 @@ bool may_be_alive(int pid, std::int64_t start_time) {
   // /proc can hide other users' processes, which signal 0 still finds.
   return pid > 0 && ::kill(pid, 0) != 0 && errno == EPERM && stat_fields(pid).empty();
 }
+
+std::optional<int> keeper_process() {
+  const auto keeper = environment("_BATON_KEEPER");
+  for (int pid = keeper ? ::getppid() : 0; pid > 0;) {
+    if (keeper == std::to_string(pid)) return pid;
+    pid = inspect_process(pid).value_or(ProcessFacts{}).parent;
+  }
+  return std::nullopt;
+}
+
+std::int64_t available_memory() {
+  const auto kibibytes = number_in_file("/proc/meminfo", "MemAvailable:");
+  std::int64_t room = kibibytes ? *kibibytes * 1024 : std::numeric_limits<std::int64_t>::max();
+  std::ifstream groups{"/proc/self/cgroup"};
+  for (std::string line; std::getline(groups, line);) {
+    const std::string group = line.substr(line.find(':', line.find(':') + 1) + 1);
+    if (line.starts_with("0::"))
+      room = std::min(room, room_in_group("/sys/fs/cgroup", group, true));
+    if (line.find(":memory:") != std::string::npos)
+      room = std::min(room, room_in_group("/sys/fs/cgroup/memory", group, false));
+  }
+  return room;
+}
+
+int usable_cores() {
+  cpu_set_t allowed;
+  const int own = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                      ? CPU_COUNT(&allowed)
+                      : static_cast<int>(std::thread::hardware_concurrency());
+  const int share = share_of_cores;
+  return std::max(share > 0 ? std::min(own, share) : own, 1);
+}
+
+void set_share_of_cores(int cores) { share_of_cores = cores; }
 
 Place current_place() { return current.load(); }
 void set_current_place(Place place) { current.store(place); }

@@ -55,6 +55,18 @@ class Assembler {
     return runs;
   }
 
+  void count_non_finite_in(std::int64_t begin, std::int64_t end) const {
+    for (const PlacedBytes& part : overlapping(begin, end)) {
+      if (part.non_finite == nullptr) continue;
+      const auto whole_elements = [&](std::int64_t at) {
+        at = std::clamp(at, part.offset, end_of(part));
+        return at - ((at - part.offset) % size_of(part.type));
+      };
+      *part.non_finite +=
+          count_non_finite(part.type, slice(part, whole_elements(begin), whole_elements(end)));
+    }
+  }
+
  private:
   [[nodiscard]] std::span<const PlacedBytes> overlapping(std::int64_t begin,
                                                          std::int64_t end) const {
@@ -85,7 +97,7 @@ class Assembler {
 };
 
 /// Appends the checksums of the blocks in the first `size` bytes of `runs`.
-void add_checksums(const std::vector<ByteView>& runs, std::int64_t size,
+void add_checksums(const Assembler& assembler, const std::vector<ByteView>& runs, std::int64_t size,
                    std::vector<std::uint64_t>& blocks) {
   Checksummer checksummer;
   std::int64_t done = 0;
@@ -95,7 +107,10 @@ void add_checksums(const std::vector<ByteView>& runs, std::int64_t size,
       checksummer.add(run.first(static_cast<std::size_t>(part)));
       run = run.subspan(static_cast<std::size_t>(part));
       done += part;
-      if (done % kBlockSize == 0 || done == size) blocks.push_back(checksummer.finish());
+      if (done % kBlockSize != 0 && done != size) continue;
+      assembler.count_non_finite_in(std::ssize(blocks) * kBlockSize,
+                                    (std::ssize(blocks) + 1) * kBlockSize);
+      blocks.push_back(checksummer.finish());
     }
   }
 }
@@ -119,7 +134,7 @@ std::vector<std::uint64_t> BodyWriter::write(File& file, std::int64_t start, con
     const std::int64_t size = std::min(step, layout.size - begin);
     // A direct write leaves the processor idle, so the rest of the work is done meanwhile.
     auto next = std::async(size > kBlockSize ? std::launch::async : std::launch::deferred, [&] {
-      add_checksums(runs, size, blocks);
+      add_checksums(assembler, runs, size, blocks);
       return window_at(begin + step);
     });
     file.write(start + begin, runs);

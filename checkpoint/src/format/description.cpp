@@ -13,11 +13,11 @@
 #include <tuple>
 
 #include "checkpoint/state/state.hpp"
+#include "checkpoint/storage/verified_file.hpp"
 #include "core/checksum.hpp"
 #include "core/files.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
-#include "storage/verified_file.hpp"
 
 namespace baton::detail {
 namespace {

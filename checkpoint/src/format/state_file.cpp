@@ -140,6 +140,8 @@ Receipt StateFileWriter::write(File& file, const FileContents& contents) {
   std::vector<PlacedBytes> parts{{layout_.offsets[kIterationDataset],
                                   std::as_bytes(std::span{&contents.summary.iteration, 1})},
                                  {layout_.offsets[kMetricsDataset], bytes_of(plan.metrics)}};
+  Receipt receipt;
+  if (contents.name != kStateFile) receipt.non_finite.resize(contents.payloads.size());
   Index index;
   index.files.push_back({.name = contents.name, .body_size = layout_.size});
   index.files[0].blocks.resize(static_cast<std::size_t>(blocks_in(layout_.size)));
@@ -148,10 +150,10 @@ Receipt StateFileWriter::write(File& file, const FileContents& contents) {
     Piece& piece = index.pieces.emplace_back(contents.payloads[i].piece);
     piece.offset =
         piece.count == 0 ? 0 : layout_.offsets[plan.spots[i].dataset] + plan.spots[i].offset;
-    parts.push_back({piece.offset, contents.payloads[i].bytes});
+    parts.push_back({piece.offset, contents.payloads[i].bytes,
+                     receipt.non_finite.empty() ? nullptr : &receipt.non_finite[i], piece.type});
   }
   if (contents.name != kStateFile) join_adjacent(index.pieces);
-  Receipt receipt;
   for (const Piece& piece : index.pieces) receipt.offsets.push_back(piece.offset);
   add_other_files(contents, index);
   if (!std::ranges::is_sorted(index.pieces, comes_before)) {

@@ -98,13 +98,18 @@ void PageBuffer::release() {
 }
 
 void copy_past_cache(ByteView from, std::byte* to) {
-  std::size_t streamed = 0;
 #ifdef __x86_64__
   constexpr std::size_t kLine = 64;
-  streamed = from.size() / kLine * kLine;
-  stream_lines(from.data(), to, streamed);
+  if (from.size() >= std::size_t{64} << 10U) {
+    const std::size_t unaligned = -reinterpret_cast<std::uintptr_t>(to) % kLine;
+    const std::size_t streamed = (from.size() - unaligned) / kLine * kLine;
+    to = std::ranges::copy(from.first(unaligned), to).out;
+    stream_lines(from.data() + unaligned, to, streamed);
+    from = from.subspan(unaligned + streamed);
+    to += streamed;
+  }
 #endif
-  std::ranges::copy(from.subspan(streamed), to + streamed);
+  std::ranges::copy(from, to);
 }
 
 }  // namespace baton::detail

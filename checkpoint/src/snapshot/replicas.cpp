@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <optional>
 
+#include "checkpoint/state/entry_errors.hpp"
 #include "checkpoint/state/state.hpp"
 #include "core/checksum.hpp"
 #include "core/heartbeat.hpp"
-#include "state/entry_errors.hpp"
 
 namespace baton::detail {
 namespace {
@@ -19,18 +19,6 @@ constexpr std::size_t kWindowEvery = std::size_t{512} << 10;
 /// Large values behind callbacks must be fetched whole, and each of many small ones costs a miss of
 /// the cache. So those take turns.
 constexpr std::uint64_t kTurns = 16;
-
-std::uint64_t checksum_of_sample(ByteView bytes, std::uint64_t save_number) {
-  const std::size_t windows = (bytes.size() / kWindowEvery) + 1;
-  const std::size_t stride = bytes.size() / windows;
-  const std::size_t shift =
-      (save_number * 0x9E3779B97F4A7C15 >> 16U) % (stride - kSampleWindow + 1);
-  std::uint64_t sum = 0;
-  for (std::size_t i = 0; i < windows; ++i) {
-    sum = (sum * 3) + checksum(bytes.subspan((i * stride) + shift, kSampleWindow));
-  }
-  return sum;
-}
 
 std::size_t array_size(const Binding& binding) {
   return static_cast<std::size_t>(binding.encode ? 0 : count_of(binding) * size_of(binding.type));
@@ -67,6 +55,18 @@ class ReplicaReader {
 };
 
 }  // namespace
+
+std::uint64_t checksum_of_sample(ByteView bytes, std::uint64_t save_number) {
+  const std::size_t windows = (bytes.size() / kWindowEvery) + 1;
+  const std::size_t stride = bytes.size() / windows;
+  const std::size_t shift =
+      (save_number * 0x9E3779B97F4A7C15 >> 16U) % (stride - kSampleWindow + 1);
+  std::uint64_t sum = 0;
+  for (std::size_t i = 0; i < windows; ++i) {
+    sum = (sum * 3) + checksum(bytes.subspan((i * stride) + shift, kSampleWindow));
+  }
+  return sum;
+}
 
 SharedChecksums::SharedChecksums(const State& state, const Snapshot& snapshot,
                                  std::uint64_t save_number)

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "checkpoint/state/entry_errors.hpp"
 #include "checkpoint/state/state.hpp"
 #include "core/heartbeat.hpp"
 #include "core/text.hpp"
-#include "state/entry_errors.hpp"
 
 namespace baton::detail {
 namespace {
@@ -123,9 +123,7 @@ void copy_array(const Part& part, std::span<std::byte> into, PendingCopy* later)
   }
   const auto skipped = static_cast<std::size_t>(part.skipped * size_of(part.piece.type));
   const ByteView from = part.binding->memory().subspan(skipped, into.size());
-  if (std::ssize(into) < kAlignedFrom) {
-    std::ranges::copy(from, into.begin());
-  } else if (later != nullptr) {
+  if (later != nullptr && std::ssize(into) >= kAlignedFrom) {
     later->add(from, into.data());
   } else {
     copy_past_cache(from, into.data());

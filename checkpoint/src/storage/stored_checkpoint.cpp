@@ -6,9 +6,9 @@
 
 #include "checkpoint/storage/folder.hpp"
 #include "checkpoint/storage/range_reader.hpp"
+#include "checkpoint/storage/verified_file.hpp"
 #include "core/files.hpp"
 #include "core/json.hpp"
-#include "storage/verified_file.hpp"
 
 namespace baton::detail {
 

@@ -1,4 +1,4 @@
-#include "storage/verified_file.hpp"
+#include "checkpoint/storage/verified_file.hpp"
 
 #include <fmt/core.h>
 
@@ -9,6 +9,7 @@
 #include <thread>
 #include <utility>
 
+#include "checkpoint/snapshot/page_buffer.hpp"
 #include "core/checksum.hpp"
 #include "core/files.hpp"
 
@@ -64,7 +65,7 @@ void VerifiedFile::verify_head() {
 void VerifiedFile::verify(std::int64_t offset, std::int64_t size) {
   if (size == 0) return;
   for (auto block = offset / kBlockSize; block < blocks_in(offset + size); ++block) {
-    cached_block(block);
+    if (current_ != block && !map_block(block)) current_block(block);
   }
 }
 
@@ -75,9 +76,15 @@ void VerifiedFile::read(std::int64_t offset, std::span<std::byte> into) {
     const std::int64_t size = std::min(size_of_block(block) - skipped, std::ssize(into));
     const auto part = into.first(static_cast<std::size_t>(size));
     if (size == size_of_block(block)) {
-      read_block(block, part);
+      if (!copy_mapped_block(block, part)) read_block(block, part);
     } else {
-      std::copy_n(cached_block(block).begin() + skipped, size, part.begin());
+      if (current_ != block) map_block(block);
+      copy_past_cache(current_block(block).subspan(static_cast<std::size_t>(skipped), part.size()),
+                      part.data());
+      if (mapping_ && mapping_->is_lost()) {
+        current_ = -1;
+        continue;  // A plain read will name the cause.
+      }
     }
     offset += size;
     into = into.subspan(part.size());
@@ -97,14 +104,49 @@ void VerifiedFile::read_block(std::int64_t block, std::span<std::byte> into) {
   }
 }
 
-ByteView VerifiedFile::cached_block(std::int64_t block) {
-  if (cached_ != block) {
-    cached_ = -1;
-    cache_.resize(static_cast<std::size_t>(size_of_block(block)));
-    read_block(block, cache_);
-    cached_ = block;
+std::unique_ptr<Mapping> VerifiedFile::mapping_of(std::int64_t block) {
+  constexpr std::int64_t kWorthMapping = std::int64_t{128} << 10;
+  if (size_of_block(block) < kWorthMapping) return nullptr;
+  return file_->map_cached(record_.head_size + (block * kBlockSize), size_of_block(block));
+}
+
+bool VerifiedFile::copy_mapped_block(std::int64_t block, std::span<std::byte> into) {
+  // Small enough that the copy leaves it in the nearest caches for the checksum.
+  constexpr std::size_t kStride = std::size_t{64} << 10U;
+  const auto mapping = mapping_of(block);
+  if (!mapping) return false;
+  Checksummer checksummer;
+  for (std::size_t done = 0; done < into.size(); done += kStride) {
+    const ByteView part = mapping->bytes().subspan(done, std::min(kStride, into.size() - done));
+    copy_past_cache(part, &into[done]);
+    checksummer.add(part);
   }
-  return cache_;
+  return checksummer.finish() == record_.blocks.at(static_cast<std::size_t>(block)) &&
+         !mapping->is_lost();
+}
+
+bool VerifiedFile::map_block(std::int64_t block) {
+  current_ = -1;
+  mapping_.reset();
+  auto mapping = mapping_of(block);
+  if (!mapping ||
+      checksum(mapping->bytes()) != record_.blocks.at(static_cast<std::size_t>(block)) ||
+      mapping->is_lost()) {
+    return false;
+  }
+  mapping_ = std::move(mapping);
+  current_ = block;
+  return true;
+}
+
+ByteView VerifiedFile::current_block(std::int64_t block) {
+  if (mapping_) return mapping_->bytes();
+  if (current_ != block) {
+    buffer_.resize(static_cast<std::size_t>(size_of_block(block)));
+    read_block(block, buffer_);
+    current_ = block;
+  }
+  return buffer_;
 }
 
 }  // namespace baton::detail

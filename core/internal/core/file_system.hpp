@@ -12,6 +12,8 @@
 #include <utility>
 #include <vector>
 
+#include "core/mapping.hpp"
+
 namespace baton::detail {
 
 using Path = std::filesystem::path;
@@ -52,6 +54,10 @@ class File {
   virtual void close() = 0;
   /// Whether it can still be read after another host has removed it, which NFS does not allow.
   virtual bool outlives_its_name() { return true; }
+  /// Spares a read its copy. Null if it cannot, and it never throws.
+  virtual std::unique_ptr<Mapping> map_cached(std::int64_t /*offset*/, std::int64_t /*size*/) {
+    return nullptr;
+  }
 };
 
 enum class OpenMode : std::uint8_t {

@@ -49,6 +49,13 @@ std::vector<int> descendants();
 /// Whether the process that had this id and start time may still be running.
 bool may_be_alive(int pid, std::int64_t start_time);
 
+/// The keeper that `baton run` has put between the launcher and this rank, if it is an ancestor.
+std::optional<int> keeper_process();
+
+/// The bytes that this process could still take, by the host's memory and its control group's
+/// limit.
+std::int64_t available_memory();
+
 /// A process's rank, and the number of ranks in its job.
 struct Place {
   int rank = 0;
@@ -59,5 +66,10 @@ struct Place {
 /// There is one for the process, which any thread may read.
 Place current_place();
 void set_current_place(Place place);
+
+/// The processors that this process may use, or in a session its share of its host's.
+int usable_cores();
+/// Zero for no share.
+void set_share_of_cores(int cores);
 
 }  // namespace baton::detail

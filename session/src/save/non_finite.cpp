@@ -30,10 +30,11 @@ bool NonFiniteCounter::is_in_start(const Piece& piece) const {
   return piece.sharing != Sharing::per_rank || piece.rank < start_->summary().world_size;
 }
 
-NonFinite NonFiniteCounter::count(const FileContents& contents) {
+NonFinite NonFiniteCounter::count(const FileContents& contents,
+                                  std::span<const std::int64_t> counted) {
   NonFinite counts;
-  for (const auto& [piece, bytes] : contents.payloads) {
-    const std::int64_t count = count_non_finite(piece.type, bytes);
+  for (std::size_t i = 0; const auto& [piece, bytes] : contents.payloads) {
+    const std::int64_t count = counted.empty() ? count_non_finite(piece.type, bytes) : counted[i++];
     if (count == 0 || piece.name.starts_with(kReplicasPrefix)) continue;
     counts.all += count;
     // No model starts with an array that is all NaN, so such a run has diverged already.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <unordered_set>
 
@@ -29,7 +30,8 @@ class NonFiniteCounter {
   /// `start` is what the attempt starts from, or null. It must outlive this.
   explicit NonFiniteCounter(const StoredCheckpoint* start);
 
-  NonFinite count(const FileContents& contents);
+  /// `counted` has the number for each payload, unless it is empty.
+  NonFinite count(const FileContents& contents, std::span<const std::int64_t> counted = {});
   /// On rank 0: completes a save's summary from the counts of all ranks.
   void record(const NonFinite& counts, Summary& summary);
 

@@ -27,6 +27,7 @@ struct Binding {
   bool is_read_only = false;
   bool is_rank_zeros =
       false;  ///< Ranks rightly differ in this replicated value, and rank 0's counts.
+  bool is_unfenced = false;     ///< It may change before a fence's `wait`, however large it is.
   bool may_be_missing = false;  ///< From a checkpoint, which then leaves it as it is.
   /// Tells apart C++ types that share `type`, such as two random engines.
   std::string variant{};

@@ -17,6 +17,9 @@ inline constexpr std::int64_t kWindowSize = std::int64_t{16} << 20;
 struct PlacedBytes {
   std::int64_t offset = 0;
   ByteView bytes{};
+  /// Unless this is null, the NaNs and infinities are counted there, as each block is in the cache.
+  std::int64_t* non_finite = nullptr;
+  ElementType type{};
 };
 
 /// Writes one body after another, and keeps the two windows in which it puts their pages together.

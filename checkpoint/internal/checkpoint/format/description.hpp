@@ -52,6 +52,7 @@ struct Summary {
   std::map<std::string, Metrics> positions{};  ///< By dataset name.
   bool is_export = false;       ///< Only the model was copied, so no run can go on from it.
   bool is_provisional = false;  ///< Only the default interval asked for it.
+  bool is_point = false;        ///< A recovery point, and no checkpoint. This is not stored.
   std::int64_t non_finite = 0;  ///< The NaNs and infinities in the state.
   /// Those that each entry had when it was first saved. Negative if that was not counted.
   std::int64_t non_finite_at_start = -1;

@@ -21,6 +21,8 @@ struct Payload {
 struct Receipt {
   FileRecord file{};                    ///< Its name, size and checksums.
   std::vector<std::int64_t> offsets{};  ///< Of its pieces in the body, after `join_adjacent`.
+  /// In each payload of a rank's file. This stays with the writer.
+  std::vector<std::int64_t> non_finite{};
 };
 
 /// What goes into state.h5 or a rank's file.

@@ -47,8 +47,8 @@ class PageBuffer {
   int descriptor_ = -1;
 };
 
-/// Copies without reading the destination into the cache or pushing the program's data out of it.
-/// `to` must be 64-byte aligned.
+/// Copies without reading the destination into the cache or pushing the program's data out of it,
+/// unless there is little to copy.
 void copy_past_cache(ByteView from, std::byte* to);
 
 }  // namespace baton::detail

@@ -12,7 +12,7 @@ namespace baton::detail {
 /// program's CopyFence share it.
 class PendingCopy {
  public:
-  /// Before any `finish`. `to` is 64-byte aligned.
+  /// Before any `finish`.
   void add(ByteView from, std::byte* to);
 
   /// Returns once all is copied. Threads that call it at once share what is left, so one that has

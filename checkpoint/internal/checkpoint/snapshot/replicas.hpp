@@ -10,6 +10,9 @@
 
 namespace baton::detail {
 
+/// Of a two-thousandth of the bytes, which are at least 256. The number chooses which.
+std::uint64_t checksum_of_sample(ByteView bytes, std::uint64_t save_number);
+
 /// What the ranks compare at a save. Save 0 of an attempt covers every byte. A later one covers the
 /// first small entries, and a sample of the rest that changes with the save's number.
 ///

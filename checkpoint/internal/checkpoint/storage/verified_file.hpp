@@ -16,6 +16,9 @@ std::string read_stored_text(File& file, const Path& path, std::int64_t offset, 
 
 /// Reads one file of a checkpoint, and checks every block that it touches. It never calls HDF5,
 /// which can crash or loop on a damaged file. Each call throws Damage, or IoError.
+///
+/// A block that is in the page cache is checked and copied in place. So a check before a read costs
+/// no copy, and all the ranks of a node need only one read of the storage.
 class VerifiedFile {
  public:
   /// Opens the file unless it is `open`, and checks its size. `record` must outlive this.
@@ -30,14 +33,20 @@ class VerifiedFile {
  private:
   [[nodiscard]] std::int64_t size_of_block(std::int64_t block) const;
   void read_block(std::int64_t block, std::span<std::byte> into);
-  /// The last one stays in memory, since small neighbouring entries share a block.
-  ByteView cached_block(std::int64_t block);
+  std::unique_ptr<Mapping> mapping_of(std::int64_t block);
+  /// These two fail if it is not in the page cache, or not right there. The second makes it the
+  /// current block.
+  bool copy_mapped_block(std::int64_t block, std::span<std::byte> into);
+  bool map_block(std::int64_t block);
+  /// The current one stays at hand, since small neighbouring entries share a block.
+  ByteView current_block(std::int64_t block);
 
   Path path_;
   const FileRecord& record_;
   std::shared_ptr<File> file_;
-  std::vector<std::byte> cache_;
-  std::int64_t cached_ = -1;
+  std::int64_t current_ = -1;
+  std::unique_ptr<Mapping> mapping_;  ///< The current block is here, or else in the buffer.
+  std::vector<std::byte> buffer_;
 };
 
 }  // namespace baton::detail

@@ -1,6 +1,7 @@
 #include "coordinator.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "coordinator/settings/settings.hpp"
 #include "coordinator/supervisor_link.hpp"
@@ -66,6 +67,12 @@ void Coordinator::record(std::int64_t iteration, const Metrics& metrics, bool ha
 void Coordinator::note_save(Seconds stall) {
   write_began_ = now();
   policy_.note_save(now(), stall);
+}
+
+void Coordinator::note_point(std::int64_t progress) {
+  if (!std::has_single_bit(++points_) && now() - point_told_ < Seconds{1}) return;
+  point_told_ = now();
+  tell_supervisor({RunEvent::Kind::recoverable, progress});
 }
 
 void Coordinator::commit(const Summary& summary, const std::function<void()>& publish) {

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "coordinator/supervisor_protocol.hpp"
+#include "core/heartbeat.hpp"
 #include "session/channel/watchdog.hpp"
 #include "session/controller.hpp"
 #include "stop_policy.hpp"
@@ -31,6 +32,11 @@ class Coordinator final : public Controller {
   void record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint) override;
   void note_chance_to_save() override { policy_.note_step(now()); }
   void note_save(Seconds stall) override;
+  void expect_points() override { trial_.ensure_recorded(); }
+  void note_point(std::int64_t progress) override;
+  void sync_reports() override {
+    with_heartbeat([this] { trial_.sync(); });
+  }
   void add_picture(std::string key, Picture picture) override {
     trial_.media().add(std::move(key), std::move(picture));
   }
@@ -40,6 +46,8 @@ class Coordinator final : public Controller {
   }
   void prune() override { trial_.prune(); }
   void abort_save(const std::function<void()>& discard) override { trial_.abort_save(discard); }
+
+  void note_unsaved_time(Seconds time) { policy_.note_unsaved_time(time); }
 
   /// A library that takes SIGTERM for itself can end `train` before the policy has heard of it.
   [[nodiscard]] std::string stop_reason() const {
@@ -57,6 +65,8 @@ class Coordinator final : public Controller {
   const Summary* start_;
   std::optional<RunEvent::Kind> progress_;  ///< For the writer thread.
   StopPolicy policy_;
+  std::uint64_t points_ = 0;
+  Seconds point_told_{};
   // These pass between the training thread and the writer.
   std::atomic<Seconds> write_began_{};
   std::atomic<Seconds> last_write_{};

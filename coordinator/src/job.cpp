@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <tuple>
 
 #include "checkpoint/storage/folder.hpp"
 #include "checkpoint/storage/store.hpp"
@@ -19,6 +20,7 @@
 #include "session/active_session.hpp"
 #include "session/channel/messages.hpp"
 #include "session/checkpoint_wire.hpp"
+#include "session/recovery/find_point.hpp"
 #include "trial/trial_view.hpp"
 
 namespace baton::detail {
@@ -36,12 +38,14 @@ struct CommonSettings {
   LogLevel log_level{};
   bool is_simulated = false;
   std::optional<bool> file_per_node{};
+  double recovery_interval = -1;  ///< Negative if it is unset.
+  std::string recovery_folder{};
 
   void serialize(auto& archive, unsigned /*version*/) {
     bool is_set = file_per_node.has_value();  // Boost 1.74 does not know std::optional.
     bool value = file_per_node.value_or(false);
     fields(archive, experiment, trial, trial_dir, seed, hang_timeout, step_timeout, stop_timeout,
-           log_level, is_simulated, is_set, value);
+           log_level, is_simulated, is_set, value, recovery_interval, recovery_folder);
     if (is_set) file_per_node = value;
   }
 };
@@ -137,6 +141,7 @@ Job::Job(const RunConfig& config)
       channel_(attempt_, start_up_timeouts(config)) {}
 
 Result Job::run(const std::function<void()>& train) {
+  if (wait_as_standby()) began_ = Coordinator::Clock::now();
   if (channel_.is_root()) tell_supervisor({RunEvent::Kind::entered, channel_.place().world_size});
   try {
     check_launch(channel_.place().world_size);
@@ -155,11 +160,18 @@ Result Job::run(const std::function<void()>& train) {
     channel_.share_failure(set_up_failure(), true);
     attempt_.finish_unwinding();
   }
+  bool has_spent_points = false;
   if (attempt_.state() == Attempt::State::starting) {
     const std::unique_ptr<Sink> sink = make_sink(context_);
-    Session{channel_, context_, *shards_, *sink, coordinator_.get()}.run(train);
+    Session session{channel_, context_, *shards_, *sink, coordinator_.get()};
+    session.run(train);
+    has_spent_points = session.has_spent_points();
   }
   attempt_.set_recorder({});
+  const bool is_node_leader =
+      channel_.roster().node(channel_.place().rank).ranks[0] == channel_.place().rank;
+  if (has_spent_points && is_node_leader && context_.points.folder)
+    with_heartbeat([this] { context_.points.folder->remove(); });
   with_heartbeat([this] { readable_.reset(); });
   // Every rank is done with its files before any can leave, which would end the others.
   Result result = share_result(channel_, [this] { return conclude(); });
@@ -183,11 +195,18 @@ void Job::agree_on_settings() {
   const CommonSettings common = from_root(channel_, kStartCall, [this] {
     settings_ = resolve_settings(config_);
     const RunConfig& config = settings_.config;
-    return CommonSettings{config.experiment,           config.trial,
-                          settings_.trial_dir(),       config.seed,
-                          config.hang_timeout.count(), config.step_timeout.count(),
-                          config.stop_timeout.count(), settings_.log_level,
-                          config.checkpoints.simulate, config.checkpoints.file_per_node};
+    return CommonSettings{config.experiment,
+                          config.trial,
+                          settings_.trial_dir(),
+                          config.seed,
+                          config.hang_timeout.count(),
+                          config.step_timeout.count(),
+                          config.stop_timeout.count(),
+                          settings_.log_level,
+                          config.checkpoints.simulate,
+                          config.checkpoints.file_per_node,
+                          config.recovery.interval.value_or(Seconds{-1}).count(),
+                          config.recovery.folder};
   });
   context_ = {.experiment = common.experiment,
               .trial = common.trial,
@@ -195,6 +214,9 @@ void Job::agree_on_settings() {
               .params = settings_.config.params,
               .is_simulated = common.is_simulated,
               .file_per_node = common.file_per_node};
+  if (common.recovery_interval > 0) context_.points.interval = Seconds{common.recovery_interval};
+  if (common.recovery_interval != 0 && !common.is_simulated)
+    recovery_root_ = common.recovery_folder;
   seed_ = common.seed;
   set_log_level(common.log_level);
   channel_.set_timeouts(
@@ -229,17 +251,41 @@ void Job::open_trial() {
   context_.all_see_storage = ranks_where(channel_, kStartCall, !context_.sees_storage).empty();
 }
 
+std::shared_ptr<NodeFolder> Job::node_folder(const std::string& trial_id) const {
+  if (recovery_root_.empty()) return nullptr;
+  return std::make_shared<NodeFolder>(recovery_root_, context_.trial_dir / kRunFile, trial_id);
+}
+
+std::shared_ptr<const StoredCheckpoint> Job::find_recovery_point() {
+  Lineage lineage;
+  const auto folder = node_folder(from_root(channel_, kStartCall, [&] {
+    lineage = trial_->lineage();
+    return trial_->id();
+  }));
+  if (!folder) return nullptr;
+  const FoundPoint found = find_point(
+      channel_, *folder, lineage, [this](const std::string& name, double time, Summary& summary) {
+        trial_->adopt_point(name, time, summary);
+      });
+  context_.points.start_slot = found.slot;
+  context_.points.unsaved_since = found.checkpoint ? found.unsaved_since : unix_time();
+  return found.checkpoint;
+}
+
 void Job::find_start() {
   std::vector<Path> candidates;
   if (trial_) with_heartbeat([&] { candidates = trial_->candidates(); });
-  const Resumption resumption = find_good_checkpoint(channel_, candidates, context_.sees_storage);
+  Resumption resumption{.checkpoint = find_recovery_point(), .is_visible = true};
+  if (!resumption.checkpoint)
+    resumption = find_good_checkpoint(channel_, candidates, context_.sees_storage);
 
   std::optional<Summary> start;
   if (resumption.checkpoint) start = resumption.checkpoint->summary();
-  context_.trial_id = from_root(channel_, kStartCall, [&] {
+  std::tie(context_.trial_id, context_.points.token) = from_root(channel_, kStartCall, [&] {
     trial_->choose(start, resumption.damage);
-    return trial_->id();
+    return std::pair{trial_->id(), trial_->point_token()};
   });
+  context_.points.folder = node_folder(context_.trial_id);
   if (start) shards_->resume(start->positions, resumption.checkpoint->folder().string());
 
   readable_ = std::make_unique<ReadableCheckpoint>(channel_, resumption,
@@ -284,10 +330,17 @@ int Job::begin_on_root() {
   coordinator_ = std::make_unique<Coordinator>(
       *trial_, settings_.config, began_, channel_.watchdog(),
       context_.checkpoint ? &CheckpointAccess::stored(*context_.checkpoint)->summary() : nullptr);
+  // Or frequent failures would put off the next checkpoint for ever.
+  if (context_.starts_from_point())
+    coordinator_->note_unsaved_time(Seconds{unix_time() - context_.points.unsaved_since});
   if (!trial_->is_simulated()) {
     for (const Path& folder : {storage_of(trial_->folder()), trial_->folder()})
       tell_supervisor({RunEvent::Kind::began, key_of_folder(folder)});
-    if (trial_->is_resume()) tell_supervisor({RunEvent::Kind::resumed});
+    if (trial_->has_own_checkpoints()) tell_supervisor({RunEvent::Kind::resumed});
+    if (context_.checkpoint && context_.starts_from_point()) {
+      tell_supervisor({RunEvent::Kind::recovered,
+                       context_.checkpoint->iteration() + shards_->progress().steps});
+    }
     tracking_ = std::make_unique<Tracking>(settings_.config.trackers, trial_->folder());
   }
   return trial_->attempt();

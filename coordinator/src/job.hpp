@@ -8,6 +8,7 @@
 
 #include "coordinator.hpp"
 #include "coordinator/settings/settings.hpp"
+#include "coordinator/supervisor_link.hpp"
 #include "data/shards.hpp"
 #include "session/channel/channel.hpp"
 #include "session/resume.hpp"
@@ -36,6 +37,9 @@ class Job {
   void open_datasets();
   void open_trial();
   void find_start();
+  /// Null if there is none.
+  std::shared_ptr<const StoredCheckpoint> find_recovery_point();
+  [[nodiscard]] std::shared_ptr<NodeFolder> node_folder(const std::string& trial_id) const;
   void check_contents();
   void begin_attempt();
   int begin_on_root();
@@ -45,9 +49,11 @@ class Job {
   const RunConfig& config_;
   Coordinator::Clock::time_point began_ = Coordinator::Clock::now();
   Attempt attempt_;
+  KeeperAlert keeper_alert_;
   Channel channel_;
   RunContext context_;
   std::uint64_t seed_ = 0;
+  Path recovery_root_;
   std::unique_ptr<Shards> shards_;
   std::unique_ptr<ReadableCheckpoint> readable_;
 

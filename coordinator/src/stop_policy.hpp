@@ -35,6 +35,8 @@ class StopPolicy {
   void note_step(Seconds now);
   /// A save was handed to the writer at `now`, after holding up the loop for `stall`.
   void note_save(Seconds now, Seconds stall);
+  /// The last save was this long before the start.
+  void note_unsaved_time(Seconds time) { last_save_ -= time; }
   /// How long the writer took over a save.
   void note_write(Seconds duration);
   /// The sum of those pauses, which only the time limit counts.

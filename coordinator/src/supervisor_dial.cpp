@@ -33,7 +33,7 @@ void start_calls(const Invitation& invitation, std::deque<Descriptor>& calls) {
         .sin_family = AF_INET, .sin_port = htons(invitation.port), .sin_addr{}, .sin_zero{}};
     if (::inet_pton(AF_INET, text.c_str(), &address.sin_addr) != 1) continue;
     // Hosts share some addresses, such as Docker's. A stranger here must not get the password.
-    if (invitation.host != host_name() && is_own_address(address)) continue;
+    if (invitation.network != Invitation::own_network() && is_own_address(address)) continue;
     const int socket = calls.emplace_back(open_socket()).get();
     if (::connect(socket, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 &&
         errno != EINPROGRESS) {

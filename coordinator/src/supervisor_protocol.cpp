@@ -5,38 +5,49 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
+#include <fstream>
 #include <sstream>
 
 namespace baton::detail {
 namespace {
 
 // In the order of RunEvent::Kind.
-constexpr auto kEventWords =
-    std::to_array<std::string_view>({"entered", "began", "resumed", "saved", "advanced", "nudged",
-                                     "stop-command", "job-stopped", "ended", "exited"});
+constexpr auto kEventWords = std::to_array<std::string_view>(
+    {"entered", "began", "resumed", "saved", "advanced", "nudged", "recoverable", "recovered",
+     "stop-command", "job-stopped", "ended", "exited", "rescuing", "died"});
 
 }  // namespace
 
 std::string Invitation::encode() const {
-  return fmt::format("{} {} {} {} {}", password, answer, host, port, fmt::join(addresses, " "));
+  return fmt::format("{} {} {} {} {} {}", password, answer, host, network, port,
+                     fmt::join(addresses, " "));
 }
 
 Invitation Invitation::decode(const std::string& text) {
   Invitation invitation;
   std::istringstream words{text};
-  words >> invitation.password >> invitation.answer >> invitation.host >> invitation.port;
+  words >> invitation.password >> invitation.answer >> invitation.host >> invitation.network >>
+      invitation.port;
   for (std::string address; words >> address;) invitation.addresses.push_back(address);
   return invitation;
 }
 
+std::string Invitation::own_network() {
+  std::string boot;
+  std::ifstream{"/proc/sys/kernel/random/boot_id"} >> boot;
+  std::error_code ignored;
+  return boot + "/" + std::filesystem::read_symlink("/proc/self/ns/net", ignored).string();
+}
+
 std::string Greeting::encode() const {
-  return fmt::format("{} {} {} {}\n", password, process, task, machine);
+  return fmt::format("{} {} {} {} {}\n", password, process, task, host, machine);
 }
 
 Greeting Greeting::decode(const std::string& line) {
   Greeting greeting;
   std::istringstream words{line};
-  words >> greeting.password >> greeting.process >> greeting.task >> std::ws;
+  words >> greeting.password >> greeting.process >> greeting.task >> greeting.host >> std::ws;
   std::getline(words, greeting.machine);
   return greeting;
 }

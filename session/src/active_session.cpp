@@ -12,6 +12,7 @@
 #include "core/secrets.hpp"
 #include "core/text.hpp"
 #include "flags.hpp"
+#include "recovery/protection.hpp"
 #include "save/first_save.hpp"
 #include "save/saver.hpp"
 #include "session/channel/messages.hpp"
@@ -110,7 +111,8 @@ Session::Session(Channel& channel, const RunContext& run, const Shards& shards, 
     const Signals signals = received_signals();
     return flag_if(signals.user, kUserSignal) | flag_if(signals.terminate, kTerminateSignal) |
            flag_if(saver_->has_failed_here(), kSaveFailed) |
-           flag_if(took_checkpoint_, kTookCheckpoint);
+           flag_if(took_checkpoint_, kTookCheckpoint) |
+           (protection_ ? protection_->own_flags() : 0);
   };
   const auto decide = [this](Flags flags) {
     if (has_asked_to_save_.exchange(false)) controller_->note_chance_to_save();
@@ -119,7 +121,9 @@ Session::Session(Channel& channel, const RunContext& run, const Shards& shards, 
     return flag_if(decision.wants_checkpoint, kWantsCheckpoint) |
            flag_if(decision.stop_is_pending, kStopIsPending) |
            flag_if(decision.stop_is_overdue, kStopIsOverdue) |
-           flag_if(decision.is_provisional, kSaveIsProvisional);
+           flag_if(decision.is_provisional, kSaveIsProvisional) |
+           flag_if(protection_ && protection_->is_point_due() && !saver_->is_writing(),
+                   kPointIsDue);
   };
   channel_.set_hooks({own_flags, decide});
 }
@@ -134,16 +138,20 @@ void Session::run(const std::function<void()>& train) {
     set_active_session(this);
     leave();
     train();
-    Attempt::end_if_forked();
-    set_active_session(nullptr);
+    leave_train();
     enter();
     channel_.exchange({Call::Kind::returned});
   } catch (...) {
-    Attempt::end_if_forked();
-    set_active_session(nullptr);
+    leave_train();
     channel_.share_failure(own_failure(), false);
   }
   finish_last_save();
+}
+
+void Session::leave_train() {
+  Attempt::end_if_forked();
+  set_active_session(nullptr);
+  if (protection_) protection_->end();
 }
 
 void Session::finish_last_save() {
@@ -158,6 +166,7 @@ void Session::finish_last_save() {
 
 void Session::wait_for_save(Call::Kind call) {
   if (saver_->is_in_flight() && !saver_->wait(call).empty()) {
+    last_save_ = 0;
     throw SaveFailure(saver_->last_failure());
   }
 }
@@ -216,9 +225,22 @@ void Session::stop_if_overdue() {
   }
 }
 
+void Session::fail_together() {
+  if (is_in_call_) throw;  // That call's handler sees to it.
+  enter();
+  leave_by_exception();
+}
+
+std::string Session::find_dropped_entries() {
+  if (is_all_restored_ || !ledger_) return {};
+  std::string problem = describe_dropped_entries(channel_, run_, *ledger_);
+  is_all_restored_ = problem.empty();
+  return problem;
+}
+
 Summary Session::summary_for(const Metrics& metrics, bool has_files) {
   shards_.check_can_save();
-  if (!std::exchange(has_saved_, true) && ledger_) refuse_dropped_entries(channel_, run_, *ledger_);
+  if (const std::string dropped = find_dropped_entries(); !dropped.empty()) throw Refusal(dropped);
   Positions positions = shards_.positions();
   PositionsMessage message{positions, channel_.place().rank};
   channel_.exchange(kSaveCall, message);
@@ -292,11 +314,38 @@ void Session::record_report(Metrics& reduced, Flags flags, const Reduced& plain_
   }
 }
 
+void Session::save(const Metrics& reduced, const State* state,
+                   const std::optional<Checkpoint>& files, CopyFence* fence, bool is_provisional,
+                   bool moves) {
+  Summary summary = summary_for(reduced, state == nullptr);
+  summary.is_provisional = is_provisional && !shards_.progress().ends_epoch && !has_unsaved_end();
+  saved_end_ = shards_.progress().ended;
+  if (!summary.is_provisional) last_save_ = iteration_;
+  if (protection_) protection_->note_save();
+  if (state != nullptr) {
+    auto copy = saver_->save(summary, *state, fence != nullptr);
+    if (fence != nullptr) fence->copy_ = std::move(copy);
+  } else {
+    saver_->save(summary, files, moves);
+  }
+  if (has_flag(channel_.last_flags(), kStopIsPending)) {
+    wait_for_save(Call::Kind::save);
+    if (protection_) protection_->end();
+    attempt_.begin_ending({Ending::Kind::stopped, {}});
+  }
+}
+
 Metrics Session::report(const Metrics& metrics, const State* state,
                         const std::optional<Checkpoint>& files, CopyFence* fence) {
   const auto record = [&](Metrics& reduced, Flags flags, const Reduced& plain_score) {
     record_report(reduced, flags, plain_score, state != nullptr);
   };
+  // Before the round, so that a rank which dies just after it has left its part.
+  const bool marks = protection_ && !protection_->is_adapters() && !is_in_call_;
+  attempt_.throw_if_unwinding();
+  if (marks)
+    protection_->mark(iteration_ + 1, false,
+                      state != nullptr || files ? iteration_ + 1 : last_save_);
 
   Metrics reduced;
   collective([&](Channel& channel) {
@@ -309,24 +358,46 @@ Metrics Session::report(const Metrics& metrics, const State* state,
     reduced = message.take();
     ++iteration_;
 
-    const bool saves = state != nullptr || has_flag(flags, kHasFiles);
+    const State* saved = state;
+    if (marks && state == nullptr && !has_flag(flags, kHasFiles) && has_flag(flags, kStopIsPending))
+      saved = protection_->state_for_stop();
+    const bool saves = saved != nullptr || has_flag(flags, kHasFiles);
     if (saves || has_flag(flags, kSaveFailed)) wait_for_save(Call::Kind::save);
-    if (!saves) return;
-    Summary summary = summary_for(reduced, state == nullptr);
-    summary.is_provisional = is_provisional && !shards_.progress().ends_epoch && !has_unsaved_end();
-    saved_end_ = shards_.progress().ended;
-    if (state != nullptr) {
-      auto copy = saver_->save(summary, *state, fence != nullptr);
-      if (fence != nullptr) fence->copy_ = std::move(copy);
-    } else {
-      saver_->save(summary, files, has_flag(flags, kMovesFiles));
-    }
-    if (has_flag(channel.last_flags(), kStopIsPending)) {
-      wait_for_save(Call::Kind::save);
-      attempt_.begin_ending({Ending::Kind::stopped, {}});
-    }
+    if (saves) save(reduced, saved, files, fence, is_provisional, has_flag(flags, kMovesFiles));
   });
+  if (marks) protection_->make_point_if_due();
   return reduced;
+}
+
+void Session::protect(Protected what) {
+  collective([&](Channel& channel) {
+    if (!protection_) protection_ = std::make_unique<Protection>(*this, channel, controller_);
+    protection_->protect(std::move(what));
+  });
+}
+
+void Session::mark_point() {
+  attempt_.throw_if_unwinding();
+  if (!protection_ || !protection_->is_adapters()) return;
+  protection_->mark(iteration_, true, last_save_);
+  protection_->make_point_if_due();
+}
+
+bool Session::is_marking() const {
+  return protection_ && protection_->is_adapters() && protection_->is_marking();
+}
+
+void Session::rescue() const {
+  if (protection_) protection_->rescue();
+}
+
+bool Session::has_spent_points() const {
+  const std::optional<Ending> ending = attempt_.ending();
+  if (!ending) return true;
+  if (ending->kind == Ending::Kind::stopped) return ending->message.empty();  // It has saved.
+  if (!protection_) return false;
+  if (protection_->has_broken_promise()) return true;  // A rescue may hold half a step.
+  return protection_->is_adapters() && ending->kind == Ending::Kind::failed;
 }
 
 Metrics Session::reduce(const Metrics& metrics) {

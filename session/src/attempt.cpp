@@ -25,17 +25,19 @@ namespace {
 /// What the exit handler needs, which runs after attempts and static objects are gone.
 struct ExitPlan {
   std::atomic<Attempt*> attempt = nullptr;
-  pid_t process = 0;
+  std::atomic<pid_t> process = 0;
   bool finalizes_mpi = false;
   int agreed_code = 0;
   bool has_ended_one = false;
 };
 constinit ExitPlan exit_plan;
+/// Keeps the attempt alive for another thread.
+constinit std::mutex attempt_mutex;
 
 /// For when MPI may never return.
-void exit_soon(int code) {
-  std::thread{[code] {
-    std::this_thread::sleep_for(std::chrono::seconds{2});
+void exit_soon(int code, std::chrono::seconds delay = std::chrono::seconds{2}) {
+  std::thread{[code, delay] {
+    std::this_thread::sleep_for(delay);
     std::_Exit(code);
   }}.detach();
 }
@@ -73,7 +75,30 @@ Attempt::Attempt(bool is_supervised) {
   signal_catcher_.emplace(is_supervised);
 }
 
-Attempt::~Attempt() { exit_plan.attempt = nullptr; }
+Attempt::~Attempt() {
+  const std::scoped_lock lock{attempt_mutex};
+  exit_plan.attempt = nullptr;
+}
+
+bool Attempt::is_under_way() {
+  const Attempt* attempt = exit_plan.attempt;
+  // If the lock is taken, it is being aborted already.
+  const std::unique_lock lock{attempt_mutex, std::try_to_lock};
+  return attempt != nullptr &&
+         (!lock || (exit_plan.attempt == attempt && attempt->state_ != State::ended));
+}
+
+void Attempt::lose_rank() {
+  if (exit_plan.process != 0 && exit_plan.process != ::getpid()) return;  // A forked child.
+  const std::scoped_lock lock{attempt_mutex};
+  Attempt* attempt = exit_plan.attempt;
+  if (attempt == nullptr || attempt->state_ == State::ended) return;
+  std::unique_lock own{attempt->mutex_};
+  const auto describe = attempt->rescuer_.describe_loss;
+  own.unlock();
+  attempt->abort_process({Ending::Kind::failed, describe ? describe() + attempt->when() : ""},
+                         kLostRankCode);
+}
 
 void Attempt::start_mpi() {
   if (Transport::start_mpi()) exit_plan.finalizes_mpi = true;
@@ -139,12 +164,17 @@ void Attempt::abort_process(const Ending& ending, int exit_code) {
 int Attempt::prepare_abort(const Ending& ending, int exit_code) {
   std::call_once(aborted_, [&] {
     abort_code_ = exit_code;
-    exit_soon(exit_code);
-    if (ending.message.empty()) return;
     std::unique_lock lock{mutex_};
     std::packaged_task<bool()> record{
         [ending, recorder = recorder_] { return !recorder || recorder(ending); }};
+    const auto rescue = rescuer_.rescue;
     lock.unlock();
+    if (rescue) {
+      exit_soon(exit_code, std::chrono::minutes{1});  // It may wait for a frozen rank.
+      rescue();
+    }
+    exit_soon(exit_code);
+    if (ending.message.empty()) return;
 
     // The storage may be what is stuck, so it gets a moment and no more.
     std::future<bool> is_first = record.get_future();
@@ -166,6 +196,7 @@ void Attempt::at_process_exit(int code, void* /*unused*/) {
   if (exit_plan.process != ::getpid()) return;  // A forked child, which is no rank.
   if (Attempt* attempt = exit_plan.attempt) {
     std::unique_lock lock{attempt->mutex_};
+    attempt->rescuer_ = {};  // Static arrays are gone by now.
     const Ending ending{
         Ending::Kind::failed,
         fmt::format("{} called exit({}) inside fit{}", attempt->rank_name_, code, attempt->when())};
@@ -191,6 +222,11 @@ std::optional<Ending> Attempt::ending() const {
 void Attempt::set_recorder(Recorder recorder) {
   const std::scoped_lock lock{mutex_};
   recorder_ = std::move(recorder);
+}
+
+void Attempt::set_rescuer(Rescuer rescuer) {
+  const std::scoped_lock lock{mutex_};
+  rescuer_ = std::move(rescuer);
 }
 
 void Attempt::set_rank_name(std::string name) {

@@ -65,6 +65,14 @@ Metrics report_any(const Metrics& metrics, const State* state,
                             : detail::resolve(metrics);
 }
 
+/// `state` is a pointer, which may own it.
+template <typename Pointer>
+void protect_state(Pointer state, CopyFence* fence) {
+  detail::protect({.for_point = [state] { return std::vector<const State*>{&*state}; },
+                   .for_stop = [state]() -> const State& { return *state; },
+                   .fence = fence});
+}
+
 template <typename Source>
 void log_picture(std::string_view function, std::string_view key, const Source& source) {
   const bool is_stored =
@@ -164,8 +172,25 @@ void detail::all_gather(std::span<const std::byte> values, std::size_t element_s
   }
 }
 
-void CopyFence::wait() noexcept {
-  if (copy_) std::exchange(copy_, nullptr)->finish();
+void detail::protect(Protected what) {
+  if (Session* session = session_for_collective("protect", "protects nothing"))
+    session->protect(std::move(what));
+}
+
+void detail::mark_point() {
+  if (active_on_this_thread != nullptr) active_on_this_thread->mark_point();
+}
+
+bool detail::is_marking() {
+  return active_on_this_thread != nullptr && active_on_this_thread->is_marking();
+}
+
+void detail::rescue_protected() {
+  if (active_on_this_thread != nullptr) active_on_this_thread->rescue();
+}
+
+bool detail::starts_from_point() {
+  return active_on_this_thread != nullptr && active_on_this_thread->context().starts_from_point();
 }
 
 namespace session {
@@ -258,6 +283,14 @@ Metrics report(const Metrics& metrics, const State& state, CopyFence& fence) {
 
 Metrics report(const Metrics& metrics, const std::optional<Checkpoint>& checkpoint) {
   return report_any(metrics, nullptr, checkpoint);
+}
+
+void protect(const State& state) { protect_state(&state, nullptr); }
+void protect(const State& state, CopyFence& fence) { protect_state(&state, &fence); }
+void protect(State&& state) { protect_state(std::make_shared<State>(std::move(state)), nullptr); }
+
+void protect(State&& state, CopyFence& fence) {
+  protect_state(std::make_shared<State>(std::move(state)), &fence);
 }
 
 Metrics reduce(const Metrics& metrics) {

@@ -12,12 +12,17 @@
 //                   N rows, whose slices go against the order of the ranks; slip=R moves rank R's
 //   ahead=R         rank R takes a batch before the loop
 //   fence=1         saves with a CopyFence
+//   protect=HOW     fence, plain (with none), no_wait or late_wait. A step then sleeps before its
+//                  all_reduce. moments=N sizes those apart; differ=1 makes the ranks' weights
+//                  differ
+//   fail_from=N     throws if it resumes from iteration N
 //   then_steps=N   calls fit again, with steps=N
 //   files=P        reports folders under P in place of a State; see `train_with_files`
 //   step_ms=N       how long a step takes
 //   swallow=1       wraps each step in catch (...)
 //   catch_saves=1   catches a failed save and goes on
-//   at=N rank=R do=WHAT   misbehaves before report N, on one rank or (rank=-1) on all; see `act`
+//   at=N rank=R do=WHAT   misbehaves before report N, on one rank or (rank=-1) on all; see `act`.
+//                  With early=1 it does so before the step; with once=1 in one attempt only
 //
 // Each rank ends by printing its Result.
 
@@ -31,6 +36,7 @@
 #include <csignal>
 #include <cstdint>
 #include <cstdio>
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <map>
@@ -58,29 +64,31 @@ class Model {
   explicit Model(const Options& options)
       : weights_(static_cast<std::size_t>(options.whole("elements", 1000))),
         noise_(static_cast<unsigned>(session::get_world_rank())) {
-    const auto cut = [&](int rank) {
-      return std::ssize(weights_) * rank / session::get_world_size();
-    };
+    const std::int64_t moments = options.whole("moments", std::ssize(weights_));
+    const auto cut = [&](int rank) { return moments * rank / session::get_world_size(); };
+    if (options.has("differ")) weights_[weights_.size() / 7] = session::get_world_rank();
     offset_ = cut(session::get_world_rank());
     moments_.resize(static_cast<std::size_t>(cut(session::get_world_rank() + 1) - offset_));
     state.replicated("model/weights", weights_);
-    state.sharded("moments", moments_, {.offset = offset_, .total = weights_.size()});
+    state.sharded("moments", moments_, {.offset = offset_, .total = moments});
     const std::string per_rank = options.text("per_rank");
     if (per_rank != "0") state.per_rank("noise", noise_);
     if (per_rank != "0" && per_rank != "engine") state.per_rank("drawn", drawn_);
     if (options.has("table")) add_table(options);
   }
 
-  double step(const baton::Batch& batch) {
+  double step(const baton::Batch& batch, std::string_view protection) {
     std::vector<std::uint64_t> gradient{0};
     for (const std::int64_t index : batch.indices())
       gradient[0] += static_cast<std::uint64_t>(index * index);
     session::all_reduce(gradient, baton::Op::sum);
+    if (protection == "fence") fence.wait();
     for (std::size_t i = 0; i < weights_.size(); ++i)
       weights_[i] = (weights_[i] * 31) + gradient[0] + i;
     for (std::size_t i = 0; i < moments_.size(); ++i) {
       moments_[i] = (moments_[i] * 7) + weights_[static_cast<std::size_t>(offset_) + i];
     }
+    if (protection == "late_wait") fence.wait();
     drawn_ += noise_();
     for (std::size_t i = 0; i < table_.size(); ++i) table_[i] += gradient[0] * (table_offset_ + i);
     past_.insert(past_.end(), growth_, drawn_);
@@ -112,6 +120,9 @@ class Model {
   std::size_t table_offset_ = 0;
   std::vector<std::uint64_t> past_;
   std::size_t growth_ = 0;
+
+ public:
+  baton::CopyFence fence;
 };
 
 enum class Then : std::uint8_t { report, skip_report, leave };
@@ -124,6 +135,7 @@ Then act(const std::string& what) {
                                            {"SIGTERM", SIGTERM},
                                            {"SIGINT", SIGINT}};
   if (what == "throw") throw std::runtime_error("the loss exploded");
+  if (what == "exit") std::_Exit(1);
   if (what == "return") return Then::leave;
   if (what == "skip") return Then::skip_report;
   if (what == "barrier") {
@@ -146,11 +158,19 @@ Then act(const std::string& what) {
 /// Returns whether to go on.
 bool run_step(const Options& options, Model& model, const baton::Batch& batch) {
   const std::int64_t iteration = batch.step() + 1;
-  const double score = model.step(batch);
-  std::this_thread::sleep_for(std::chrono::milliseconds{options.whole("step_ms")});
-
+  const auto rest = [&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds{options.whole("step_ms")});
+  };
   const std::int64_t actor = options.whole("rank");
-  if (iteration == options.whole("at") && (actor < 0 || actor == session::get_world_rank())) {
+  const bool acts =
+      iteration == options.whole("at") && (actor < 0 || actor == session::get_world_rank()) &&
+      (!options.has("once") || create_directory(session::get_trial_dir().parent_path() / "acted"));
+  if (acts && options.has("early")) act(options.text("do"));
+  if (options.has("protect")) rest();
+  const double score = model.step(batch, options.text("protect"));
+  if (!options.has("protect")) rest();
+
+  if (acts && !options.has("early")) {
     if (const Then then = act(options.text("do")); then != Then::report) return then != Then::leave;
   }
   baton::Metrics metrics{{"score", score},
@@ -189,10 +209,22 @@ void train_with_files(const std::filesystem::path& root, std::int64_t steps) {
   }
 }
 
+void restore_and_protect(const Options& options, Model& model) {
+  if (const auto checkpoint = session::get_checkpoint()) {
+    checkpoint->restore(model.state);
+    if (checkpoint->iteration() == options.whole("fail_from"))
+      throw std::runtime_error("bad point");
+  }
+  if (options.text("protect") == "plain") {
+    session::protect(model.state);
+  } else if (options.has("protect")) {
+    session::protect(model.state, model.fence);
+  }
+}
+
 void train(const Options& options, std::int64_t steps) {
   Model model{options};
-  if (const auto checkpoint = session::get_checkpoint()) checkpoint->restore(model.state);
-
+  restore_and_protect(options, model);
   baton::DatasetShard* shard = session::get_dataset_shard();
   if (options.whole("ahead", -1) == session::get_world_rank()) {
     for ([[maybe_unused]] const auto& batch : shard->batches({.global_size = 8, .steps = 1})) {

@@ -29,14 +29,15 @@ def processes_naming(folder: Path) -> list[int]:
     return found
 
 
-def on_two_hosts(
+def on_hosts(
     folder: Path,
     command: Sequence[object],
     *flags: object,
     ranks: int = 2,
+    hosts: int = 2,
     env: dict[str, object] | None = None,
 ) -> Job:
-    """A Job whose `baton run` is on the first of the simulated hosts node0 and node1."""
+    """A Job whose `baton run` is on the first of the simulated hosts node0, node1 and so on."""
     agent = [f"--launcher-flag={word}" for word in ["--mca", "plm_rsh_agent", f"{SANDBOX}/agent"]]
     words = shlex.join(map(str, baton_run(command, *flags, *agent, ranks=ranks)))
     # The sandbox runs this in place of mpirun.
@@ -44,4 +45,4 @@ def on_two_hosts(
     stand_in.write_text(f"#!/bin/sh\nexec {words}\n")
     stand_in.chmod(0o755)
     variables = {"MPIRUN": stand_in, "OMPI_MCA_mpi_yield_when_idle": 1} | (env or {})
-    return Job(["true"], ranks="1,1", env=variables, cwd=folder)
+    return Job(["true"], ranks=",".join("1" * hosts), env=variables, cwd=folder, timeout=120)

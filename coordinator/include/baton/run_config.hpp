@@ -40,6 +40,15 @@ struct CheckpointPath {
   std::filesystem::path path;
 };
 
+/// For the recovery points of `session::protect`.
+struct RecoveryConfig {
+  /// The time between periodic points. Unset: so that they take a hundredth of the time. Zero: no
+  /// point of any kind is made or used.
+  std::optional<Seconds> interval{};
+  /// Where each node keeps its own: in memory, or on a local disk. Empty for /dev/shm.
+  std::filesystem::path folder{};
+};
+
 /// The settings of a run. Rank 0's count, except that each rank reads its own `datasets`.
 struct RunConfig {
   /// The run lives in storage/experiment/trial. Only rank 0 must see it.
@@ -79,6 +88,8 @@ struct RunConfig {
   /// The longest that a rank may go between collective calls, which catches a job that is stuck in
   /// its own MPI or NCCL call. Zero: no limit.
   Seconds step_timeout{};
+
+  RecoveryConfig recovery{};
 };
 
 }  // namespace baton

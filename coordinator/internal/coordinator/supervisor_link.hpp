@@ -10,12 +10,30 @@
 #include <optional>
 
 #include "coordinator/supervisor_protocol.hpp"
+#include "core/subprocess.hpp"
 
 namespace baton::detail {
 
 /// Returns whether `baton run` has started the program. The first call connects, and gives up after
 /// 5 s unless the supervisor is only suspended.
 bool connect_to_supervisor();
+
+/// In the first `fit` of a standby, waits for the order to go and returns true. If that can never
+/// come, it ends the process.
+bool wait_as_standby();
+
+/// While it lives, the rank's keeper hides the rank's death from the launcher, which would kill the
+/// other ranks in the middle of their rescue.
+class KeeperAlert {
+ public:
+  KeeperAlert();
+  KeeperAlert(const KeeperAlert&) = delete;
+  KeeperAlert& operator=(const KeeperAlert&) = delete;
+  ~KeeperAlert();
+
+ private:
+  Descriptor pipe_;
+};
 
 void tell_supervisor(const RunEvent& event);
 

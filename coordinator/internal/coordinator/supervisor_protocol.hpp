@@ -23,6 +23,8 @@ inline constexpr const char* kInvitationVariable = "BATON_SUPERVISOR_SECRET";
 inline constexpr const char* kTaskVariable = "BATON_SUPERVISOR_RANK";
 /// After a restart, `KEY:0` for the folders of an unfinished trial, or `KEY:1` if it had saved.
 inline constexpr const char* kTrialsVariable = "BATON_SUPERVISOR_TRIALS";
+/// Set for a standby, which gets that list with its order to go.
+inline constexpr const char* kStandbyVariable = "BATON_SUPERVISOR_STANDBY";
 
 /// Set by `baton run --time-limit`, in seconds since 1970, so that it holds across restarts.
 inline constexpr const char* kDeadlineVariable = "BATON_DEADLINE";
@@ -31,11 +33,14 @@ struct Invitation {
   std::string password{};  ///< That the rank gives.
   std::string answer{};    ///< That the supervisor gives.
   std::string host{};
+  std::string network = own_network();
   std::uint16_t port = 0;
   std::vector<std::string> addresses{};
 
   [[nodiscard]] std::string encode() const;
   static Invitation decode(const std::string& text);
+  /// Equal for processes that share their addresses and ports, whatever their host names are.
+  static std::string own_network();
 };
 
 /// A rank's first line. Its second is empty, and says that it has had the answer in time.
@@ -43,15 +48,23 @@ struct Greeting {
   std::string password{};
   int process = 0;
   int task = 0;
+  std::string host{};
   std::string machine{};
 
   [[nodiscard]] std::string encode() const;
   static Greeting decode(const std::string& line);
 };
 
-enum class RankOrder : char { stop = 's', terminate = 't', pause = 'p', resume = 'r' };
+enum class RankOrder : char {
+  stop = 's',
+  terminate = 't',
+  pause = 'p',
+  resume = 'r',
+  rescue = 'x',  ///< Another rank has died: rescue what you can, and exit.
+  go = 'g',      ///< For a standby. A line follows, as for kTrialsVariable.
+};
 
-/// All but `exited` come from rank 0.
+/// All but the last three come from rank 0.
 struct RunEvent {
   enum class Kind : std::uint8_t {
     entered,       ///< `fit` catches signals on this number of ranks.
@@ -60,10 +73,14 @@ struct RunEvent {
     saved,         ///< The attempt's first checkpoint is durable.
     advanced,      ///< So is the first that got the run further, with this iteration.
     nudged,        ///< So is one that may have: only a few reports tell.
+    recoverable,   ///< It has made a recovery point this far into the run.
+    recovered,     ///< It has started from one.
     stop_command,  ///< Someone has run `baton stop`.
     job_stopped,   ///< The `fit` that is ending was stopped with the whole job.
     ended,         ///< With this Status.
     exited,        ///< The rank is leaving with this code.
+    rescuing,      ///< It has had the order to.
+    died,          ///< From its keeper: it has left `fit` by force, with this code.
   };
 
   Kind kind{};

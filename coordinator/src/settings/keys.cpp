@@ -153,6 +153,10 @@ constexpr auto kSettings = std::to_array<Setting>({
        s.config.checkpoints.simulate = flag_from(t); }},
     {"checkpoints.file_per_node", [](Settings& s, Text t) {
        s.config.checkpoints.file_per_node = flag_or_auto(t); }},
+    {"recovery.interval", [](Settings& s, Text t) {
+       const bool is_auto = lower_case(trimmed(t)) == "auto";
+       s.config.recovery.interval = is_auto ? std::nullopt : std::optional{duration_or_none(t)}; }},
+    {"recovery.folder", [](Settings& s, Text t) { s.config.recovery.folder = path_from(t); }},
 });
 // clang-format on
 

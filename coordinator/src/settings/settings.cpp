@@ -84,6 +84,7 @@ void check(const RunConfig& config) {
   check_duration("checkpoints.interval", config.checkpoints.interval.value_or(Seconds{}));
   check_duration("checkpoints.mean_time_between_failures",
                  config.checkpoints.mean_time_between_failures);
+  check_duration("recovery.interval", config.recovery.interval.value_or(Seconds{}));
   check_duration("time_limit", config.time_limit.value_or(Seconds{}));
   check_duration("stop_timeout", config.stop_timeout);
   check_duration("hang_timeout", config.hang_timeout);
@@ -158,6 +159,8 @@ Settings resolve_settings(const RunConfig& config) {
   if (resolved.storage.empty())
     throw Refusal(R"(the storage path is empty. Use "." for the working folder.)");
   resolved.storage = std::filesystem::absolute(resolved.storage);
+  if (resolved.recovery.folder.empty()) resolved.recovery.folder = "/dev/shm";
+  resolved.recovery.folder = std::filesystem::absolute(resolved.recovery.folder);
   resolved.params = redact(resolve(resolved.params));
   if (settings.tracker_names) {
     check_tracker_names(resolved.trackers);

@@ -83,6 +83,12 @@ class FolderStorage final : public TrialStorage {
     has_appended_ = true;
   }
 
+  void sync() override {
+    lease_.check_if_stale();
+    media_.sync();
+    journal_.value().sync();
+  }
+
   void finish() override {
     lease_.check();
     media_.finish(start_.attempt);
@@ -96,9 +102,7 @@ class FolderStorage final : public TrialStorage {
   }
 
   void commit(const Summary& summary, const std::function<void()>& publish) override {
-    lease_.check_if_stale();
-    media_.sync();
-    journal_.value().sync();
+    sync();
     const Path name = store_.folder() / checkpoint_name(summary.iteration);
     const bool is_taken = path_exists(name);
     lease_.check();  // After the syncs, which may have taken long.
@@ -158,8 +162,8 @@ class FolderStorage final : public TrialStorage {
   void log_start() const {
     if (start_.is_resume) {
       log(LogLevel::info, "resuming {} from {}{}{}", folder_.string(),
-          checkpoint_name(start_.iteration), start_.changed_arguments.empty() ? "" : "; ",
-          start_.changed_arguments);
+          start_name(start_.iteration, start_.is_point),
+          start_.changed_arguments.empty() ? "" : "; ", start_.changed_arguments);
     } else if (start_.iteration > 0) {
       log(LogLevel::info, "starting {} from {}", folder_.string(), resume_from_.string());
     } else if (start_.attempt > 1) {

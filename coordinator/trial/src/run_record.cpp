@@ -30,6 +30,11 @@ Json encode_attempt(const AttemptRecord& attempt) {
             {"job", attempt.job}};
   if (attempt.arguments) json["arguments"] = *attempt.arguments;
   if (!attempt.threads.empty()) json["threads"] = attempt.threads;
+  if (!attempt.points.empty()) json["points"] = attempt.points;
+  if (!attempt.start_point.empty()) {
+    json["start_point"] = attempt.start_point;
+    json["start_point_time"] = attempt.start_point_time;
+  }
   return json;
 }
 
@@ -49,7 +54,10 @@ AttemptRecord decode_attempt(const Json& json) {
           .arguments = json.contains("arguments")
                            ? std::optional{json.at("arguments").get<std::vector<std::string>>()}
                            : std::nullopt,
-          .threads = json.value("threads", "")};
+          .threads = json.value("threads", ""),
+          .points = json.value("points", ""),
+          .start_point = json.value("start_point", ""),
+          .start_point_time = json.value("start_point_time", 0.0)};
 }
 
 Path abort_reason_path(const Path& trial_dir, int attempt) {

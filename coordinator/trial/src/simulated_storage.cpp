@@ -73,6 +73,7 @@ class SimulatedStorage final : public TrialStorage {
   void write_record(const RunRecord& /*record*/) override {}
   void add_metrics(std::int64_t /*iteration*/, const Metrics& /*metrics*/) override {}
   void append(std::int64_t /*iteration*/, const Metrics& /*metrics*/) override {}
+  void sync() override {}
   void finish() override {}
   void note_full_disk() override {}
   void abort_save(const std::function<void()>& /*discard*/) override {}

@@ -58,19 +58,26 @@ std::string changed_arguments(const StartFacts& facts) {
                      quote(fmt::format("{}", fmt::join(*facts.arguments, " "))));
 }
 
-void refuse_other_source(const StartFacts& facts) {
-  if (facts.resume_from.empty() || facts.record.attempts.empty()) return;
-  const auto is_given = [&](const Path& path) {
-    const auto full = [](const Path& part) {
-      return (std::filesystem::absolute(part) / "").lexically_normal();
-    };
-    return !path.empty() && full(path) == full(facts.resume_from);
+bool is_same_path(const Path& a, const Path& b) {
+  const auto full = [](const Path& path) {
+    return (std::filesystem::absolute(path) / "").lexically_normal();
   };
-  const Metrics& settings = facts.record.settings;
-  const auto* used = settings.contains("resume_from")
-                         ? std::get_if<std::string>(&settings.at("resume_from"))
-                         : nullptr;
-  if ((used != nullptr && is_given(*used)) || is_given(facts.candidates.front())) return;
+  return !a.empty() && !b.empty() && full(a) == full(b);
+}
+
+const std::string* source_of(const RunRecord& record) {
+  return record.settings.contains("resume_from")
+             ? std::get_if<std::string>(&record.settings.at("resume_from"))
+             : nullptr;
+}
+
+void refuse_other_source(const StartFacts& facts) {
+  if (facts.resume_from.empty() || facts.record.attempts.empty() ||
+      began_from(facts.record, facts.resume_from) ||
+      is_same_path(facts.candidates.front(), facts.resume_from)) {
+    return;
+  }
+  const std::string* used = source_of(facts.record);
   throw Refusal(fmt::format(
       "cannot start {} from {}: it began from {}, and has checkpoints of its own. Start another "
       "trial with --trial NAME, or leave resume_from out to go on with this one.",
@@ -96,16 +103,16 @@ void refuse_unusable_start(const StartFacts& facts) {
         "state. Resume from a checkpoint, or load it with Checkpoint::open(path).restore(state).",
         facts.candidates.at(damage.size()).string()));
   }
-  if (!facts.has_own_checkpoints) return;
-  refuse_other_source(facts);
+  if (!facts.has_own_checkpoints && !facts.verified->is_point) return;
+  if (facts.has_own_checkpoints) refuse_other_source(facts);
   const auto changes =
       changed_params(redact(facts.verified->params), facts.params, facts.may_change);
   if (changes.empty()) return;
-  throw Refusal(
-      fmt::format("cannot resume {}: its params have changed since {}: {}. Restore them, "
-                  "list their keys in may_change, or start another trial.",
-                  facts.trial_dir.string(), checkpoint_name(facts.verified->iteration),
-                  fmt::join(changes, "; ")));
+  throw Refusal(fmt::format(
+      "cannot resume {}: its params have changed since {}: {}. Restore them, "
+      "list their keys in may_change, or start another trial.",
+      facts.trial_dir.string(), start_name(facts.verified->iteration, facts.verified->is_point),
+      fmt::join(changes, "; ")));
 }
 
 }  // namespace
@@ -125,6 +132,38 @@ std::vector<Path> start_candidates(const Path& trial_dir, const std::map<std::in
   return paths;
 }
 
+std::string start_name(std::int64_t iteration, bool is_point) {
+  return is_point ? fmt::format("the recovery point at iteration {}", iteration)
+                  : checkpoint_name(iteration);
+}
+
+bool began_from(const RunRecord& record, const Path& source) {
+  const std::string* used = source_of(record);
+  return used != nullptr && is_same_path(*used, source);
+}
+
+Lineage lineage_of(const RunRecord& record, const JournalLine& last_line, std::int64_t checkpoint) {
+  if (record.attempts.empty() || record.attempts.back().points.empty()) return {};
+  const AttemptRecord& last = record.attempts.back();
+  const auto maker = std::ranges::find_if(record.attempts, [&](const AttemptRecord& one) {
+    return !one.points.empty() && last.start_point.starts_with(one.points);
+  });
+  const auto has_failed_from_it = [&](const AttemptRecord& attempt) {
+    // On another number of ranks a refusal says nothing against the point.
+    const bool is_other_job =
+        maker != record.attempts.end() && attempt.world_size != maker->world_size;
+    return !last.start_point.empty() && attempt.start_point == last.start_point &&
+           attempt.status != Status::preempted &&
+           (attempt.status != Status::refused || !is_other_job);
+  };
+  const bool has_reported = last_line.attempt == last.number;
+  return {.token = last.points,
+          .start_point = last.start_point,
+          .is_start_bad = std::ranges::count_if(record.attempts, has_failed_from_it) >= 2,
+          .reached = has_reported ? last_line.iteration : last.start_iteration,
+          .checkpoint = checkpoint};
+}
+
 StartingPoint choose_start(const StartFacts& facts) {
   refuse_unusable_start(facts);
   const RunRecord& record = facts.record;
@@ -135,7 +174,8 @@ StartingPoint choose_start(const StartFacts& facts) {
   // The checkpoint and the journal stand in for a run.json that is damaged or out of date.
   int last_attempt =
       std::max(facts.journal_attempt, start.has_record ? record.attempts.back().number : 0);
-  if (facts.verified && facts.has_own_checkpoints) {
+  start.is_point = facts.verified && facts.verified->is_point;
+  if (start.is_point || (facts.verified && facts.has_own_checkpoints)) {
     start.is_resume = true;
     start.changed_arguments = changed_arguments(facts);
     start.trial_id = facts.verified->trial_id;

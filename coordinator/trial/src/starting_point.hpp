@@ -11,6 +11,8 @@
 #include <vector>
 
 #include "checkpoint/format/description.hpp"
+#include "checkpoint/lineage.hpp"
+#include "trial/journal_reader.hpp"
 #include "trial/run_record.hpp"
 
 namespace baton::detail {
@@ -21,6 +23,12 @@ std::vector<Path> start_candidates(const Path& trial_dir, const std::map<std::in
                                    const std::vector<std::string>& damaged,
                                    const Path& resume_from);
 
+/// Whether the trial has recorded `source` as its `resume_from`.
+bool began_from(const RunRecord& record, const Path& source);
+
+/// `last_line` is the journal's, and `checkpoint` as in the result.
+Lineage lineage_of(const RunRecord& record, const JournalLine& last_line, std::int64_t checkpoint);
+
 struct StartFacts {
   Path trial_dir{};
   RunRecord record{};       ///< Empty if run.json is missing or damaged.
@@ -28,7 +36,7 @@ struct StartFacts {
   std::vector<Path> candidates{};
   bool has_own_checkpoints = false;   ///< If not, a candidate is `resume_from`.
   std::vector<std::string> damage{};  ///< What is wrong with each of the first candidates.
-  std::optional<Summary> verified{};  ///< The candidate after those, if there is one.
+  std::optional<Summary> verified{};  ///< A recovery point, or the candidate after those.
   Metrics params{};
   std::vector<std::string> may_change{};
   std::string new_id{};  ///< For a trial that has none yet.
@@ -41,11 +49,15 @@ struct DamagedCheckpoint {
   std::string problem{};
 };
 
+/// For messages.
+std::string start_name(std::int64_t iteration, bool is_point);
+
 struct StartingPoint {
   std::string trial_id{};
   int attempt = 0;
   std::int64_t iteration = 0;
   bool is_resume = false;    ///< The checkpoint is the trial's own, so its history carries on.
+  bool is_point = false;     ///< It is a recovery point.
   bool has_record = false;   ///< run.json is readable and lists an attempt.
   bool is_finished = false;  ///< It finished, and its newest checkpoint is still good.
   std::vector<DamagedCheckpoint> damaged{};  ///< To be set aside.

@@ -16,6 +16,7 @@
 #include "core/text.hpp"
 #include "keep_rules_record.hpp"
 #include "starting_point.hpp"
+#include "trial/journal_bisect.hpp"
 #include "trial/journal_reader.hpp"
 #include "trial/trial_view.hpp"
 #include "trial_storage.hpp"
@@ -74,6 +75,7 @@ std::vector<Path> Trial::candidates() {
   auto own = store.list();
   leave_out_foreign(own);
   has_own_checkpoints_ = !own.empty();
+  if (has_own_checkpoints_) newest_checkpoint_ = own.rbegin()->first;
   const auto damaged = own.empty() ? store.list_damaged() : std::vector<std::string>{};
   candidates_ = start_candidates(folder(), own, damaged, options_.resume_from);
   if (!own.empty()) return candidates_;
@@ -85,9 +87,35 @@ std::vector<Path> Trial::candidates() {
   return candidates_;
 }
 
+Lineage Trial::lineage() const {
+  const Path& source = options_.resume_from;
+  if (!has_own_checkpoints_ && !source.empty() && !began_from(record_, source)) return {};
+  return lineage_of(record_, last_journal_line(folder()).value_or(JournalLine{}),
+                    newest_checkpoint_);
+}
+
+void Trial::adopt_point(const std::string& name, double time, Summary& summary) {
+  attempt_.start_point = name;
+  attempt_.start_point_time = time;
+  summary.trial_id = record_.id;
+  summary.attempt = record_.attempts.back().number;
+  summary.params = record_.params;
+  if (const auto journal = open_journal(folder())) {
+    read_lines_backwards(*journal, [&](std::int64_t /*offset*/, std::string_view text) {
+      const auto line = parse_journal_line(text);
+      if (line && line->iteration == summary.iteration) summary.metrics = line->metrics;
+      return !line || line->iteration > summary.iteration;
+    });
+  }
+  if (CheckpointCatalog& catalog = storage_->checkpoints(); catalog.load(newest_checkpoint_)) {
+    summary.non_finite_at_start =
+        catalog.cached().at(newest_checkpoint_)->summary().non_finite_at_start;
+  }
+}
+
 void Trial::choose(const std::optional<Summary>& verified, const std::vector<std::string>& damage) {
   // All that were newer are damaged, so `leave_out_foreign` has not come this far.
-  if (verified && has_own_checkpoints_) {
+  if (verified && !verified->is_point && has_own_checkpoints_) {
     if (const auto problem =
             foreign_problem({candidates_.at(damage.size()), *verified}, record_.id))
       throw Refusal(*problem + " Move it out to go on with this one.");
@@ -115,6 +143,8 @@ void Trial::choose(const std::optional<Summary>& verified, const std::vector<std
   record_.id = start_->trial_id;
   storage_->checkpoints().set_trial_id(record_.id);
   attempt_.number = start_->attempt;
+  attempt_.points = random_token().substr(0, 16);
+  if (!start_->is_point) attempt_.start_point.clear();
   attempt_.start_iteration = attempt_.end_iteration = start_->iteration;
 }
 
@@ -139,8 +169,9 @@ void Trial::begin(int world_size, std::vector<std::string> hosts) {
 }
 
 void Trial::record_attempt() {
-  // Before any write, since this may be what frees a full disk.
-  if (start_->is_resume && best_to_keep(options_.checkpoints) != kKeepAll) {
+  // Before any write, since this may be what frees a full disk. After a point, no checkpoint has
+  // been verified.
+  if (start_->is_resume && !start_->is_point && best_to_keep(options_.checkpoints) != kKeepAll) {
     warn_if_cleanup_fails([this] { manager_->prune(); });
   }
   if (!record_.attempts.empty() && record_.attempts.back().status == Status::running) {
@@ -166,11 +197,17 @@ void Trial::record_end() {
 
 void Trial::record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint) {
   manager_->note_report(metrics, has_checkpoint);
-  if (!is_recorded_) with_heartbeat([this] { record_attempt(); });
+  ensure_recorded();
   storage_->append(iteration, metrics);
   last_report_ = metrics;
   attempt_.end_iteration = iteration;
 }
+
+void Trial::ensure_recorded() {
+  if (!is_recorded_) with_heartbeat([this] { record_attempt(); });
+}
+
+void Trial::sync() { storage_->sync(); }
 
 void Trial::commit(const Summary& summary, const std::function<void()>& publish) {
   storage_->commit(summary, publish);

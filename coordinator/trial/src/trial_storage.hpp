@@ -36,6 +36,8 @@ class TrialStorage {
   virtual MediaStore& media() = 0;
   /// Adds a report to the journal. The first call rolls the journal back to the starting point.
   virtual void append(std::int64_t iteration, const Metrics& metrics) = 0;
+  /// Makes the reports so far durable.
+  virtual void sync() = 0;
   /// Writes the pictures that no report followed, and makes them and the journal durable.
   virtual void finish() = 0;
   /// As the last call, if the record had no room: leaves word of that, which needs none.

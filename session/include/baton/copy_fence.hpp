@@ -6,7 +6,9 @@ namespace baton {
 
 namespace detail {
 class PendingCopy;
+class Protection;
 class Session;
+class StableMemory;
 }  // namespace detail
 
 /// Lets a checkpoint's copy overlap the next forward and backward pass:
@@ -21,21 +23,25 @@ class Session;
 ///
 /// From that report until `wait`, the State's arrays of 64 KiB or more may be read, but not changed
 /// or freed. All else in it, and every `external`, is copied before the report returns.
+///
+/// Given to `session::protect`, it promises the same after every report, until it is destroyed.
 class CopyFence {
  public:
   CopyFence() = default;
   CopyFence(const CopyFence&) = delete;
   CopyFence& operator=(const CopyFence&) = delete;
-  ~CopyFence() { wait(); }
+  ~CopyFence();
 
   /// Returns once the arrays may change, and does what is left of the copy itself. Not collective,
   /// and next to free when there is no copy.
   void wait() noexcept;
 
  private:
+  friend class detail::Protection;
   friend class detail::Session;
 
   std::shared_ptr<detail::PendingCopy> copy_;
+  std::shared_ptr<detail::StableMemory> memory_;
 };
 
 }  // namespace baton

@@ -79,7 +79,7 @@ std::string get_trial_id();
 std::filesystem::path get_trial_dir();
 TrialResources get_trial_resources();
 
-/// The checkpoint that this attempt resumes from, already verified.
+/// The checkpoint or recovery point that this attempt resumes from, already verified.
 std::optional<Checkpoint> get_checkpoint();
 
 /// This rank's part of a dataset, valid until `train` ends. No name means the only dataset. Null if
@@ -115,6 +115,17 @@ Metrics report(const Metrics& metrics, const State& state, CopyFence& fence);
 /// As above, but puts the files of a `Checkpoint::from_directory` into the run. Ranks with no
 /// files pass std::nullopt; if all do, there is no checkpoint.
 Metrics report(const Metrics& metrics, const std::optional<Checkpoint>& checkpoint);
+
+/// From now on every report declares `state` consistent, so that Baton can keep recovery points of
+/// it in the nodes' memory, and a stop saves it. Collective. `state` must live until `train`
+/// returns or another is protected.
+void protect(const State& state);
+/// As above, and if a rank dies the others rescue the last reported step. Call `fence.wait()`
+/// before each update: see CopyFence. The protection ends with the fence.
+void protect(const State& state, CopyFence& fence);
+/// These two keep a temporary State.
+void protect(State&& state);
+void protect(State&& state, CopyFence& fence);
 
 /// Combines metrics as `report` does, but reports nothing. Collective. A reduced entry stays a
 /// Reduced, with the weight of all ranks, so it can be combined further.

@@ -13,10 +13,12 @@
 #include "data/shards.hpp"
 #include "session/channel/channel.hpp"
 #include "session/controller.hpp"
+#include "session/recovery/protected.hpp"
 #include "session/run_context.hpp"
 
 namespace baton::detail {
 
+class Protection;
 class Saver;
 
 /// What stands behind the functions of baton::session while `train` runs. The Job owns it, and all
@@ -59,6 +61,19 @@ class Session {
   void renew_decision();
   /// Whether a stream has given its last batch, and that has not been saved.
   [[nodiscard]] bool has_unsaved_end() const;
+  /// These four are as the functions of recovery/protected.hpp.
+  void protect(Protected what);
+  void mark_point();
+  [[nodiscard]] bool is_marking() const;
+  void rescue() const;
+  /// After `run`: whether the attempt's recovery points are of no more use.
+  [[nodiscard]] bool has_spent_points() const;
+
+  /// Collective, inside a collective call. Why nothing may be stored yet: entries of the checkpoint
+  /// that the attempt starts from would be lost. Empty if none would.
+  std::string find_dropped_entries();
+  /// Inside a handler: ends the run on every rank with the exception in flight.
+  [[noreturn]] void fail_together();
 
   /// Runs one of the program's collective calls. What goes wrong in it ends the run on every rank,
   /// since one rank that caught it and went on would be out of step with the others.
@@ -85,7 +100,10 @@ class Session {
   // On rank 0, in a report's round.
   void record_report(Metrics& reduced, Flags flags, const Reduced& plain_score, bool has_state);
   void note_score(std::optional<double> score, bool saves);
+  void save(const Metrics& reduced, const State* state, const std::optional<Checkpoint>& files,
+            CopyFence* fence, bool is_provisional, bool moves);
   void wait_for_save(Call::Kind call);
+  void leave_train();
   void finish_last_save();
 
   Channel& channel_;
@@ -104,7 +122,8 @@ class Session {
   std::int64_t asks_since_round_ = 0;
   std::int64_t saved_end_ = 0;
   std::optional<RestoreLedger> ledger_;
-  bool has_saved_ = false;
+  bool is_all_restored_ = false;
+  std::int64_t last_save_ = 0;  ///< Its iteration, unless it has failed or is provisional.
 
   /// On rank 0: what the last report had, for lending scores between neighbours.
   struct LastReport {
@@ -115,6 +134,7 @@ class Session {
   std::optional<double> score_for_save_;
 
   std::unique_ptr<Saver> saver_;
+  std::unique_ptr<Protection> protection_;  ///< Null until something is protected.
 };
 
 /// Makes `session` the one that baton::session's functions reach, with this thread as the one that

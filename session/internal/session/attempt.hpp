@@ -21,6 +21,9 @@ struct Ending {
   [[nodiscard]] int exit_code() const;
 };
 
+/// The exit code of a rank that ends only because another has.
+inline constexpr int kLostRankCode = 69;
+
 /// Unwinds `train` for a stop. It is no std::exception, so that ordinary handlers let it pass.
 struct Stop {};
 
@@ -80,11 +83,23 @@ class Attempt {
   /// As `abort_job`, but without MPI. The launcher ends the other ranks.
   [[noreturn]] void abort_process(const Ending& ending, int exit_code);
 
+  /// Whether the process has an attempt that has not ended.
+  [[nodiscard]] static bool is_under_way();
+  /// Another rank has died. If an attempt is under way, this aborts it with kLostRankCode.
+  static void lose_rank();
+
   [[nodiscard]] State state() const { return state_; }
   /// Nothing unless it has begun to stop or to fail.
   [[nodiscard]] std::optional<Ending> ending() const;
 
   void set_recorder(Recorder recorder);
+  /// What a protected attempt does in an abort.
+  struct Rescuer {
+    std::function<void()> rescue{};
+    /// The reason to give for a lost rank.
+    std::function<std::string()> describe_loss{};
+  };
+  void set_rescuer(Rescuer rescuer);
   /// For messages: "rank 2 on node-b".
   void set_rank_name(std::string name);
   /// The iteration that the next report will have.
@@ -105,6 +120,7 @@ class Attempt {
   mutable std::mutex mutex_;
   std::optional<Ending> ending_;
   Recorder recorder_;
+  Rescuer rescuer_;
   std::string rank_name_ = "a rank";
 
   std::once_flag aborted_;

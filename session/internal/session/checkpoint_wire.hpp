@@ -33,7 +33,7 @@ void serialize(Archive& archive, SharedParams& shared, unsigned /*version*/) {
 void serialize(auto& archive, Summary& summary, unsigned /*version*/) {
   fields(archive, summary.iteration, summary.world_size, summary.attempt, summary.trial_id,
          summary.has_files, summary.metrics, summary.params, summary.positions, summary.is_export,
-         summary.is_provisional, summary.non_finite, summary.non_finite_at_start);
+         summary.is_provisional, summary.is_point, summary.non_finite, summary.non_finite_at_start);
 }
 
 }  // namespace baton::detail

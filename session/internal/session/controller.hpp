@@ -37,6 +37,12 @@ class Controller {
   virtual void note_chance_to_save() = 0;
   /// A save has been handed to the writer, after holding up the loop for `stall`.
   virtual void note_save(Seconds stall) = 0;
+  /// Comes before the attempt's first recovery point.
+  virtual void expect_points() = 0;
+  /// Rank 0 has written its part of one. `progress` grows with the run, across its attempts.
+  virtual void note_point(std::int64_t progress) = 0;
+  /// Makes the reports so far durable. No save is being written.
+  virtual void sync_reports() = 0;
 
   // On any thread.
 

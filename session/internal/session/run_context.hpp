@@ -1,12 +1,16 @@
 #pragma once
 
 #include <baton/checkpoint.hpp>
+#include <baton/detail/seconds.hpp>
 #include <baton/metrics.hpp>
 
+#include <memory>
 #include <optional>
 #include <string>
 
+#include "checkpoint/storage/stored_checkpoint.hpp"
 #include "core/file_system.hpp"
+#include "session/recovery/node_folder.hpp"
 
 namespace baton::detail {
 
@@ -27,6 +31,18 @@ struct RunContext {
   std::optional<Checkpoint> checkpoint{};
   bool is_simulated = false;            ///< Pictures are not kept.
   std::optional<bool> file_per_node{};  ///< As in rank 0's CheckpointConfig.
+
+  struct Points {
+    std::shared_ptr<NodeFolder> folder{};  ///< Null if the run has no recovery points.
+    std::optional<Seconds> interval{};
+    std::string token{};
+    char start_slot = 'b';     ///< Has the one that the attempt starts from.
+    double unsaved_since = 0;  ///< The time of the last save before that, or of the start.
+  } points{};
+
+  [[nodiscard]] bool starts_from_point() const {
+    return checkpoint && CheckpointAccess::stored(*checkpoint)->summary().is_point;
+  }
 };
 
 }  // namespace baton::detail

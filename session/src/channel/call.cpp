@@ -22,7 +22,8 @@ std::string_view name_of(Call::Kind kind) {
                               "the end of fit",
                               "ReproducibleSum::all_reduce",
                               "reduce",
-                              "should_checkpoint"};
+                              "should_checkpoint",
+                              "protect"};
   return kNames.at(static_cast<std::size_t>(kind));
 }
 

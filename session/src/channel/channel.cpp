@@ -43,12 +43,15 @@ Channel::Channel(Attempt& attempt, const Timeouts& timeouts)
   roster_ =
       ask_root(*this, {Call::Kind::start}, RankInfo::self(transport_->node_leader()), Roster::of);
   watchdog_.set_roster(roster_);
+  const TrialResources::Node& node = roster_.node(place_.rank);
+  set_share_of_cores(static_cast<int>(((node.cpus - 1) / std::ssize(node.ranks)) + 1));
   attempt_.set_rank_name(roster_.name(place_.rank));
 }
 
 Channel::~Channel() {
   set_heartbeat(nullptr);
   set_current_place({});
+  set_share_of_cores(0);
 }
 
 void Channel::set_timeouts(const Timeouts& timeouts) {

@@ -25,6 +25,10 @@ bool awaits_terminate() {
   return received_signals().terminate;
 }
 
+int parent_of(std::optional<int> pid) {
+  return pid ? inspect_process(*pid).value_or(ProcessFacts{}).parent : 0;
+}
+
 /// The part of the time between two laps that the process cannot have had.
 Seconds pause_in(Seconds gap) { return gap > 500ms ? gap - 50ms : 0s; }
 
@@ -44,7 +48,9 @@ Seconds Stopwatch::skipped() const {
 Watchdog::Watchdog(Attempt& attempt, const Timeouts& timeouts)
     : attempt_(attempt),
       timeouts_(timeouts),
-      launcher_(::getppid()),
+      parent_(::getppid()),
+      keeper_(keeper_process()),
+      parent_of_keeper_(parent_of(keeper_)),
       ticker_(start_ticker(50ms, [this] { tick(); })) {}
 
 void Watchdog::set_timeouts(const Timeouts& timeouts) {
@@ -78,7 +84,8 @@ std::optional<Ending> Watchdog::diagnose() const {
   const Place place = current_place();
   // Ranks outlive a killed mpirun, and would keep the trial from the job that replaces them.
   // A scheduler's SIGTERM also kills a script around the rank, and stop_timeout bounds that case.
-  if (::getppid() != launcher_ && !awaits_terminate() &&
+  const bool is_orphan = ::getppid() != parent_ || parent_of(keeper_) != parent_of_keeper_;
+  if (is_orphan && !awaits_terminate() &&
       (place.world_size > 1 || environment("OMPI_COMM_WORLD_SIZE"))) {
     return Ending{Ending::Kind::failed, fmt::format("the launcher of {} has died{}",
                                                     roster_.name(place.rank), attempt_.when())};

@@ -12,7 +12,7 @@ namespace {
 /// Carries a flag for each entry up the tree, which any rank may set.
 class CoverageMessage final : public Message {
  public:
-  CoverageMessage(std::string own, std::function<void(std::string_view)> judge)
+  CoverageMessage(std::string own, std::function<std::string(std::string_view)> judge)
       : covered_(std::move(own)), judge_(std::move(judge)) {}
 
   void absorb(std::string_view body, int /*child*/) override {
@@ -20,16 +20,21 @@ class CoverageMessage final : public Message {
       covered_[i] = std::max(covered_[i], body.at(i));
   }
   void write_up(std::string& out) override { out += covered_; }
-  void conclude(Flags /*flags*/) override { judge_(covered_); }
+  void conclude(Flags /*flags*/) override { verdict = judge_(covered_); }
+  void write_down(std::string& out) override { out += verdict; }
+  void read_down(std::string_view body) override { verdict = body; }
+
+  std::string verdict;
 
  private:
   std::string covered_;
-  std::function<void(std::string_view)> judge_;
+  std::function<std::string(std::string_view)> judge_;
 };
 
 }  // namespace
 
-void refuse_dropped_entries(Channel& channel, const RunContext& run, const RestoreLedger& ledger) {
+std::string describe_dropped_entries(Channel& channel, const RunContext& run,
+                                     const RestoreLedger& ledger) {
   const Checkpoint& start = run.checkpoint.value();
   const bool is_branch = CheckpointAccess::stored(start)->summary().trial_id != run.trial_id;
   std::vector<Checkpoint::Entry> entries;
@@ -47,15 +52,16 @@ void refuse_dropped_entries(Channel& channel, const RunContext& run, const Resto
         for (std::size_t i = 0; i < entries.size(); ++i) {
           if (covered[i] == '0') dropped.push_back(entries[i].name);
         }
-        if (dropped.empty()) return;
-        throw Refusal(fmt::format(
+        if (dropped.empty()) return std::string{};
+        return fmt::format(
             "cannot save: this attempt starts from {}, but has not restored {}, so trained values "
-            "would "
-            "be lost. Declare them before checkpoint.restore(state), or give them up with "
+            "would be lost. Declare them before checkpoint.restore(state), or give them up with "
             "checkpoint.discard(prefix).",
-            start.path().filename().string(), quote_list(dropped)));
+            run.starts_from_point() ? "a recovery point" : start.path().filename().string(),
+            quote_list(dropped));
       }};
   channel.exchange(kSaveCall, message);
+  return message.verdict;
 }
 
 }  // namespace baton::detail

@@ -6,9 +6,10 @@
 
 namespace baton::detail {
 
-/// Collective, before the first save of an attempt that starts from a State's checkpoint. Refuses
-/// the run if the save would drop a stored entry that no rank has restored or discarded. A branch
-/// drops nothing from its source, so it need only have used some of it.
-void refuse_dropped_entries(Channel& channel, const RunContext& run, const RestoreLedger& ledger);
+/// Collective, before the first save of an attempt that starts from a State's checkpoint. Why the
+/// save must be refused, if it would drop a stored entry that no rank has restored or discarded.
+/// Otherwise empty. A branch drops nothing from its source, so it need only have used some of it.
+std::string describe_dropped_entries(Channel& channel, const RunContext& run,
+                                     const RestoreLedger& ledger);
 
 }  // namespace baton::detail

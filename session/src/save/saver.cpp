@@ -94,7 +94,7 @@ void Saver::relay_rank_files(Save& save, const std::vector<int>& ranks) {
     save.own.files.push_back(rank_file_writer_.write(*file, save.rank_file));
     file->sync();
     file->close();
-    save.own.non_finite = non_finite_.count(save.rank_file);
+    save.own.non_finite = non_finite_.count(save.rank_file, save.own.files.back().non_finite);
     save.rank_file.payloads.clear();
   };
   const auto receive = [&](const std::string& name) {
@@ -144,7 +144,7 @@ void Saver::put(Save& save) {
   try {
     if (save.own.failure.empty() && !save.rank_file.payloads.empty()) {
       save.own.files.push_back(put_file(sink_, save.id, rank_file_writer_, save.rank_file));
-      save.own.non_finite = non_finite_.count(save.rank_file);
+      save.own.non_finite = non_finite_.count(save.rank_file, save.own.files.back().non_finite);
     }
   } catch (const std::exception& error) {
     save.own.failure = describe_failure(save, error.what());
@@ -186,6 +186,13 @@ std::string Saver::describe_failure(const Save& save, std::string_view cause) co
   return fmt::format("{} could not save {}: {}. Older checkpoints are untouched.",
                      channel_.roster().name(channel_.place().rank),
                      checkpoint_name(save.id.iteration), cause);
+}
+
+bool Saver::is_writing() const {
+  if (!save_) return false;
+  const bool is_done =
+      !save_->done.valid() || save_->done.wait_for(Seconds{}) == std::future_status::ready;
+  return !is_done || !save_->failure.empty();
 }
 
 void Saver::poll() {

@@ -50,6 +50,8 @@ class Saver {
   void poll();
 
   [[nodiscard]] bool is_in_flight() const { return save_ != nullptr; }
+  /// On rank 0: whether the save in flight has yet to be committed.
+  [[nodiscard]] bool is_writing() const;
   [[nodiscard]] bool has_failed_here() const { return save_ && save_->has_failed_here; }
   /// Why the last save that was waited for failed, the same on all ranks. Empty if it did not.
   [[nodiscard]] const std::string& last_failure() const { return last_failure_; }

@@ -34,6 +34,9 @@ struct AttemptRecord {
   std::string job{};
   std::optional<std::vector<std::string>> arguments{};
   std::string threads{};  ///< Rank 0's OMP_NUM_THREADS.
+  std::string points{};   ///< The token on its recovery points. A rewind voids them by clearing it.
+  std::string start_point{};    ///< The name of the one that it started from, if any,
+  double start_point_time = 0;  ///< and when that was made.
 };
 
 /// What run.json holds.

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "checkpoint/format/description.hpp"
+#include "checkpoint/lineage.hpp"
 #include "trial/media_store.hpp"
 #include "trial/run_record.hpp"
 
@@ -60,13 +61,22 @@ class Trial {
   /// The checkpoints to try: its own, newest first, or if it has none, `resume_from`.
   [[nodiscard]] std::vector<Path> candidates();
 
-  /// Settles where the attempt starts. `verified` is the first candidate that is good, and `damage`
-  /// says what is wrong with each one before it. Throws Refusal, with nothing changed, if none is
-  /// good or the params have changed.
+  /// The recovery points that may serve in their place.
+  [[nodiscard]] Lineage lineage() const;
+  /// Takes the one with this name, which was made at `time`, and adds what only the trial knows to
+  /// its summary.
+  void adopt_point(const std::string& name, double time, Summary& summary);
+
+  /// Settles where the attempt starts. `verified` is that point, or the first candidate that is
+  /// good, and `damage` says what is wrong with each one before it. Throws Refusal, with nothing
+  /// changed, if none is good or the params have changed.
   void choose(const std::optional<Summary>& verified, const std::vector<std::string>& damage);
 
   [[nodiscard]] const std::string& id() const { return record_.id; }
   [[nodiscard]] int attempt() const { return attempt_.number; }
+  /// For this attempt's recovery points.
+  [[nodiscard]] const std::string& point_token() const { return attempt_.points; }
+  [[nodiscard]] bool has_own_checkpoints() const { return has_own_checkpoints_; }
 
   /// After `choose`.
   [[nodiscard]] bool is_resume() const;
@@ -87,6 +97,11 @@ class Trial {
   /// Adds a report to the journal. The first call rolls the journal back to the starting point.
   /// That call, and one with pictures, may wait for the disk.
   void record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint);
+
+  /// Comes before a recovery point, which counts only if its attempt is recorded.
+  void ensure_recorded();
+  /// Makes the reports so far durable. No commit may be under way.
+  void sync();
 
   /// Makes the journal and the pictures durable, checks the lease, calls `publish` to give the
   /// checkpoint its name, and ranks it. A simulation calls `publish` too, so that must then be dry.
@@ -115,6 +130,7 @@ class Trial {
   std::unique_ptr<CheckpointManager> manager_;
   RunRecord record_;
   bool has_own_checkpoints_ = false;
+  std::int64_t newest_checkpoint_ = -1;
 
   std::vector<Path> candidates_;
   std::unique_ptr<const StartingPoint> start_;

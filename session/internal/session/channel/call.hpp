@@ -24,6 +24,7 @@ struct Call {
     reproducible_sum,
     reduce,
     should_checkpoint,
+    protect,
   };
 
   Kind kind{};

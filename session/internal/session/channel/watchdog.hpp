@@ -99,7 +99,9 @@ class Watchdog {
   // For the watchdog's own thread.
   std::uint64_t seen_progress_ = 0;
   Seconds idle_{};
-  int launcher_;
+  int parent_;
+  std::optional<int> keeper_;
+  int parent_of_keeper_;
   std::jthread ticker_;
 };
 

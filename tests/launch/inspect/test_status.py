@@ -11,6 +11,7 @@ from support.command import baton, contents, error_line, rows, status
 from support.job import Job, run
 from support.made_up import attempt, write_trial
 from support.paths import program
+from support.python import Python
 from support.trainee import Trainee
 from support.trial import checkpoints, journal_length, read_journal, read_run
 
@@ -29,6 +30,7 @@ def test_a_finished_trial_has_every_documented_key(tmp_path):
     saved = checkpoints(trainee.trial_dir)
     best = max(saved, key=lambda iteration: journal[iteration - 1]["metrics"]["score"])
     wall = record["attempts"][0]["ended"] - record["attempts"][0]["started"]
+    del record["attempts"][0]["points"]  # The token on its recovery points is not shown.
 
     assert status(trainee.trial_dir) == {
         "status": "finished",
@@ -50,6 +52,14 @@ def test_a_finished_trial_has_every_documented_key(tmp_path):
     assert ["status", "finished"] in shown
     score = journal[best - 1]["metrics"]["score"]
     assert ["best checkpoint", f"{saved[best]} (highest score: {score:g})"] in shown
+
+
+def test_the_table_of_attempts_leaves_a_traceback_out(tmp_path):
+    python = Python(tmp_path)
+    python.run("import baton; baton.fit(baton.RunConfig(trackers=[]), lambda: 1 / 0)")
+    reason = rows(baton("status", python.trial_dir))[-1][-1]
+    assert reason.endswith("ZeroDivisionError: division by zero")
+    assert "Traceback" not in reason
 
 
 @pytest.mark.parametrize(

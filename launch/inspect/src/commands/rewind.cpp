@@ -63,12 +63,13 @@ void require_intact(const Path& trial_dir, const Checkpoints& checkpoints, std::
   }
 }
 
-/// Marks a finished trial as unfinished. Also records how far a killed attempt came, which only the
-/// journal shows, and only until it is rolled back.
+/// Marks a finished trial as unfinished, and voids its recovery points. Also records how far a
+/// killed attempt came, which only the journal shows, and only until it is rolled back.
 void update_record(const Path& trial_dir, std::int64_t iteration) {
   auto record = detail::read_run_record(trial_dir);
   if (!record || record->attempts.empty()) return;  // The next start rebuilds it.
   detail::AttemptRecord& last = record->attempts.back();
+  last.points.clear();
   if (last.status == Status::running) detail::complete_dead_attempt(trial_dir, last);
   if (last.status == Status::finished) {
     last.status = Status::preempted;
@@ -94,6 +95,9 @@ int rewind(const std::string& path, const std::string& checkpoint) {
   const auto last_line = detail::last_journal_line(trial_dir);
   const bool has_later_reports = last_line && last_line->iteration > iteration;
   if (checkpoints.rbegin()->first == iteration && !has_later_reports) {
+    // Recovery points can be ahead of the last report.
+    if (const auto record = detail::read_run_record(trial_dir); record && !record->is_finished())
+      update_record(trial_dir, iteration);
     print_line(fmt::format("{} is at {} already.", trial_dir.string(), name));
     return 0;
   }

@@ -171,7 +171,7 @@ void print_metrics(const TrialSummary& summary) {
 void print_attempts(const TrialSummary& summary) {
   if (summary.view.record.attempts.empty()) return;
   print_line();
-  print_table(attempt_rows(summary.view.record.attempts));
+  print_table(attempt_rows(summary, summary.view.record.attempts));
 }
 
 }  // namespace

@@ -23,7 +23,9 @@ std::int64_t last_kept_iteration(const TrialSummary& summary, bool has_reported)
   if (last.status == Status::finished || (last.status == Status::running && has_reported)) {
     return std::numeric_limits<std::int64_t>::max();
   }
-  return summary.checkpoints.readable.empty() ? 0 : summary.checkpoints.readable.back().iteration;
+  const auto& readable = summary.checkpoints.readable;
+  return std::max(readable.empty() ? 0 : readable.back().iteration,
+                  last.start_point.empty() || last.points.empty() ? 0 : last.start_iteration);
 }
 
 /// Adds metrics that the journal's last MiB lacks. Evaluations usually come with a checkpoint.
@@ -48,7 +50,47 @@ Json json_of(const AttemptRecord& attempt) {
             {"job", attempt.job}};
   if (attempt.arguments) json["arguments"] = *attempt.arguments;
   if (!attempt.threads.empty()) json["threads"] = attempt.threads;
+  if (!attempt.start_point.empty()) json["from_recovery_point"] = true;
   return json;
+}
+
+/// A recovery point may be far ahead of the last report. The work up to it was kept too.
+void count_work_up_to_points(TrialSummary& summary) {
+  const std::vector<AttemptRecord>& attempts = summary.view.record.attempts;
+  std::vector<AttemptSpan>& spans = summary.training.spans;
+  for (std::size_t i = 1; i < attempts.size(); ++i) {
+    const AttemptRecord& maker = attempts[i - 1];
+    const AttemptRecord& next = attempts[i];
+    const auto later = std::ranges::lower_bound(spans, next.number, {}, &AttemptSpan::attempt);
+    const bool is_kept = later != spans.end() || next.status == Status::running;
+    if (next.start_point.empty() || next.start_point == maker.start_point || !is_kept) continue;
+    auto span = std::ranges::lower_bound(spans, maker.number, {}, &AttemptSpan::attempt);
+    if (span == later)
+      span = spans.insert(span, {maker.number, maker.started, maker.started, next.start_iteration});
+    const double more = std::max(next.start_point_time - span->last_time, 0.0);
+    span->last_time += more;
+    summary.training.seconds += more;
+  }
+}
+
+void count_failures(TrialSummary& summary) {
+  const std::vector<AttemptRecord>& attempts = summary.view.record.attempts;
+  const std::vector<AttemptSpan>& spans = summary.training.spans;
+  const double step = summary.training.seconds /
+                      static_cast<double>(std::max<std::int64_t>(summary.training.steps, 1));
+  const auto span_of = [&](const AttemptRecord& attempt) {
+    const auto found = std::ranges::find(spans, attempt.number, &AttemptSpan::attempt);
+    const double ready = found == spans.end() ? attempt.started
+                                              : std::max(attempt.started, found->first_time - step);
+    return std::pair{ready, found == spans.end() ? ready : found->last_time};
+  };
+  for (std::size_t i = 1; i < attempts.size(); ++i) {
+    const AttemptRecord& failed = attempts[i - 1];
+    if (failed.status != Status::failed) continue;
+    summary.failures[failed.number] = {
+        std::max<std::int64_t>(failed.end_iteration - attempts[i].start_iteration, 0),
+        std::max(span_of(attempts[i]).first - span_of(failed).second, 0.0)};
+  }
 }
 
 Json path_or_null(const ListedCheckpoint* checkpoint) {
@@ -73,10 +115,12 @@ double end_time(const AttemptRecord& attempt) {
   return attempt.status == Status::running ? detail::unix_time() : attempt.ended;
 }
 
-std::vector<Row> attempt_rows(std::span<const AttemptRecord> attempts) {
+std::vector<Row> attempt_rows(const TrialSummary& summary,
+                              std::span<const AttemptRecord> attempts) {
   std::vector<Row> rows{{number_heading("attempt"), heading("started"), number_heading("lasted"),
                          number_heading("ranks"), number_heading("from"), number_heading("to"),
                          heading("status"), heading("reason")}};
+  if (!summary.failures.empty()) rows[0].insert(rows[0].end() - 1, heading("cost"));
   for (const AttemptRecord& attempt : attempts) {
     const std::string_view status = status_of(attempt);
     rows.push_back({number_cell(std::to_string(attempt.number)),
@@ -86,7 +130,16 @@ std::vector<Row> attempt_rows(std::span<const AttemptRecord> attempts) {
                     number_cell(std::to_string(attempt.start_iteration)),
                     number_cell(std::to_string(attempt.end_iteration)),
                     status_cell(status),
-                    {status == "dead" ? "it left no word" : attempt.reason}});
+                    {status == "dead" ? "it left no word"
+                                      : attempt.reason.substr(0, attempt.reason.find('\n'))}});
+    if (summary.failures.empty()) continue;
+    const auto failure = summary.failures.find(attempt.number);
+    rows.back().insert(
+        rows.back().end() - 1,
+        {failure == summary.failures.end()
+             ? ""
+             : fmt::format("{}, {}", duration_text(failure->second.seconds),
+                           count_text(failure->second.lost_iterations, "iteration"))});
   }
   return rows;
 }
@@ -129,6 +182,8 @@ TrialSummary summarize_trial(const Path& trial_dir) {
   if (recent.last) summary.last_report_time = recent.last->time;
 
   summary.training = measure_training(folder, last_kept_iteration(summary, has_reported));
+  count_work_up_to_points(summary);
+  count_failures(summary);
   // The journal reaches further back than a run.json that was rebuilt.
   const double started = summary.view.record.attempts.front().started;
   const double begin = std::min(started, summary.training.first_report.value_or(started));
@@ -146,7 +201,14 @@ Json json_of(const TrialSummary& summary) {
     iterations[key] = latest.iteration;
   }
   Json attempts = Json::array();
-  for (const AttemptRecord& attempt : record.attempts) attempts.push_back(json_of(attempt));
+  for (const AttemptRecord& attempt : record.attempts) {
+    attempts.push_back(json_of(attempt));
+    if (const auto failure = summary.failures.find(attempt.number);
+        failure != summary.failures.end()) {
+      attempts.back()["lost_iterations"] = failure->second.lost_iterations;
+      attempts.back()["lost_seconds"] = failure->second.seconds;
+    }
+  }
   const CheckpointConfig ranking = record.ranking();
   const auto& readable = summary.checkpoints.readable;
   return {

@@ -16,6 +16,13 @@
 
 namespace baton::inspect {
 
+/// What a failed attempt cost, once the next has begun.
+struct FailureCost {
+  std::int64_t lost_iterations = 0;
+  /// From the last work that was kept until the next attempt was training.
+  double seconds = 0;
+};
+
 /// All that `baton status` says of a trial.
 struct TrialSummary {
   detail::TrialView view{};      ///< It has no attempt while the trial's first job is starting.
@@ -25,6 +32,7 @@ struct TrialSummary {
   std::map<std::string, LatestValue> metrics{};
   /// Leaves out the work that a resume has rolled back, or will.
   TrainingTime training{};
+  std::map<int, FailureCost> failures{};  ///< By attempt.
   /// From the first attempt's start to the last one's end, or to now.
   double wall_seconds = 0;
 
@@ -45,7 +53,8 @@ Cell status_cell(std::string_view status);
 /// When it ended, or now if it is running.
 double end_time(const detail::AttemptRecord& attempt);
 /// A row of headings, and then one for each attempt.
-std::vector<Row> attempt_rows(std::span<const detail::AttemptRecord> attempts);
+std::vector<Row> attempt_rows(const TrialSummary& summary,
+                              std::span<const detail::AttemptRecord> attempts);
 
 /// What `baton status --json` prints. Scripts rely on its keys, which the manual lists.
 detail::Json json_of(const TrialSummary& summary);

@@ -72,7 +72,7 @@ std::string attempts_table(const TrialSummary& trial) {
   const std::span attempts{trial.view.record.attempts};
   const auto shown = attempts.last(std::min(attempts.size(), html::kMostRows));
   constexpr int kPlaceColumn = 4;  // After "ranks".
-  std::vector<Row> rows = attempt_rows(shown);
+  std::vector<Row> rows = attempt_rows(trial, shown);
   for (std::size_t i = 0; Row & row : rows) {
     row.insert(row.begin() + kPlaceColumn, i == 0 ? heading("on") : Cell{place_text(shown[i - 1])});
     ++i;

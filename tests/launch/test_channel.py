@@ -13,7 +13,7 @@ import pytest
 from support.job import Job, run
 from support.paths import program
 from support.python import Python
-from support.supervised import baton_run, on_two_hosts, processes_naming, remarks
+from support.supervised import baton_run, on_hosts, processes_naming, remarks
 from support.trainee import ENDLESS, Trainee
 from support.trial import checkpoints, journal_length, read_run
 
@@ -394,7 +394,7 @@ def test_only_a_rank_can_use_the_channel(tmp_path):
         everyone = processes_naming(tmp_path)
         variables = Path(f"/proc/{named('trainee', tmp_path)[0]}/environ").read_text()
         invitation = variables.partition("BATON_SUPERVISOR_SECRET=")[2].partition("\0")[0]
-        password, _, _, port, *addresses = invitation.split()
+        password, _, _, _, port, *addresses = invitation.split()
         assert addresses == ["127.0.0.1"]
         assert not any(password in Path(f"/proc/{pid}/cmdline").read_text() for pid in everyone)
 
@@ -429,7 +429,7 @@ def test_the_channel_reaches_another_host(script):
     """
     *_, python, file = script.command(text)
     flags = ["--hosts", "node1", "--unsaved-exit-code", 9, "--env", "PYTHONDONTWRITEBYTECODE"]
-    with on_two_hosts(script.folder, [python, file], *flags, ranks=1, env=script.env) as job:
+    with on_hosts(script.folder, [python, file], *flags, ranks=1, env=script.env) as job:
         script.wait_for_a_report(job)
         os.kill(named("baton", script.folder)[0], signal.SIGTERM)
         assert job.wait().code == 75

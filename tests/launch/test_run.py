@@ -9,7 +9,7 @@ import pytest
 
 from support.job import Job, run
 from support.paths import program
-from support.supervised import SANDBOX, baton_run, on_two_hosts, processes_naming, remarks
+from support.supervised import SANDBOX, baton_run, on_hosts, processes_naming, remarks
 from support.trainee import ENDLESS, Trainee
 from support.trial import checkpoints, journal_length, read_journal, read_run
 
@@ -160,7 +160,7 @@ def test_it_backs_off_and_gives_up_on_a_job_that_makes_no_progress(tmp_path):
         "Restart 1.",
         "Restart 2 in 1 s.",
         "Restart 3 in 4 s.",
-        "Giving up, since 3 restarts in a row saved no new checkpoint.",
+        "Giving up, since 3 restarts in a row got the run no further.",
     ]
     attempts = read_run(trainee.trial_dir)["attempts"]
     assert len(attempts) == 4
@@ -245,7 +245,7 @@ def test_two_hosts_with_no_shared_storage_train_save_and_resume(tmp_path):
         *Trainee(storage).command(**options),
     ]
     flags = ["--hostfile", f"{SANDBOX}/hostfile", "--trial", trainee.trial, "--env", "GREETING=a b"]
-    with on_two_hosts(tmp_path, rank, *flags) as job:
+    with on_hosts(tmp_path, rank, *flags) as job:
         outcome = job.wait()
 
     assert outcome.code == 0

@@ -45,6 +45,15 @@ void add_job_options(CLI::App& command, RunOptions& options) {
                   "Restart a failed job at most K times (default: while it makes progress)")
       ->type_name("K")
       ->check(CLI::Range(0, 1'000'000'000).description(""));
+  command
+      .add_flag("--standby", options.standby,
+                "Start the next attempt early, so that a restart need not wait for it")
+      ->disable_flag_override();
+  command
+      .add_option("--min-ranks", options.min_ranks,
+                  "When a host is lost, go on with the others, down to N ranks")
+      ->type_name("N")
+      ->check(CLI::Range(1, 100'000'000).description(""));
   command.add_option("--config", options.config_file, "A TOML file of settings")->type_name("FILE");
   add_setting(command, options, "storage", "FOLDER", "Where runs are kept");
   add_setting(command, options, "experiment", "NAME", "The experiment's name");

@@ -53,7 +53,7 @@ std::string ErrorStream::take_line(std::string_view line) {
     if (line == rule()) banner_ = Banner::none;
     return {};
   }
-  if (banner_ == Banner::maybe && is_needless(line, news_.ending.has_value())) {
+  if (banner_ == Banner::maybe && is_needless(line, news_.ending || news_.death_code)) {
     banner_ = Banner::dropped;
     return {};
   }

@@ -17,49 +17,114 @@ constexpr auto kWindDownGrace = 10s;
 constexpr auto kLauncherGrace = 5s;
 /// How long the ranks' children may outlive them, as a `tee` needs to.
 constexpr auto kOrphanGrace = 2s;
+/// How long the survivors of a lost rank get to answer, and then for their rescue.
+constexpr auto kAnswerGrace = 1s;
+constexpr auto kRescueGrace = 60s;
+
+Command command_for(const Launch::Job& job, bool is_standby, const RankChannel& channel,
+                    const ScratchFolder& scratch, const News& news) {
+  Variables variables = job.variables;
+  variables[detail::kInvitationVariable] = channel.invitation();
+  variables[detail::kTrialsVariable] = news.list_unfinished();
+  if (is_standby) variables[detail::kStandbyVariable] = "1";
+  Command command =
+      launch_command(job.launcher, job.options, variables, scratch.path(), job.program);
+  command.has_input = !is_standby;  // It would take what is meant for the running job.
+  return command;
+}
 
 }  // namespace
 
-Launch::Launch(const Command& command, Launcher::Kind kind, std::string_view token,
-               RankChannel& channel, Console& console, News& news)
-    : kind_(kind),
-      channel_(channel),
+Launch::Launch(const Job& job, bool is_standby, Console& console, News& news)
+    : kind_(job.launcher.kind),
+      channel_(job.launcher.is_one_host),
       console_(console),
       news_(news),
-      errors_(token, news),
-      process_(command) {}
+      errors_(job.variables.at(detail::kSupervisorVariable), news),
+      process_(command_for(job, is_standby, channel_, scratch_, news)) {}
 
-int Launch::run() {
-  std::optional<int> code;
-  while (!code) {
-    const bool is_held_back = console_.asks_to_wait();
-    const bool is_busy = is_held_back || errors_.holds_text() || console_.request() || resumed_ ||
-                         (news_.fits > 0 && !channel_.is_connected());
-    std::vector<int> descriptors{channel_.descriptor()};
-    if (!is_held_back)
-      descriptors.insert(descriptors.end(),
-                         {process_.output().descriptor(), process_.errors().descriptor()});
-    if (console_.wait(descriptors, is_busy ? 50ms : 10s)) suspend();
-    // The order is repeated, for a rank that had it just before it suspended itself.
-    if (resumed_ && Clock::now() - *resumed_ > 500ms) {
-      channel_.send(RankOrder::resume);
-      resumed_.reset();
-    }
-    channel_.serve(news_);
-    if (!is_held_back) carry_output();
-    if (const auto& request = console_.request()) press_for_stop(*request);
-    end_once_ranks_have();
-    if (killed_ && Clock::now() - *killed_ > kLauncherGrace) process_.signal(SIGKILL);
-    code = process_.exit_code();
+bool Launch::keep_waiting() {
+  News unheard;
+  channel_.serve(unheard);
+  if (!process_.exit_code() && !channel_.has_lost_rank()) return true;
+  ErrorStream errors{"", unheard};
+  console_.show_errors(errors.feed(process_.errors().read()));
+  return false;
+}
+
+void Launch::release() { channel_.send(RankOrder::go, news_.list_unfinished() + "\n"); }
+
+void Launch::dismiss() {
+  end_launcher();
+  while (!process_.exit_code() && Clock::now() - killed_.value_or(Clock::now()) < kLauncherGrace) {
+    process_.output().read();
+    process_.errors().read();
+    console_.wait({}, 10ms);
   }
+}
+
+std::optional<int> Launch::advance(int other, std::chrono::milliseconds patience) {
+  const bool is_held_back = console_.asks_to_wait() && !lost_rank_at_;
+  const bool is_busy = is_held_back || errors_.holds_text() || console_.request() || resumed_ ||
+                       lost_rank_at_ || (news_.fits > 0 && !channel_.is_connected());
+  std::vector<int> descriptors{channel_.descriptor(), other};
+  if (!is_held_back)
+    descriptors.insert(descriptors.end(),
+                       {process_.output().descriptor(), process_.errors().descriptor()});
+  if (console_.wait(descriptors, is_busy ? 50ms : patience)) suspend();
+  // The order is repeated, for a rank that had it just before it suspended itself.
+  if (resumed_ && Clock::now() - *resumed_ > 500ms) {
+    channel_.send(RankOrder::resume);
+    resumed_.reset();
+  }
+  const std::optional<int> code = process_.exit_code();
+  channel_.serve(news_);
+  if (!is_held_back) carry_output();
+  if (const auto& request = console_.request()) press_for_stop(*request);
+  end_once_ranks_have();
+  if (killed_ && Clock::now() - *killed_ > kLauncherGrace) process_.signal(SIGKILL);
+  if (code) drain();
+
+  const bool has_lost_rank =
+      news_.death_code ||
+      (news_.is_in_fit() && (channel_.has_lost_rank() || (code && channel_.is_connected())));
+  if (!killed_ && (lost_rank_at_ || has_lost_rank)) return see_to_loss();
+  return code && ranks_code_ ? ranks_code_ : code;
+}
+
+std::optional<int> Launch::see_to_loss() {
+  if (!lost_rank_at_) {
+    channel_.send(RankOrder::rescue);
+    lost_rank_at_ = Clock::now();
+  }
+  const std::optional<int> code = news_.death_code ? news_.death_code : process_.exit_code();
+  const bool may_have_survivors = channel_.is_connected() || !channel_.has_had_ranks();
+  const auto waited = Clock::now() - *lost_rank_at_;
+  if ((channel_.is_any_rescuing() && waited < kRescueGrace) ||
+      ((may_have_survivors || !code) && waited < kAnswerGrace)) {
+    return std::nullopt;
+  }
+  end_launcher();
+  return code.value_or(0) == 0 ? 1 : *code;
+}
+
+void Launch::finish() {
+  while (!process_.exit_code()) {
+    console_.wait({process_.output().descriptor(), process_.errors().descriptor()}, 50ms);
+    carry_output();
+    if (Clock::now() - killed_.value_or(Clock::now()) > kLauncherGrace) process_.signal(SIGKILL);
+  }
+  drain();
+  console_.show_errors(errors_.flush());
+  console_.erase_bar();  // A rank that was killed could not.
+}
+
+void Launch::drain() {
   // A process that is left behind may write for ever, so only what the pipes can hold is read.
   for (int i = 0; i < 16; ++i) {
     channel_.serve(news_);
     carry_output();
   }
-  console_.show_errors(errors_.flush());
-  console_.erase_bar();  // A rank that was killed could not.
-  return ranks_code_.value_or(*code);
 }
 
 void Launch::carry_output() {
@@ -84,7 +149,7 @@ void Launch::suspend() {
 void Launch::press_for_stop(const Console::Request& request) {
   channel_.send(request.is_urgent ? RankOrder::terminate : RankOrder::stop);
   const auto now = Clock::now();
-  const bool is_in_fit = news_.fits > 0 && !news_.ending;
+  const bool is_in_fit = news_.is_in_fit();
   if (is_in_fit) outside_fit_since_.reset();
   if (!is_in_fit && !outside_fit_since_) outside_fit_since_ = now;
   const bool is_overdue =
@@ -103,7 +168,7 @@ void Launch::press_for_stop(const Console::Request& request) {
 
 void Launch::end_once_ranks_have() {
   const std::optional<int> code = channel_.exit_code(news_.world_size);
-  if (!code || console_.asks_to_wait()) {
+  if (!code || lost_rank_at_ || console_.asks_to_wait()) {
     ranks_gone_since_.reset();
     return;
   }

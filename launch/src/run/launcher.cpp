@@ -3,20 +3,18 @@
 #include <baton/error.hpp>
 
 #include <fmt/core.h>
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <initializer_list>
 #include <sstream>
-#include <thread>
 
 #include "core/process.hpp"
 #include "core/subprocess.hpp"
 #include "core/text.hpp"
 #include "enclosing_job.hpp"
 #include "program_path.hpp"
+#include "run/hosts.hpp"
 #include "run/rank_keeper.hpp"
 
 namespace baton::launch {
@@ -55,12 +53,6 @@ bool is_one_host(const RunOptions& options) {
              is_set);
 }
 
-int usable_cpus() {
-  cpu_set_t set;
-  if (::sched_getaffinity(0, sizeof set, &set) == 0) return CPU_COUNT(&set);
-  return static_cast<int>(std::thread::hardware_concurrency());
-}
-
 void append(Command& command, std::initializer_list<std::string> words) {
   command.words.insert(command.words.end(), words);
 }
@@ -85,8 +77,8 @@ void add_open_mpi_flags(Command& command, const Launcher& launcher, const RunOpt
   if (!options.host_file.empty()) append(command, {"--hostfile", options.host_file});
   for (const auto& variable : for_ranks) append(command, {"-x", variable.first});
 
-  // Once a rank is lost the others cannot save, so the seconds that mpirun would give them only
-  // delay the restart.
+  // It hears of a lost rank only once the others have ended, so its grace would only delay the
+  // restart.
   set_unless_given(command, "OMPI_MCA_odls_base_sigkill_timeout", "0");
   if (!launcher.is_one_host) return;
   // Naming the shared-memory path saves the search for a fabric, which is most of the start-up.
@@ -105,20 +97,9 @@ void add_open_mpi_flags(Command& command, const Launcher& launcher, const RunOpt
 std::string host_of_each_rank(const RunOptions& options) {
   std::string list;
   int placed = 0;
-  std::istringstream hosts{options.hosts};
-  for (std::string entry; std::getline(hosts, entry, ',');) {
-    const std::size_t colon = entry.find(':');
-    int slots = 1;
-    if (colon != std::string::npos) {
-      const char* const last = entry.data() + entry.size();
-      const auto [end, error] = std::from_chars(entry.data() + colon + 1, last, slots);
-      if (error != std::errc{} || end != last || slots < 1 || slots > 100'000) {
-        throw Refusal("--hosts takes a list such as a:4,b:4, not " + detail::quote(options.hosts));
-      }
-    }
-    for (; slots > 0 && (options.ranks == 0 || placed < options.ranks); --slots) {
-      list += (placed++ == 0 ? "" : ",") + entry.substr(0, colon);
-    }
+  for (auto [host, slots] : parse_hosts(options.hosts)) {
+    for (; slots > 0 && (options.ranks == 0 || placed < options.ranks); --slots)
+      list += (placed++ == 0 ? "" : ",") + host;
   }
   return list;
 }
@@ -126,6 +107,7 @@ std::string host_of_each_rank(const RunOptions& options) {
 void add_srun_flags(Command& command, const Launcher& launcher, const RunOptions& options) {
   // Without this, a dead rank does not end the others.
   append(command, {"--kill-on-bad-exit=1"});
+  if (options.standby && !has_flag(options, {"overlap"})) append(command, {"--overlap"});
   if (!has_flag(options, {"export"})) append(command, {"--export=ALL"});
   if (!launcher.srun_plugin.empty()) append(command, {"--mpi=" + launcher.srun_plugin});
   // From Slurm 22.05 on, srun does not take this from the job.
@@ -196,7 +178,7 @@ Launcher Launcher::find(const RunOptions& options) {
       .path = find_program(options.launcher.empty() ? usual : options.launcher, "the launcher"),
       .is_one_host = launch::is_one_host(options),
       .is_root = ::geteuid() == 0,
-      .cpus = usable_cpus()};
+      .cpus = detail::usable_cores()};
   launcher.kind = kind_of_launcher(launcher.path);
   if (launcher.kind == Kind::hydra) launcher.path = behind_script(launcher.path);
   if (launcher.kind == Kind::srun)
@@ -221,7 +203,7 @@ Command launch_command(const Launcher& launcher, const RunOptions& options,
   }
   command.words.insert(command.words.end(), options.launcher_flags.begin(),
                        options.launcher_flags.end());
-  if (launcher.kind == Launcher::Kind::srun || launcher.stays_in_session) {
+  if (launcher.kind != Launcher::Kind::other) {
     append(command, {"/bin/bash", "--norc", "-pc", kRankKeeper, "baton-keeper"});
   }
 

@@ -34,6 +34,7 @@ struct Command {
   std::vector<std::string> words{};
   Variables variables{};  ///< Added to the environment.
   bool stays_in_session = false;
+  bool has_input = true;
 };
 
 /// The command that starts `program` on all ranks, with `for_ranks` in their environment on every

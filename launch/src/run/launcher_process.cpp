@@ -12,9 +12,11 @@
 #include <cerrno>
 #include <chrono>
 #include <csignal>
+#include <fstream>
 #include <thread>
 #include <utility>
 
+#include "coordinator/supervisor_protocol.hpp"
 #include "core/file_system.hpp"
 #include "core/process.hpp"
 
@@ -54,7 +56,10 @@ std::string Pipe::read() {
 }
 
 LauncherProcess::LauncherProcess(const Command& command)
-    : earlier_children_(running_children()), is_shielded_(command.stays_in_session) {
+    : earlier_children_(instances.empty() ? running_children()
+                                          : instances.front()->earlier_children_),
+      mark_(command.variables.at(detail::kInvitationVariable)),
+      is_shielded_(command.stays_in_session) {
   // Whatever the launcher leaves behind becomes this process's child, and so can be found.
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   detail::Descriptor output;
@@ -64,8 +69,10 @@ LauncherProcess::LauncherProcess(const Command& command)
 
   Variables environment = command.variables;
   environment.merge(detail::all_environment());
+  const detail::Descriptor nothing{::open("/dev/null", O_RDONLY | O_CLOEXEC)};
   try {
-    pid_ = detail::spawn(command.words, {.output = output.get(),
+    pid_ = detail::spawn(command.words, {.input = command.has_input ? STDIN_FILENO : nothing.get(),
+                                         .output = output.get(),
                                          .errors = errors.get(),
                                          .environment = std::move(environment),
                                          .isolation = is_shielded_ ? detail::Isolation::shielded
@@ -74,6 +81,7 @@ LauncherProcess::LauncherProcess(const Command& command)
     if (error.code() == EAGAIN || error.code() == ENOMEM) throw;
     throw Refusal(error.what());
   }
+  instances.push_back(this);
 }
 
 LauncherProcess::~LauncherProcess() {
@@ -84,18 +92,33 @@ LauncherProcess::~LauncherProcess() {
   const auto start = std::chrono::steady_clock::now();
   for (auto waited = 0ns; waited < 10s; waited = std::chrono::steady_clock::now() - start) {
     const std::vector<pid_t> left = children();
-    while (::waitpid(-1, nullptr, WNOHANG) > 0) {
-    }
-    if (left.empty()) return;
+    reap();
+    if (left.empty()) break;
     if (waited > 300ms) std::ranges::for_each(left, [](pid_t pid) { ::kill(pid, SIGKILL); });
     std::this_thread::sleep_for(2ms);
   }
+  std::erase(instances, this);
 }
 
 std::vector<pid_t> LauncherProcess::children() const {
   std::vector<pid_t> all = running_children();
-  std::erase_if(all, [this](pid_t pid) { return std::ranges::count(earlier_children_, pid) != 0; });
+  std::erase_if(all, [this](pid_t pid) {
+    const auto is_others = [&](const LauncherProcess* one) {
+      return one != this && one->has_started(pid);
+    };
+    return std::ranges::count(earlier_children_, pid) != 0 ||
+           std::ranges::any_of(instances, is_others);
+  });
   return all;
+}
+
+bool LauncherProcess::has_started(pid_t pid) const {
+  if (pid == pid_) return !exit_code_;
+  std::ifstream variables{"/proc/" + std::to_string(pid) + "/environ"};
+  for (std::string one; std::getline(variables, one, '\0');) {
+    if (one.ends_with(mark_)) return true;
+  }
+  return false;
 }
 
 void LauncherProcess::kill_orphans() const {
@@ -108,12 +131,18 @@ void LauncherProcess::signal(int number) const {
   if (!exit_code_) ::kill(pid_, is_shielded_ && number == SIGTERM ? SIGHUP : number);
 }
 
-std::optional<int> LauncherProcess::exit_code() {
+void LauncherProcess::reap() {
   int status = 0;
   for (pid_t ended = 0; (ended = ::waitpid(-1, &status, WNOHANG)) > 0;) {
-    if (ended == pid_)
-      exit_code_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    for (LauncherProcess* one : instances) {
+      if (ended == one->pid_ && !one->exit_code_)
+        one->exit_code_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    }
   }
+}
+
+std::optional<int> LauncherProcess::exit_code() const {
+  reap();
   return exit_code_;
 }
 

@@ -28,6 +28,7 @@ class Pipe {
 
 /// A running launcher, whose output and errors go through pipes to this process. It has a session
 /// of its own: Ctrl-C must not reach it, since mpirun would give the ranks a second to live.
+/// Two may live at once, on one thread.
 class LauncherProcess {
  public:
   /// Throws Refusal if it cannot be run, and Error if this host is out of resources.
@@ -45,16 +46,22 @@ class LauncherProcess {
   void kill_orphans() const;
   void signal(int number) const;
   /// As a shell gives it: 128 + n for signal n. Nothing while it runs.
-  std::optional<int> exit_code();
+  [[nodiscard]] std::optional<int> exit_code() const;
 
  private:
+  static void reap();
+  /// But for those of another launcher.
   [[nodiscard]] std::vector<pid_t> children() const;
+  [[nodiscard]] bool has_started(pid_t pid) const;
+
+  static inline std::vector<LauncherProcess*> instances;
 
   pid_t pid_ = 0;
   Pipe output_;
   Pipe errors_;
   std::optional<int> exit_code_;
   std::vector<pid_t> earlier_children_;  ///< Children that this process had already.
+  std::string mark_;                     ///< In the environment of all that it starts.
   bool is_shielded_;                     ///< It blocks SIGTERM, and gets SIGHUP in its place.
 };
 

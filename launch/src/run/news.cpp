@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace baton::launch {
 
 void News::take(const detail::RunEvent& event) {
@@ -25,6 +27,14 @@ void News::take(const detail::RunEvent& event) {
     progress = {fits, event.number};
     is_progress_sure = event.kind == Kind::advanced;
   }
+  const auto advance = [&](Progress& furthest) {
+    has_new_point = has_new_point || Progress{fits, event.number} > furthest;
+    furthest = std::max(furthest, {fits, event.number});
+  };
+  if (event.kind == Kind::recovered) advance(furthest_start);
+  if (event.kind == Kind::recovered || event.kind == Kind::recoverable) advance(furthest_point);
+  if (event.kind == Kind::died)
+    death_code = std::max(death_code.value_or(0), static_cast<int>(event.number & 255));
   if (event.kind == Kind::stop_command) has_stop_command = true;
   if (event.kind == Kind::job_stopped) is_job_stopped = true;
   if (event.kind == Kind::ended) ending = static_cast<Status>(event.number);

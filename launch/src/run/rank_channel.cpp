@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <netinet/tcp.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -10,6 +11,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <map>
 #include <set>
 #include <span>
 #include <utility>
@@ -40,6 +42,17 @@ std::vector<std::string> outer_addresses() {
 void watch(int events, int socket, void* peer) {
   epoll_event event{.events = EPOLLIN, .data{.ptr = peer}};
   ::epoll_ctl(events, EPOLL_CTL_ADD, socket, &event);
+}
+
+/// A host that loses its power closes no connection. This notices within 30 s.
+void keep_alive(int socket) {
+  const auto set = [socket](int level, int option, int value) {
+    ::setsockopt(socket, level, option, &value, sizeof value);
+  };
+  set(SOL_SOCKET, SO_KEEPALIVE, 1);
+  set(IPPROTO_TCP, TCP_KEEPIDLE, 10);
+  set(IPPROTO_TCP, TCP_KEEPINTVL, 5);
+  set(IPPROTO_TCP, TCP_KEEPCNT, 4);
 }
 
 void send_text(int socket, std::string_view text) {
@@ -108,6 +121,7 @@ void RankChannel::accept_all() {
       if (errno == EMFILE && !allow_more_descriptors()) listener_.reset();
       return;
     }
+    keep_alive(socket);
     peers_.emplace_back().socket.reset(socket);
     watch(events_.get(), socket, &peers_.back());
   }
@@ -129,7 +143,9 @@ void RankChannel::read(Peer& peer, News& news) {
     stays = stays && peer.unread.size() <= kLongestLine;
   }
   peer.socket.reset();
+  peer.is_rescuing = false;
   if (peer.has_joined) --open_ranks_;
+  if (peer.has_joined && !peer.exit_code && !news.ending) has_lost_rank_ = true;
 }
 
 bool RankChannel::take_line(Peer& peer, const std::string& line, News& news) {
@@ -137,22 +153,39 @@ bool RankChannel::take_line(Peer& peer, const std::string& line, News& news) {
     const auto greeting = detail::Greeting::decode(line);
     if (!is_same_secret(greeting.password, invitation_.password)) return false;
     peer.rank = greeting;
-    send_text(peer.socket.get(), invitation_.answer + standing_order_);
+    send_text(peer.socket.get(), invitation_.answer + standing_orders_);
   } else if (!std::exchange(peer.has_joined, true)) {
     ++open_ranks_;
     has_had_ranks_ = true;
   } else if (const auto event = detail::RunEvent::decode(line)) {
     if (event->kind == detail::RunEvent::Kind::exited)
       peer.exit_code = static_cast<std::uint8_t>(event->number);
+    if (event->kind == detail::RunEvent::Kind::rescuing) peer.is_rescuing = true;
     news.take(*event);
   }
   return true;
 }
 
-void RankChannel::send(detail::RankOrder order) {
-  const std::string text(1, static_cast<char>(order));
-  if (order == detail::RankOrder::stop || order == detail::RankOrder::terminate) {
-    if (std::exchange(standing_order_, text) == text) return;
+bool RankChannel::is_any_rescuing() const {
+  return std::ranges::any_of(peers_, &Peer::is_rescuing);
+}
+
+Hosts RankChannel::hosts() const {
+  std::map<std::string, int> counts;
+  for (const Peer& peer : peers_) {
+    if (peer.rank && peer.has_joined) ++counts[peer.rank->host];
+  }
+  Hosts hosts;
+  for (const auto& [host, count] : counts) hosts.push_back({host, count});
+  return hosts;
+}
+
+void RankChannel::send(detail::RankOrder order, const std::string& line) {
+  using enum detail::RankOrder;
+  const std::string text = static_cast<char>(order) + line;
+  if (order == stop || order == terminate || order == go) {
+    if (standing_orders_.ends_with(text)) return;
+    standing_orders_ += text;
   }
   for (const Peer& peer : peers_) {
     if (peer.rank) send_text(peer.socket.get(), text);

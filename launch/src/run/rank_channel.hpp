@@ -8,6 +8,7 @@
 
 #include "coordinator/supervisor_protocol.hpp"
 #include "core/subprocess.hpp"
+#include "run/hosts.hpp"
 #include "run/news.hpp"
 
 namespace baton::launch {
@@ -25,11 +26,16 @@ class RankChannel {
   /// Admits ranks, and reads what they have said.
   void serve(News& news);
 
-  /// To every rank. One that connects later gets the last order to stop too.
-  void send(detail::RankOrder order);
+  /// To every rank. One that connects later gets the orders to go and to stop too.
+  void send(detail::RankOrder order, const std::string& line = {});
 
   [[nodiscard]] bool has_had_ranks() const { return has_had_ranks_; }
   [[nodiscard]] bool is_connected() const { return open_ranks_ > 0; }
+  /// Whether one has gone without a word.
+  [[nodiscard]] bool has_lost_rank() const { return has_lost_rank_; }
+  [[nodiscard]] bool is_any_rescuing() const;
+  /// The ranks that have connected from each.
+  [[nodiscard]] Hosts hosts() const;
   /// If `world_size` ranks have connected, and all that the launcher started for them has ended:
   /// the highest exit code, with 1 for a rank that gave none.
   [[nodiscard]] std::optional<int> exit_code(std::int64_t world_size) const;
@@ -41,6 +47,7 @@ class RankChannel {
     std::string unread;
     std::optional<detail::Greeting> rank;  ///< Once it has given the password.
     bool has_joined = false;
+    bool is_rescuing = false;
     std::optional<int> exit_code;
   };
 
@@ -56,7 +63,8 @@ class RankChannel {
   std::list<Peer> peers_;
   std::int64_t open_ranks_ = 0;
   bool has_had_ranks_ = false;
-  std::string standing_order_;
+  bool has_lost_rank_ = false;
+  std::string standing_orders_;
 };
 
 }  // namespace baton::launch

@@ -2,8 +2,14 @@
 
 namespace baton::launch {
 
-/// A bash script that runs its arguments as a rank, where a scheduler signals the ranks itself. It
-/// stays, so that a script around the program does not cost the last save:
+/// A bash script that runs its arguments as a rank, and stays, for two reasons.
+///
+/// A launcher kills the other ranks as soon as one has failed, which would cut their rescue short.
+/// So if the rank dies inside `fit`, the keeper tells `baton run` and lingers until that ends the
+/// launcher. KeeperAlert is how it knows.
+///
+/// And where a scheduler signals the ranks itself, a script around the program must not cost the
+/// last save:
 ///
 /// - Slurm's `proctrack/cgroup` signals only the process that it started. The keeper passes the
 ///   signal on to its descendants that are in `fit`, or to its child if none is.
@@ -24,9 +30,10 @@ relay() {
   kill "-$1" ${ranks:-$child}
 }
 trap '' USR1 USR2
-(trap - INT QUIT; exec "$@") <&0 &
+exec 200<> <(:)
+(trap - INT QUIT; exec "$@") <&0 200<&- &
 child=$!
-exec 2>/dev/null
+exec 201>&2 2>/dev/null
 for name in TERM INT USR1 USR2; do trap "relay $name" $name; done
 
 while kill -0 $child; do wait $child; done
@@ -36,6 +43,14 @@ child=
 if [[ $code == 143 || $signals == *TERM* && $code != [012] && $code != 75 ]]; then
   relay TERM
   for rank in $ranks; do while grep -qs = /proc/$rank/environ; do sleep 0.1; done; done
+fi
+if ((code != 0)) && read -t 0 -u 200; then
+  rank=${OMPI_COMM_WORLD_RANK:-${PMI_RANK:-$SLURM_PROCID}}
+  read host </proc/sys/kernel/hostname # Slurm copies HOSTNAME from the first node.
+  ((code > 128)) && echo "rank $rank on $host was killed by SIG$(kill -l $code)" >&201
+  ((code == 69)) || echo "[baton run $BATON_SUPERVISOR] died $code" >&201
+  trap "exit $code" TERM
+  for _ in {1..90}; do [[ -d /proc/$PPID ]] && read -t 1 -u 200; done # No line will come.
 fi
 exit $code
 )sh";

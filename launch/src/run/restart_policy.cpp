@@ -9,7 +9,7 @@ RestartPolicy::Decision RestartPolicy::after_failure(bool saved) {
   if (restarts_ == max_restarts_)
     return {.why_not = fmt::format("--max-restarts is {}", restarts_)};
   if (fruitless_ == kMostFruitless) {
-    return {.why_not = fmt::format("{} restarts in a row saved no new checkpoint", fruitless_)};
+    return {.why_not = fmt::format("{} restarts in a row got the run no further", fruitless_)};
   }
   // A lone failure is most likely bad luck, so only those that follow it wait: 1 s, then 4 s.
   const int delay = fruitless_ == 0 ? 0 : 1 << (2 * (fruitless_ - 1));

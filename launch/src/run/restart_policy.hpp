@@ -20,7 +20,7 @@ class RestartPolicy {
 
   explicit RestartPolicy(std::optional<int> max_restarts) : max_restarts_(max_restarts) {}
 
-  /// `saved` is whether the job that failed had made a checkpoint durable that got it further.
+  /// `saved` is whether the job that failed had got further, by a checkpoint or a recovery point.
   Decision after_failure(bool saved);
 
   [[nodiscard]] int restarts() const { return restarts_; }

@@ -17,6 +17,8 @@ struct RunOptions {
 
   // `baton submit` has these too.
   std::optional<int> max_restarts{};
+  bool standby = false;
+  int min_ranks = 0;
   std::string config_file{};
   std::vector<std::string> settings{};   ///< KEY=VALUE
   std::vector<std::string> variables{};  ///< NAME or NAME=VALUE

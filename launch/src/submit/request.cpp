@@ -110,6 +110,7 @@ Request Request::from(const SubmitOptions& options, const std::string& subject) 
       .directives = options.directives};
   if (!options.array.empty()) request.array = JobArray::parse(options.array);
   if (!request.log_folder.empty() && !request.log_folder.ends_with('/')) request.log_folder += '/';
+  request.outlives_nodes = options.run.min_ranks > 0;
   return request;
 }
 

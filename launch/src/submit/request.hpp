@@ -23,6 +23,7 @@ struct Request {
   int gpus_per_node = 0;
   int cpus_per_rank = 0;
   std::int64_t mebibytes_per_node = 0;
+  bool outlives_nodes = false;  ///< The job goes on when one of its nodes fails.
   std::optional<JobArray> array{};
   std::string log_folder{};  ///< Ends with a slash, unless it is empty.
   std::string parallel_environment{};

@@ -63,6 +63,8 @@ std::vector<std::string> run_flags(const Scheduler& scheduler, const Request& re
     if (!value.empty()) flags.push_back(fmt::format("{}={}", flag, detail::shell_word(value)));
   };
   if (options.max_restarts) add("--max-restarts", std::to_string(*options.max_restarts));
+  if (options.standby) flags.emplace_back("--standby");
+  if (options.min_ranks > 0) add("--min-ranks", std::to_string(options.min_ranks));
   add("--config", options.config_file);
   for (const std::string& setting : options.settings) {
     if (!request.array || !setting.starts_with("trial=")) add("--set", setting);

@@ -74,6 +74,7 @@ ScriptParts slurm_parts(const Request& request) {
   if (request.mebibytes_per_node > 0) {
     lines.push_back(fmt::format("--mem={}M", request.mebibytes_per_node));
   }
+  if (request.outlives_nodes) lines.emplace_back("--no-kill");
   if (const auto& array = request.array) {
     lines.push_back("--array=" + array->indices());
     if (array->most_at_once > 0) lines.back() += fmt::format("%{}", array->most_at_once);

@@ -12,8 +12,9 @@ import pytest
 from support.cluster import Cluster
 from support.paths import SOURCE_DIR
 from support.python import Python
+from support.recovery import KILL, PROTECTED
 from support.trainee import ENDLESS, Trainee
-from support.trial import journal_length
+from support.trial import journal_length, read_journal
 
 SANDBOX = SOURCE_DIR / "tests/tools/slurm-sandbox"
 PLAIN_SCRIPT = SOURCE_DIR / "launch/slurm-job.sh"
@@ -364,3 +365,32 @@ def test_the_plain_script_uses_and_requeues_all_of_a_heterogeneous_job(slurm):
     slurm.wait()
     assert slurm.attempts() == ["preempted", "finished"]
     assert [one["world_size"] for one in slurm.attempt_records()] == [3, 3]
+
+
+@pytest.mark.parametrize("flags", [[], ["--standby"]], ids=["plain", "standby"])
+@pytest.mark.parametrize("site", [{}, CGROUP], ids=["linuxproc", "cgroup"])
+@pytest.mark.parametrize("victim", [0, 1])
+def test_a_killed_rank_is_rescued_and_the_restart_does_not_wait_for_kill_wait(slurm, flags, victim):
+    options = PROTECTED | {"step_ms": 200, "steps": 30, "save_every": 30}
+    kill = KILL | {"at": 25, "rank": victim}
+    slurm.submit(slurm.trainee.command(**options | kill), "--set", "recovery.interval=1h", *flags)
+    log = slurm.wait()
+    assert slurm.attempts() == ["failed", "finished"]
+    assert f"rank {victim} on node{victim + 1} was killed by SIGKILL" in log
+    assert "the standby has ended" not in log
+    assert_lost_no_step(slurm)
+    last, first = (line["time"] for line in read_journal(slurm.trainee.trial_dir)[23:25])
+    print(f"from the kill to the next step: {first - last - 0.2:.2f} s")
+    assert first - last < 30  # KillWait.
+    slurm.trainee.assert_is_as_if_unbroken(2, **options | {"step_ms": 0})
+
+
+def test_a_job_goes_on_without_a_node_that_is_down(slurm):
+    options = PROTECTED | {"per_rank": 0, "steps": 400, "save_every": 400}
+    slurm.submit(slurm.trainee.command(**options), "--min-ranks", 1)
+    slurm.wait_until(lambda: journal_length(slurm.trainee.trial_dir) > 50)
+    slurm.call("scontrol", "update", "NodeName=node2", "State=DOWN", "Reason=test")
+    assert "which leaves 1 rank" in slurm.wait()
+    last = slurm.attempt_records()[-1]
+    assert (last["status"], last["world_size"]) == ("finished", 1)
+    assert last["start_iteration"] > 0

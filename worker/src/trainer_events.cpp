@@ -15,6 +15,17 @@
 namespace baton::detail {
 
 void TrainerLoop::fire(Hook hook, SaveRule rule) {
+  if (recovery_) recovery_->let_change();
+  call_hooks_and_report(hook, rule);
+  if (recovery_) recovery_->mark();
+}
+
+void TrainerLoop::store_state() {
+  state.learning_rates = optimizers.rates_by_name();
+  store(state, stored_);
+}
+
+void TrainerLoop::call_hooks_and_report(Hook hook, SaveRule rule) {
   for (const auto& callback : callbacks) ((*callback).*hook)(trainer_);
   batch = nullptr;
 
@@ -67,25 +78,26 @@ void TrainerLoop::report(const Metrics& metrics, bool saves) {
   for (const auto& callback : callbacks) callback->on_log(trainer_, metrics);
   if (saves) {
     if (non_finite_check_) non_finite_check_->check(parts_, state.position.step);
-    for (const auto& callback : callbacks) callback->on_save(trainer_);
+    const auto call_hooks = [this] {
+      for (const auto& callback : callbacks) callback->on_save(trainer_);
+    };
+    recovery_ ? recovery_->around_save_hooks(call_hooks) : call_hooks();
   }
   if (requests.report || requests.logs || requests.checkpoint) {
     throw Refusal(
         "a callback requested a report or a checkpoint in on_log or on_save, when the event's "
         "report is already settled. Request it in the event's own hook.");
   }
+  // A stop that those two hooks asked for must be in the state, or a resume would lose it.
+  std::array stops{requests.stop};
+  session::all_reduce(stops, Op::max);
+  if (stops[0] && !std::exchange(state.is_stopped, true)) has_unsaved_work_ = true;
   if (!saves) {
     session::report(metrics);
     return;
   }
-  // A stop that those two hooks asked for must be in this checkpoint, or a resume would lose it.
-  std::array stops{requests.stop};
-  session::all_reduce(stops, Op::max);
-  state.is_stopped = state.is_stopped || stops[0];
-
-  state.learning_rates = optimizers.rates_by_name();
   fence_.wait();
-  store(state, stored_);
+  store_state();
   if (options.overlap_copy) {
     session::report(metrics, parts_, fence_);
   } else {

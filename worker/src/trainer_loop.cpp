@@ -6,6 +6,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "checkpoint/format/layout.hpp"
+#include "session/recovery/protected.hpp"
+
 namespace baton::detail {
 namespace {
 
@@ -56,15 +59,25 @@ void TrainerLoop::run() {
     run_events();
   } catch (...) {
     fence_.wait();
+    rescue_protected();
+    recovery_.reset();
     throw;
   }
   fence_.wait();
+  recovery_.reset();
 }
 
 void TrainerLoop::run_events() {
   std::optional<BatchStream> stream;
   if (options.train_step) stream = shard_named(options.dataset).batches(options.batches);
   set_up(stream ? stream->steps_per_epoch() : 0);
+  has_unsaved_work_ = starts_from_point();
+  if (stream)
+    recovery_.emplace(parts_, callbacks, [this] {
+      // An overlapped copy may still be reading them.
+      if (std::ssize(stored_.windows) * 8 >= kAlignedFrom) fence_.wait();
+      store_state();
+    });
   fire(&Callback::on_setup_end);
 
   if (!std::exchange(state.has_begun, true)) fire(&Callback::on_train_begin);
@@ -92,7 +105,8 @@ void TrainerLoop::train(BatchStream& stream) {
       log_position();
       fire(&Callback::on_epoch_begin);
     } else if (!std::exchange(state.is_in_step, true)) {
-      fire(&Callback::on_train_step_begin);
+      if (recovery_) recovery_->begin_step();
+      call_hooks_and_report(&Callback::on_train_step_begin);
     } else {
       take_step(*next);
       ++next;
@@ -102,6 +116,7 @@ void TrainerLoop::train(BatchStream& stream) {
 }
 
 void TrainerLoop::take_step(const Batch& next) {
+  if (recovery_) recovery_->begin_step();
   Metrics own;
   const auto work_on = [&](const Batch& part) {
     add_tally(own, as_tally(options.train_step(part), part.size()));
@@ -114,7 +129,9 @@ void TrainerLoop::take_step(const Batch& next) {
   state.logs = {};
   optimizers.log_learning_rates(state.logs);
   fence_.wait();
+  if (recovery_) recovery_->begin_update();
   optimizers.step();
+  if (recovery_) recovery_->end_update();
   next.finish();
 
   const Metrics tally = session::reduce(own);
@@ -209,7 +226,7 @@ void TrainerLoop::sweep_dataset(const SweepKind& kind) {
   auto next = scan.begin();
   for (std::int64_t i = 0; i < progress.batches_done && next != BatchStream::end(); ++i) ++next;
   for (; next != BatchStream::end(); ++next) {
-    if (!std::exchange(progress.is_in_step, true)) fire(kind.step_begin);
+    if (!std::exchange(progress.is_in_step, true)) call_hooks_and_report(kind.step_begin);
     const Metrics tally = session::reduce(as_tally(kind.step(*next), next->size()));
     add_tally(progress.tally, tally);
     log_tally(state.logs, tally, options.reducers, prefix, "/batch");

@@ -12,6 +12,7 @@
 #include "loop_state.hpp"
 #include "non_finite_check.hpp"
 #include "optimizers.hpp"
+#include "trainer_recovery.hpp"
 
 namespace baton::detail {
 
@@ -82,6 +83,10 @@ class TrainerLoop {
 
   /// Calls one hook of every callback, and then makes the report they asked for. Collective.
   void fire(Hook hook, SaveRule rule = SaveRule::if_requested);
+  /// The same at a step's beginning, where the arrays stay fenced and no point is marked.
+  void call_hooks_and_report(Hook hook, SaveRule rule = SaveRule::if_requested);
+  /// Brings the Trainer's own entries up to date.
+  void store_state();
   /// The metrics for a report that no callback has asked for.
   [[nodiscard]] Metrics logs_to_report() const;
   /// Makes one more report if a table would otherwise be left without one.
@@ -97,6 +102,7 @@ class TrainerLoop {
   std::optional<NonFiniteCheck> non_finite_check_;
   StoredLoopState stored_;
   CopyFence fence_;
+  std::optional<TrainerRecovery> recovery_;  ///< While it runs, if it trains.
 };
 
 /// Throws Refusal, naming the option, for one that cannot work.

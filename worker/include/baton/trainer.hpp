@@ -128,6 +128,7 @@ class Trainer {
 
   /// Restores the session's checkpoint, if there is one, and runs to the end. Collective. It saves
   /// and stops when the session asks, and ends with a checkpoint of whatever was not yet saved.
+  /// It keeps recovery points, so a killed rank costs little or nothing.
   /// What a step or a hook throws passes through, with no further save, so the run resumes from its
   /// last checkpoint. By then no copy is reading the program's arrays.
   void run();

@@ -6,7 +6,7 @@ import numpy  # noqa: F401
 # isort: split
 from baton import _core, session, trackers
 from baton._checkpoint import Checkpoint, CheckpointEntry
-from baton._config import CheckpointConfig, Order, RunConfig
+from baton._config import CheckpointConfig, Order, RecoveryConfig, RunConfig
 from baton._core import Reduced
 from baton._dataset import Dataset
 from baton._errors import Error, OutsideSessionWarning, Refusal, Stop
@@ -40,6 +40,7 @@ __all__ = [
     "Op",
     "Order",
     "OutsideSessionWarning",
+    "RecoveryConfig",
     "Reduced",
     "Refusal",
     "Result",

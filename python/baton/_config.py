@@ -40,6 +40,14 @@ class CheckpointConfig:
 
 
 @dataclass(kw_only=True, slots=True)
+class RecoveryConfig:
+    """For the recovery points of `session.protect`. With an `interval` of 0 there are none."""
+
+    interval: Seconds | None = None
+    folder: str | os.PathLike[str] = "/dev/shm"
+
+
+@dataclass(kw_only=True, slots=True)
 class RunConfig:
     """The settings of a run, which lives in storage/experiment/trial.
 
@@ -62,3 +70,4 @@ class RunConfig:
     trackers: list[Tracker | BuiltInTracker] = field(default_factory=lambda: [tensorboard()])
     tracker_timeout: Seconds = 30
     step_timeout: Seconds = 0
+    recovery: RecoveryConfig = field(default_factory=RecoveryConfig)

@@ -38,7 +38,7 @@ def _is_refusal(error: BaseException | None) -> bool:
     frames = traceback.extract_tb(error.__traceback__)
     if frames and Path(frames[-1].filename).parent == Path(__file__).parent:
         return True
-    return str(error).lstrip("'").startswith(("RunConfig", "CheckpointConfig"))
+    return str(error).lstrip("'").startswith(("RunConfig", "CheckpointConfig", "RecoveryConfig"))
 
 
 def _watch_for_stuck_exit() -> None:

@@ -6,6 +6,8 @@ class CopyFence:
 
     From `session.report(metrics, state, fence=fence)` until `wait`, the State's arrays of 64 KiB or
     more may be read but not changed. The fence keeps them alive until then.
+
+    Given to `session.protect`, it promises the same after every report, for as long as it lives.
     """
 
     def __init__(self) -> None:

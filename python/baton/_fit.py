@@ -1,5 +1,6 @@
 import contextlib
 import dataclasses
+import importlib
 import os
 import sys
 import traceback
@@ -11,7 +12,7 @@ from typing import Any, NoReturn
 from baton import _core, _exit, _scope, _signals
 from baton._arguments import enum_member, name_list
 from baton._checkpoint import Checkpoint
-from baton._config import DEFAULT_INTERVAL, CheckpointConfig, RunConfig
+from baton._config import DEFAULT_INTERVAL, CheckpointConfig, RecoveryConfig, RunConfig
 from baton._dataset import core_datasets
 from baton._errors import Refusal, Stop
 from baton._result import Result
@@ -22,6 +23,7 @@ _COMPOUND_SETTINGS: dict[str, tuple[type, str]] = {
     "checkpoints": (CheckpointConfig, "a baton.CheckpointConfig"),
     "datasets": (Mapping, "a dict from names to datasets"),
     "may_change": (Iterable, "a list of keys"),
+    "recovery": (RecoveryConfig, "a baton.RecoveryConfig"),
     "trackers": (Iterable, "a list"),
 }
 
@@ -48,6 +50,7 @@ def fit(config: RunConfig, train: Callable[[], object]) -> Result:
                 return "preempted", ""
             if isinstance(error, SystemExit) and not error.code:
                 return None
+            _core.rescue_protected()  # To gloo, a dead rank is an exception.
             return "refused" if isinstance(error, Refusal) else "failed", _describe(error)
         finally:
             _scope.current = _scope.FitScope(is_in_train=False)
@@ -58,6 +61,8 @@ def fit(config: RunConfig, train: Callable[[], object]) -> Result:
         raise TypeError("fit takes a baton.RunConfig, and then a function of no arguments")
     if hasattr(sys, "ps1") or "ipykernel" in sys.modules:
         _core.forget_job_stop()  # Whoever interrupted the last fit has asked for this one.
+    if "torch" in sys.modules and os.environ.get("BATON_SUPERVISOR_STANDBY"):
+        importlib.import_module("torch._dynamo")  # The first optimizer would, and take seconds.
     with scope:
         fields = _core.fit(_run_fields(config), run)
         scope.has_finished = fields["status"] == "finished"
@@ -117,7 +122,7 @@ def _describe(error: BaseException) -> str:
     return text.rstrip().encode(errors="replace").decode()
 
 
-def _plain_fields(config: RunConfig | CheckpointConfig) -> dict[str, Any]:
+def _plain_fields(config: RunConfig | CheckpointConfig | RecoveryConfig) -> dict[str, Any]:
     values = {field.name: getattr(config, field.name) for field in dataclasses.fields(config)}
     return {
         name: value.total_seconds() if isinstance(value, timedelta) else value
@@ -146,6 +151,7 @@ def _run_fields(config: RunConfig) -> dict[str, Any]:
     return _plain_fields(config) | {
         "experiment": config.experiment or _program_name(),
         "checkpoints": rules,
+        "recovery": _plain_fields(config.recovery),
         "arguments": [word.encode(errors="replace").decode() for word in sys.argv[1:]],
         "datasets": dict(core_datasets(config.datasets)),
         "may_change": name_list(config.may_change),

@@ -5,7 +5,7 @@ from typing import Any, Self
 from baton import _core
 from baton._errors import Refusal
 from baton._rebinding import Rebinding
-from baton._transfer import PER_RANK, REPLICATED, Part, Placement, Restore, Save, sliced
+from baton._transfer import PER_RANK, REPLICATED, Part, Placement, Point, Restore, Save, sliced
 from baton._values import part_for
 
 
@@ -88,6 +88,21 @@ class State:
         for name, (part, placement) in self._parts.items():
             part.bind_save(save, name, placement)
         return save.core
+
+    def _bind_point(self, point: Point) -> None:
+        self._rebinding.check(self._parts)
+        signatures = {name: part.signature() for name, (part, _) in self._parts.items()}
+        lasting = {name: one for name, one in signatures.items() if one is not None}
+
+        def bind_lasting(save: Save) -> None:
+            for name in lasting:
+                part, placement = self._parts[name]
+                part.bind_save(save, name, placement)
+
+        point.reuse("", lasting, bind_lasting)
+        for name, (part, placement) in self._parts.items():
+            if name not in lasting:
+                part.bind_point(point, name, placement)
 
     def _bind_restore(self, restore: Restore) -> None:
         restore.placements = {name: placement for name, (_, placement) in self._parts.items()}

@@ -1,5 +1,9 @@
 """The quick way to a PyTorch tensor's memory. Import it only where PyTorch is in use."""
 
+import operator
+from collections.abc import Sequence
+from typing import Any
+
 import torch
 from torch.utils.dlpack import to_dlpack
 
@@ -12,6 +16,7 @@ TYPE_NAMES = {
 } | {torch.bool: "boolean"}
 _ORDINARY = frozenset({torch.Tensor, torch.nn.Parameter})
 _STRIDED = torch.strided
+_IS_CPU, _SHAPE = operator.attrgetter("is_cpu"), operator.attrgetter("shape")
 
 
 def capsule_of(tensor: torch.Tensor, is_fenced: bool) -> object | None:
@@ -31,3 +36,18 @@ def capsule_of(tensor: torch.Tensor, is_fenced: bool) -> object | None:
         capsule: object = to_dlpack(tensor.detach() if is_fenced else tensor)
         return capsule
     return None
+
+
+def signature_of(values: Sequence[Any]) -> object:
+    """Where the tensors are, at a twentieth of the cost of binding them. None if it cannot tell.
+
+    A binding keeps its memory alive, so no other tensor can come to have the same address.
+    """
+    if not _ORDINARY.issuperset(map(type, values)):
+        return None
+    try:
+        if not all(map(_IS_CPU, values)):  # Binding one waits for its device.
+            return None
+        return [*map(torch.Tensor.data_ptr, values)], [*map(_SHAPE, values)]
+    except RuntimeError:  # It has no memory of its own, as a sparse one.
+        return None

@@ -9,7 +9,7 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -72,6 +72,38 @@ class Save(Transfer):
     def text(self, name: str, placement: Placement, text: str, engine: str = "") -> None:
         """With an `engine` name it is a random state, which restores on any number of ranks."""
         self.core.add_text(name, placement, _text_type(engine), engine, text.encode())
+
+
+class Lot(NamedTuple):
+    """Entries that stay bound from one recovery point to the next."""
+
+    signature: object
+    core: _core.State
+    result: Any
+
+
+Cache = dict[str, Lot]
+
+
+class Point(Save):
+    """Collects the entries for a recovery point, of which there may be one at every step."""
+
+    def __init__(self, earlier: Cache) -> None:
+        super().__init__(is_fenced=True)
+        self._earlier = earlier
+        self.cache: Cache = {}
+
+    def reuse(self, key: str, signature: object, bind: Callable[[Save], Any]) -> Any:
+        """Calls `bind` only if the signature has changed, and returns what it last returned.
+
+        The signature must tell of every change but in the values of arrays. None always differs.
+        """
+        lot = self._earlier.get(key)
+        if lot is None or signature is None or lot.signature != signature:
+            save = Point({})
+            lot = Lot(signature, save.core, bind(save))
+        self.cache[key] = lot
+        return lot.result
 
 
 class Restore(Transfer):
@@ -195,6 +227,14 @@ class Part(abc.ABC):
     def is_abandoned(self) -> bool:
         """Whether nothing but this part can reach the value, which could otherwise change."""
         return False
+
+    def signature(self) -> object:
+        """Unless it is None, it changes whenever `bind_save` would bind other memory or text."""
+        return None
+
+    def bind_point(self, point: Point, name: str, placement: Placement) -> None:
+        """For a part with no signature."""
+        self.bind_save(point, name, placement)
 
     @abc.abstractmethod
     def bind_save(self, save: Save, name: str, placement: Placement) -> None: ...

@@ -43,6 +43,11 @@ class _Array(_Held):
     def declare(self, sizes: _core.DeclaredBytes, placement: Placement) -> None:
         sizes.add(placement.sharing, True, int(getattr(self.value, "nbytes", 0)))
 
+    def signature(self) -> object:
+        # While it is bound, a NumPy array cannot move.
+        value = self.value
+        return (id(value), value.shape) if type(value) is np.ndarray else None
+
     def bind_save(self, save: Save, name: str, placement: Placement) -> None:
         save.array(name, placement, self.value)
 
@@ -68,6 +73,11 @@ class _Tensor(_Array):
         storage = self.value.untyped_storage()
         users: int = count_users(storage._cdata)
         return users <= 2 and storage.resizable()
+
+    def signature(self) -> object:
+        from baton._tensor_capsule import signature_of
+
+        return signature_of([self.value])
 
     def bind_save(self, save: Save, name: str, placement: Placement) -> None:
         self._bind(save, name, placement)

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from baton import _core, _scope
+from baton import _core, _protect, _scope
 from baton._arguments import enum_member
 from baton._checkpoint import Checkpoint
 from baton._errors import OutsideSessionWarning, Refusal
@@ -50,6 +50,7 @@ __all__ = [
     "get_world_size",
     "log_image",
     "log_table",
+    "protect",
     "reduce",
     "report",
     "should_checkpoint",
@@ -150,7 +151,7 @@ def get_context() -> Any:
 
 
 def get_checkpoint() -> Checkpoint | None:
-    """The checkpoint that this attempt resumes from, already verified."""
+    """The checkpoint or recovery point that this attempt resumes from, already verified."""
     checkpoint = _warned(_core.get_checkpoint())
     if checkpoint is None:
         return None
@@ -218,6 +219,22 @@ def _report(
         kind = type(checkpoint).__name__
         raise Refusal(f"report takes a baton.State or a baton.Checkpoint, not a {kind}")
     return _core.report_files(metrics, None if checkpoint is None else checkpoint._core)
+
+
+def protect(state: State, *, fence: CopyFence | None = None) -> None:
+    """From now on every report declares `state` consistent. Collective.
+
+    Baton keeps recovery points of it in the nodes' memory, and a stop saves it. With a `fence`, a
+    dead rank costs no step: call `fence.wait()` before each update. The protection ends with it.
+    """
+    if not isinstance(state, State):
+        raise Refusal(f"protect takes a baton.State, not a {type(state).__name__}")
+    if fence is not None and not isinstance(fence, CopyFence):
+        raise Refusal(f"the fence must be a baton.CopyFence, not a {type(fence).__name__}")
+    if fence is not None and sys.getrefcount(fence) <= 2:  # The parameter, and the argument.
+        raise Refusal("keep the fence in a variable, and call fence.wait() before each update")
+    _protect.protect(lambda: state, fence, is_adapter=False)
+    _warned(None)
 
 
 def reduce(metrics: Metrics) -> dict[str, Any]:

@@ -4,6 +4,7 @@
 // wrap in the public types. A call that can block releases the GIL. The build generates _core.pyi
 // from these signatures, and mypy checks the package against it, so keep their types exact.
 
+#include <baton/error.hpp>
 #include <baton/metrics.hpp>
 #include <baton/result.hpp>
 #include <baton/tracker.hpp>
@@ -43,6 +44,20 @@ nb::object to_text(std::string_view text);
 
 /// The exception class of that name in baton/_errors.py.
 nb::object exception_type(const char* name);
+
+/// Takes the GIL, runs Python code, and turns what that raises into a Refusal or an Error.
+template <typename Call>
+auto call_python(const Call& call) {
+  const nb::gil_scoped_acquire gil;
+  try {
+    return call();
+  } catch (const nb::python_error& error) {
+    if (error.matches(exception_type("Refusal"))) {
+      throw Refusal(nb::str(error.value()).c_str());
+    }
+    throw Error(error.what());
+  }
+}
 
 /// A token that expires when the running `train` returns. Already expired if none is running.
 std::weak_ptr<void> running_train();

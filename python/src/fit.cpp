@@ -62,6 +62,8 @@ RunConfig run_config_from(nb::handle fields) {
   config.trackers = trackers_from(fields["trackers"]);
   read_field_as<double>(fields, "tracker_timeout", config.tracker_timeout);
   read_field_as<double>(fields, "step_timeout", config.step_timeout);
+  read_field_as<std::optional<double>>(fields["recovery"], "interval", config.recovery.interval);
+  read_field(fields["recovery"], "folder", config.recovery.folder);
   return config;
 }
 

@@ -76,22 +76,36 @@ Dict report(nb::handle values, Saved&... saved) {
   return to_dict(without_gil([&] { return session::report(metrics, saved...); }));
 }
 
-/// Keeps the arrays alive for as long as the copy reads them.
+/// Keeps the arrays alive for as long as a copy reads them.
 struct HeldFence {
-  nb::object state;
+  std::vector<nb::object> states;
   CopyFence fence;
 
   void wait() {
-    if (!state) return;
     without_gil([this] { fence.wait(); });
-    state.reset();
+    states.clear();
   }
 };
 
 Dict report_overlapping(nb::handle values, nb::pointer_and_handle<State> state, HeldFence& held) {
-  held.wait();
-  held.state = nb::borrow(state.h);
-  return report(values, std::as_const(*state.p), held.fence);
+  held.states.push_back(nb::borrow(state.h));
+  Dict reduced = report(values, std::as_const(*state.p), held.fence);
+  held.states.erase(held.states.begin(), held.states.end() - 1);  // It has waited for their save.
+  return reduced;
+}
+
+/// The functions belong to the scope of `fit`, which outlives the session. So do their results.
+void protect(nb::handle for_point, nb::handle for_stop, HeldFence* held) {
+  detail::Protected what{.fence = held != nullptr ? &held->fence : nullptr};
+  what.for_point = [for_point] {
+    return call_python([&] { return nb::cast<std::vector<const State*>>(for_point()); });
+  };
+  if (!for_stop.is_none()) {
+    what.for_stop = [for_stop]() -> const State& {
+      return *call_python([&] { return nb::cast<const State*>(for_stop()); });
+    };
+  }
+  without_gil([&] { detail::protect(std::move(what)); });
 }
 
 void bind_getters(nb::module_& module) {
@@ -124,6 +138,10 @@ void bind_getters(nb::module_& module) {
 void bind_collectives(nb::module_& module) {
   nb::class_<HeldFence>(module, "CopyFence").def(nb::init<>()).def("wait", &HeldFence::wait);
   module.def("report_overlapping", &report_overlapping, "metrics"_a.none(), "state"_a, "fence"_a);
+  module.def("protect", &protect, "for_point"_a, "for_stop"_a.none(), "fence"_a.none());
+  module.def("mark_point", &detail::mark_point, WithoutGil{});
+  module.def("starts_from_point", &detail::starts_from_point);
+  module.def("rescue_protected", &detail::rescue_protected, WithoutGil{});
   module.def("report_state", &report<const State>, "metrics"_a.none(), "state"_a);
   module.def("report_files", &report<const std::optional<Checkpoint>>, "metrics"_a.none(),
              "checkpoint"_a.none());

@@ -66,20 +66,6 @@ void add_array(StateWithArrays& state, std::string name, const Placement& placem
   add_entry(state, std::move(name), placement, std::move(binding), array->shape());
 }
 
-/// Takes the GIL, runs Python code, and turns what that raises into a Refusal or an Error.
-template <typename Call>
-auto call_python(const Call& call) {
-  const nb::gil_scoped_acquire gil;
-  try {
-    return call();
-  } catch (const nb::python_error& error) {
-    if (error.matches(exception_type("Refusal"))) {
-      throw Refusal(nb::str(error.value()).c_str());
-    }
-    throw Error(error.what());
-  }
-}
-
 /// Fills or reads the NumPy array that it is given.
 using Copy = std::function<nb::object(nb::any)>;
 

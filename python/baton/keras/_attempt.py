@@ -229,13 +229,14 @@ class Attempt:
         self.generators.apply()
 
     def state_to_save(
-        self, model: Any, config: dict[str, Any], volatile: State, held: Held
+        self, model: Any, config: dict[str, Any], volatile: State, held: Held, *, is_point: bool
     ) -> State:
-        """Collective. Raises Refusal if the ranks' variables differ."""
+        """Unless it `is_point`, it is collective, and refuses variables that differ by rank."""
         self.progress.saved_model = self.number_of(model)
         state = torch_state(model)
         for prefix, part in held.variables.items():
-            part.check_same_on_all_ranks(prefix)
+            if not is_point:
+                part.check_same_on_all_ranks(prefix)
             state.replicated(prefix, part)
         add_rank_0s(state, CONFIG, config)
         add_rank_0s(state, _PROGRESS, asdict(self.progress))
@@ -244,7 +245,7 @@ class Attempt:
             state.replicated(TRAINED, trained)
         if model is self.fitted and self.steps is not None:
             self.steps.add_to(state)
-            held.memory.add_to(state, model)
+            held.memory.add_to(state, model, is_point=is_point)
             state.replicated(_REPLACED, self.replaced)
         state._parts |= volatile._parts
         return state

@@ -1,3 +1,4 @@
+import functools
 import math
 import numbers
 import warnings
@@ -7,10 +8,11 @@ from typing import Any, Protocol, TypeAlias
 import keras
 import numpy as np
 
-from baton import _core, session
+from baton import _core, _scope, session
 from baton._arguments import name_list
 from baton._errors import Refusal
 from baton._state import State
+from baton.keras import _recovery
 from baton.keras._attempt import Attempt, Held, volatile_state
 from baton.keras._call import Lead, enclose
 from baton.keras._files import CsvRows, write_apart
@@ -77,6 +79,9 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
         self._lead = Lead(
             on_train_begin=lambda _: self._before_train(),
             on_epoch_begin=lambda epoch, _: self._before_epoch(epoch),
+            on_train_batch_begin=lambda *_, **__: _recovery.begin_step(),
+            on_epoch_end=lambda *_, **__: _recovery.let_change(),
+            on_train_end=lambda _: _recovery.end(),
             on_test_begin=lambda _: self._before_test(),
             on_predict_begin=lambda _: self._before_scan(),
         )
@@ -88,6 +93,7 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
     def _before_train(self) -> None:
         if any(isinstance(one, ReportCheckpointCallback) for one in self._others):
             raise Refusal("fit has two ReportCheckpointCallbacks. Give one all the triggers.")
+        _recovery.end()  # An exception may have ended the last fit.
         self._begin()
         attempt, progress = self._attempt, self._attempt.progress
         attempt.calls += 1
@@ -121,6 +127,7 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
         else:
             with_metrics = attempt.progress.is_in_epoch or self._is_cut_short()
             attempt.resume_fit(model, with_metrics)
+            self._is_unsaved = _core.starts_from_point()
         changes = np.array([may_swap_weights(self._others, "on_epoch_end")])
         self._may_change_weights = bool(session.all_reduce(changes, session.Op.max)[0])
         self._steps = attempt.steps = Steps(self._has_more, is_fed=self._stream is not None)
@@ -131,6 +138,8 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
         model._initial_epoch = epoch or (model._initial_epoch if is_new else 0)
         model.stop_training = model.stop_training or attempt.progress.is_stopped
         self._copy_weights_if(epoch >= self.params["epochs"])
+        if _scope.current.is_in_train:
+            _recovery.Recovery(model, functools.partial(self._state, "", is_point=True))
         if is_new:
             self._handle("train_begin")
 
@@ -222,6 +231,7 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
         self._is_unsaved, self._volatile = True, None
         self._agree_on_stop()
         self._handle("train_batch_end", logs, is_due=_core.is_save_due())
+        _core.mark_point()
         self._before_fetch()
 
     def _before_fetch(self) -> None:
@@ -230,6 +240,9 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
             self._volatile = volatile_state(self.model, with_metrics=True)
 
     def _before_scan(self) -> None:
+        test_hooks = (f"on_test{part}_{end}" for part in ("", "_batch") for end in ("begin", "end"))
+        if may_swap_weights(self._others, *test_hooks):
+            _recovery.let_change()
         if not self._is_fitting:
             self._begin()
             attempt, model = self._attempt, self.model
@@ -280,6 +293,7 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
     def _begin(self) -> None:
         self._attempt = Attempt.current()
         self._config: dict[str, Any] | None = None
+        self._point_config: dict[str, Any] | None = None
         self._volatile = self._unswapped = None
 
     def _has_more(self) -> bool:
@@ -333,7 +347,7 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
     def _held(self, model: Any) -> Held:
         return Held(variables_of(model), Memory(self._attempt.callbacks))
 
-    def _state(self, trigger: str) -> State:
+    def _state(self, trigger: str, *, is_point: bool = False) -> State:
         attempt, model, fitted = self._attempt, self.model, self._attempt.fitted
         if fitted is not None and not attempt.progress.has_ended:
             attempt.rates.note(attempt.calls, fitted, "last")
@@ -341,8 +355,11 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
         if fitted is not None and fitted is not model and not is_asked:
             # A resume needs the trained model, and not the one that is being evaluated.
             own = attempt.volatile.get(attempt.number_of(fitted)) or volatile_state(fitted, True)
-            return attempt.state_to_save(fitted, config_of(fitted), own, self._held(fitted))
-        self._config = self._config or config_of(model)
+            held = self._held(fitted)
+            return attempt.state_to_save(fitted, config_of(fitted), own, held, is_point=is_point)
+        # A checkpoint's config is from its first save, and has the learning rate of that moment.
+        config = self._config or (is_point and self._point_config) or config_of(model)
+        self._point_config, self._config = config, self._config if is_point else config
         volatile = self._volatile or volatile_state(model, with_metrics=True)
         held = self._unswapped or self._held(model)
-        return attempt.state_to_save(model, self._config, volatile, held)
+        return attempt.state_to_save(model, config, volatile, held, is_point=is_point)

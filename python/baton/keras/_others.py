@@ -55,10 +55,11 @@ class Memory:
                 self._values[name]["best_weights"] = len(self._weights)
                 self._weights.append(callback.best_weights)
 
-    def add_to(self, state: State, model: Any) -> None:
-        """Collective. Every rank must name the entries that rank 0 has."""
+    def add_to(self, state: State, model: Any, *, is_point: bool) -> None:
+        """For a checkpoint it is collective, since every rank must name rank 0's entries."""
         add_rank_0s(state, _MEMORY, self._values)
-        for number in range(session.broadcast(np.array([len(self._weights)]))[0]):
+        count = np.array([len(self._weights)])
+        for number in range((count if is_point else session.broadcast(count))[0]):
             weights = self._weights[number] if number < len(self._weights) else model.get_weights()
             for index, weight in enumerate(weights):
                 add_rank_0s(state, f"{_BEST_WEIGHTS}/{number}/{index}", weight)

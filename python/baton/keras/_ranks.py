@@ -10,6 +10,7 @@ import torch
 from baton import session
 from baton.keras._call import replaced
 from baton.keras._optimizers import optimizers_of
+from baton.keras._recovery import let_change
 
 
 def broadcast_from_rank_0(variables: Iterable[Any]) -> None:
@@ -38,6 +39,7 @@ def _apply_mean(
     ]
     *means, counts = sum_over_ranks([*own, torch.tensor(has, dtype=torch.float32)])
     means = [mean if n else None for mean, n in zip(means, counts, strict=True)]
+    let_change()
     type(optimizer).apply(optimizer, means, variables)
 
 

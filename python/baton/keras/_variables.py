@@ -120,6 +120,14 @@ class Variables(Part):
     def _copy_out(self, path: str, out: NDArray[Any]) -> None:
         np.copyto(out, self._values(path))
 
+    def signature(self) -> object:
+        if not ON_TORCH or self.copies:
+            return None
+        from baton._tensor_capsule import signature_of
+
+        signature = signature_of([variable.value for variable in self.named.values()])
+        return signature and (signature, [*self.named])
+
     def bind_save(self, save: Save, name: str, placement: Placement) -> None:
         for path, variable in self.named.items():
             entry = (f"{name}/{path}", RANK_ZERO if id(variable) in self.statistics else placement)

@@ -27,7 +27,7 @@ def attach(name: str, text: Callable[[], str]) -> None:
 
     @contextlib.contextmanager
     def around_save(checkpoint: Any) -> Iterator[None]:
-        if isinstance(checkpoint, State):
+        if isinstance(checkpoint, State) and f"baton/{name}" not in checkpoint._parts:
             checkpoint._add(f"baton/{name}", _Text(text()), RANK_ZERO)
             try:
                 yield
@@ -57,7 +57,7 @@ def has_checkpoint() -> bool:
 def read(name: str) -> str | None:
     """From the checkpoint that the program has got from the session."""
     checkpoint = _scope.current.values["checkpoint"]
-    if not checkpoint.path().exists():  # It was pruned before the text was needed.
+    if not (checkpoint.path() / "state.h5").exists():  # It went before the text was needed.
         return None
     if f"baton/{name}" in (restore := Restore(checkpoint._core)).stored:
         return restore.read_text(f"baton/{name}", RANK_ZERO)

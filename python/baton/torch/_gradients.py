@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch.optim import Optimizer
 
-from baton._transfer import Restore, Save
+from baton._transfer import Point, Restore, Save
 from baton.torch._rank_values import restore_rank_values, save_rank_values
 from baton.torch._steps import end_hold, is_recent, pending_gradients
 
@@ -13,7 +13,8 @@ _RECENT, _EARLIER = "gradients", "earlier_gradients"
 
 
 def save_gradients(save: Save, name: str, optimizer: Optimizer) -> None:
-    end_hold()
+    if not isinstance(save, Point):
+        end_hold()
     pending = pending_gradients(optimizer)
     kind = _RECENT if any(map(is_recent, pending.values())) else _EARLIER
     values = {

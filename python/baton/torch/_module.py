@@ -1,6 +1,7 @@
 """A module: an entry for each tensor of its state_dict, under the same key."""
 
 import collections
+import functools
 import itertools
 from typing import Any
 
@@ -8,7 +9,8 @@ import torch
 from torch import nn
 
 from baton import _core
-from baton._transfer import RANK_ZERO, REPLICATED, Part, Placement, Restore, Save, Transfer
+from baton._tensor_capsule import signature_of
+from baton._transfer import RANK_ZERO, REPLICATED, Part, Placement, Point, Restore, Save, Transfer
 from baton.torch._loading import check_keys, load_twice, refusing_on_error
 from baton.torch._metrics import MetricStates
 from baton.torch._tensors import Binder, declare_tensors, why_unsupported
@@ -37,6 +39,22 @@ class ModulePart(Part):
         if extras:
             described = {key: writer.describe(f"{name}/{key}", own) for key, own in extras.items()}
             writer.finish(name, described)
+
+    def bind_point(self, point: Point, name: str, placement: Placement) -> None:
+        point.reuse(name, self._tensors_now(), lambda save: self.bind_save(save, name, placement))
+
+    def _tensors_now(self) -> object:
+        """A signature, if its state_dict is known to hold just its parameters and buffers."""
+        modules, tensors = [self._module], []
+        for one in modules:
+            kind: type = type(one)
+            if one._state_dict_hooks or one._state_dict_pre_hooks or not _is_plain(kind):
+                return None
+            modules += [child for child in one._modules.values() if child is not None]
+            tensors += one._parameters.values()
+            tensors += one._buffers.values()
+        signature = signature_of([one for one in tensors if one is not None])
+        return None if self.metrics or signature is None else (signature, [*map(id, modules)])
 
     def bind_restore(self, restore: Restore, name: str, placement: Placement) -> None:
         own = self._state_dict(restore, name)
@@ -168,6 +186,12 @@ class ModulePart(Part):
             module = None if module is None else module._modules[step]
         self._unwrapped_keys[key] = ".".join(steps)
         return self._unwrapped_keys[key]
+
+
+@functools.cache
+def _is_plain(kind: type) -> bool:
+    methods = ("state_dict", "_save_to_state_dict", "get_extra_state")
+    return all(getattr(kind, method) is getattr(nn.Module, method) for method in methods)
 
 
 def _address(tensor: torch.Tensor) -> int:

@@ -9,7 +9,8 @@ import torch
 from torch.optim import Optimizer
 
 from baton import _core
-from baton._transfer import PER_RANK, Part, Placement, Restore, Save
+from baton._tensor_capsule import signature_of
+from baton._transfer import PER_RANK, Part, Placement, Point, Restore, Save
 from baton.torch._gradients import restore_gradients, save_gradients
 from baton.torch._matching import Match, check_order, entry_names, given_names, match
 from baton.torch._settings import apply_changes, given_settings, settings_of, spelled
@@ -17,10 +18,12 @@ from baton.torch._shards import is_dtensor, replicate
 from baton.torch._stateful import StatefulPart
 from baton.torch._steps import hold_saves_for
 from baton.torch._tensors import declare_tensors
-from baton.torch._tree import STRUCTURE, Reader, Writer, dtype_name, read_structure
+from baton.torch._tree import STRUCTURE, Reader, Writer, dtype_name, read_structure, to_text
 
 # Unless their kernels are fused or capturable, optimizers keep these on the CPU.
 _COUNTERS = ("step", "mu_product")
+
+_SETTINGS = "\0settings"  # Holds their place in a text.
 
 _Parameters = list[tuple[torch.Tensor, dict[str, Any]]]
 
@@ -97,15 +100,42 @@ class _Standard(Part):
             declare_tensors(sizes, placement, trained * moments)
 
     def bind_save(self, save: Save, name: str, placement: Placement) -> None:
-        writer, groups = Writer(save, placement), self._optimizer.param_groups
+        writer = Writer(save, placement)
+        writer.finish(name, self._structure(save, writer, name))
+        save_gradients(save, name, self._optimizer)
+
+    def _structure(self, save: Save, writer: Writer, name: str) -> dict[str, Any]:
+        groups = self._optimizer.param_groups
         members = [group["params"] for group in groups]
         tree = writer.describe(name, self._tree(groups, members))
         kind = type(self._holder()).__name__
         structure = {"optimizer": kind, "parameters": _shapes(members), "tree": tree}
         names = given_names(groups)
-        structure |= self._notes.write(save)
-        writer.finish(name, structure | ({"names": names} if names else {}))
-        save_gradients(save, name, self._optimizer)
+        return structure | self._notes.write(save) | ({"names": names} if names else {})
+
+    def bind_point(self, point: Point, name: str, placement: Placement) -> None:
+        """At most steps, only the groups' settings are new."""
+        groups, state = self._optimizer.param_groups, self._holder().state
+        settings = [*map(settings_of, groups)]
+        values = [value for one in state.values() if type(one) is dict for value in one.values()]
+        signature = signature_of([value for value in values if value is not None])
+        has_tensors = any(isinstance(v, torch.Tensor) for one in settings for v in one.values())
+        if signature is None or has_tensors or {*map(type, state.values())} - {dict}:
+            self.bind_save(point, name, placement)
+            return
+
+        def bind_state(save: Save) -> list[str]:
+            """Returns the structure's text before and after the settings."""
+            structure = self._structure(save, Writer(save, placement), name)
+            structure["tree"]["dict"][-1] = ("param_groups", _SETTINGS)
+            return to_text(structure).split(to_text(_SETTINGS))
+
+        members = [[*map(id, group["params"])] for group in groups]
+        trained = [p.requires_grad for group in groups[1:] for p in group["params"]]
+        before, after = point.reuse(name, (signature, members, trained, len(values)), bind_state)
+        described = Writer(point, placement).describe(f"{name}/param_groups", settings)
+        point.text(f"{name}/{STRUCTURE}", placement, before + to_text(described) + after)
+        save_gradients(point, name, self._optimizer)
 
     def bind_restore(self, restore: Restore, name: str, placement: Placement) -> None:
         structure = read_structure(restore, name, placement)
@@ -167,6 +197,9 @@ class _Partitioned(_Standard):
 
     def bind_save(self, save: Save, name: str, placement: Placement) -> None:
         super().bind_save(save, f"{name}/part", PER_RANK)
+
+    def bind_point(self, point: Point, name: str, placement: Placement) -> None:
+        self.bind_save(point, name, placement)
 
     def bind_restore(self, restore: Restore, name: str, placement: Placement) -> None:
         if f"{name}/{STRUCTURE}" in restore.stored:  # Format 1 has its consolidated state_dict.

@@ -53,6 +53,10 @@ def _escape_key(key: object) -> str:
     return quote(text, safe=" (),:'") if text.strip(".") else f"%{text}"
 
 
+def to_text(description: Any) -> str:
+    return json.dumps(description, separators=(",", ":"), allow_nan=False, check_circular=False)
+
+
 class Writer:
     """Binds the arrays of a tree, and describes it."""
 
@@ -62,8 +66,7 @@ class Writer:
         self._numbers: dict[int, int] = {}  # Of the tensors so far, by their ids.
 
     def finish(self, name: str, description: Any) -> None:
-        text = json.dumps(description, separators=(",", ":"), allow_nan=False, check_circular=False)
-        self._save.text(f"{name}/{STRUCTURE}", self.binder.placement, text)
+        self._save.text(f"{name}/{STRUCTURE}", self.binder.placement, to_text(description))
 
     def describe(self, name: str, value: Any) -> Any:
         try:

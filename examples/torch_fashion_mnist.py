@@ -88,12 +88,15 @@ def train(flags: argparse.Namespace, images: Images, test_images: Images) -> Non
     baton.torch.add_random(state)
     if checkpoint := session.get_checkpoint():
         checkpoint.restore(state)
+    fence = baton.CopyFence()
+    session.protect(state, fence=fence)  # If a rank dies, the others rescue the last step.
 
     stream = shard("train").batches(global_size=128, epochs=flags.epochs)
     for batch, (x, y) in baton.torch.Loader(images, stream, num_workers=flags.workers):
         optimizer.zero_grad()
         loss = nn.functional.cross_entropy(parallel(x.to(device)), y.to(device))
         (loss * baton.torch.loss_weight(batch)).backward()
+        fence.wait()
         optimizer.step()
 
         metrics = {"train/loss": baton.mean(loss, batch.size())}

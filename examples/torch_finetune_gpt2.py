@@ -35,6 +35,8 @@ def train(flags: argparse.Namespace, sequences: torch.Tensor) -> None:
     baton.torch.add_random(state)
     if checkpoint := session.get_checkpoint():
         checkpoint.restore(state)
+    fence = baton.CopyFence()
+    session.protect(state, fence=fence)
 
     shard = session.get_dataset_shard()
     assert shard is not None
@@ -45,6 +47,7 @@ def train(flags: argparse.Namespace, sequences: torch.Tensor) -> None:
         loss = parallel(on_device, labels=on_device, use_cache=False).loss
         (loss * baton.torch.loss_weight(batch)).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        fence.wait()
         optimizer.step()
 
         is_due = batch.step() + 1 == flags.steps or session.should_checkpoint()

@@ -54,6 +54,9 @@ Flags parse_flags(int argc, char** argv) {
       ->transform(whole_number_from(1));
   app.add_option("--seed", flags.seed, "Fixes the first weights and the order of the data")
       ->transform(whole_number_from(0));
+  app.add_option("--kill-at", flags.kill_at,
+                 "Kills a rank in this step of a new run, to show a recovery")
+      ->transform(whole_number_from(0));
   app.add_flag("--reproducible", flags.reproducible,
                "The same weights, to the bit, on any number of ranks");
 

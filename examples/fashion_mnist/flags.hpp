@@ -10,6 +10,7 @@ struct Flags {
   int epochs = 12;
   int checkpoint_every = 250;
   int seed = 0;
+  int kill_at = 0;
   bool reproducible = false;
 };
 

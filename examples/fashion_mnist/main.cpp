@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <csignal>
 #include <cstdio>
 
 #include "adam.hpp"
@@ -117,7 +118,10 @@ void train(const Flags& flags) {
   Network network(flags.seed);
   DataParallel optimizer(network, flags.reproducible);
 
+  const bool is_victim =
+      !session::get_checkpoint() && session::get_world_rank() + 1 == session::get_world_size();
   const auto train_step = [&](const baton::Batch& part) {
+    if (is_victim && part.step() + 1 == flags.kill_at) static_cast<void>(std::raise(SIGKILL));
     return baton::Metrics{{"loss", optimizer.backward(part)}};
   };
   const auto evaluate_step = [&](const baton::Batch& part) {

@@ -95,6 +95,8 @@ void train(std::int64_t steps) {
   state.replicated("model/weights", model.weights, {kContext, kVocabulary, kVocabulary});
   adam.add_to(state);
   if (const auto checkpoint = session::get_checkpoint()) checkpoint->restore(state);
+  baton::CopyFence fence;
+  session::protect(state, fence);
 
   const baton::BatchOptions options{
       .global_size = kBatchSize, .steps = steps, .micro_size = kMicroSize};
@@ -108,6 +110,7 @@ void train(std::int64_t steps) {
     }
     session::all_reduce(model.gradient, baton::Op::sum);
     const std::int64_t done = batch.step() + 1;
+    fence.wait();
     adam.step(model, done);
 
     const baton::Metrics metrics{{"train/loss", baton::sum(loss)}};

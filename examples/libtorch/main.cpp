@@ -53,6 +53,8 @@ void train() {
   baton::libtorch::add_optimizer(state, "optimizer", optimizer);
   baton::libtorch::add_generator(state, "random");
   if (const auto checkpoint = session::get_checkpoint()) checkpoint->restore(state);
+  baton::CopyFence fence;
+  session::protect(state, fence);
 
   baton::DatasetShard* shard = session::get_dataset_shard("train");
   for (const baton::Batch& batch : shard->batches({.global_size = 100, .epochs = 30})) {
@@ -63,6 +65,7 @@ void train() {
     optimizer.zero_grad();
     (loss / batch.global_size()).backward();
     sum_gradients(network);
+    fence.wait();
     optimizer.step();
 
     torch::optim::OptimizerOptions& options = optimizer.param_groups()[0].options();

@@ -118,7 +118,9 @@ def test_a_run_killed_in_mid_epoch_ends_as_an_unbroken_one(tmp_path, two_epochs,
     assert run(command(tmp_path, "--epochs", 2), ranks=2, timeout=180).code == 0
     assert_same_run(tmp_path, two_epochs)
     attempts = [line["attempt"] for line in read_journal(trial)]
-    assert attempts == [1] * saved + [2] * (journal_length(trial_of(two_epochs)) - saved)
+    start = read_run(trial)["attempts"][1]["start_iteration"]
+    assert start >= saved  # A recovery point may be newer.
+    assert attempts == [1] * start + [2] * (journal_length(trial_of(two_epochs)) - start)
 
 
 @pytest.mark.parametrize("lines", [1, 250, STEPS_PER_EPOCH])

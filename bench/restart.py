@@ -53,7 +53,8 @@ def measure(programs: Path, storage: Path, victim: int) -> tuple[list[float], li
     ) as job:
         try:
             cold = read_start(job)
-            mpirun = os.pidfd_open(parent_of(cold.pids[0]))
+            keeper = parent_of(cold.pids[0])
+            mpirun = os.pidfd_open(parent_of(keeper))
             killed = time.monotonic()
             os.kill(cold.pids[victim], signal.SIGKILL)
             select.select([mpirun], [], [], 60)

@@ -171,7 +171,12 @@ void print_metrics(const TrialSummary& summary) {
 void print_attempts(const TrialSummary& summary) {
   if (summary.view.record.attempts.empty()) return;
   print_line();
-  print_table(attempt_rows(summary, summary.view.record.attempts));
+  std::vector<Row> rows = attempt_rows(summary, summary.view.record.attempts);
+  for (Row& row : rows) {
+    std::string& reason = row.back().text;
+    reason = reason.substr(0, reason.find('\n'));  // A traceback may follow.
+  }
+  print_table(rows);
 }
 
 }  // namespace

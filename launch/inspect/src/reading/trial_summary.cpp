@@ -130,8 +130,7 @@ std::vector<Row> attempt_rows(const TrialSummary& summary,
                     number_cell(std::to_string(attempt.start_iteration)),
                     number_cell(std::to_string(attempt.end_iteration)),
                     status_cell(status),
-                    {status == "dead" ? "it left no word"
-                                      : attempt.reason.substr(0, attempt.reason.find('\n'))}});
+                    {status == "dead" ? "it left no word" : attempt.reason}});
     if (summary.failures.empty()) continue;
     const auto failure = summary.failures.find(attempt.number);
     rows.back().insert(

@@ -85,7 +85,8 @@ void bind_dataset(nb::module_& module) {
 
 NumpyArray column_of(nb::pointer_and_handle<Batch> batch, std::string_view name) {
   const detail::Column& column = DataAccess::column(*batch.p, name);
-  const auto bytes = without_gil([&] { return DataAccess::bytes(*batch.p, column); });
+  const auto bytes = without_gil(
+      [&] { return DataAccess::array(*batch.p, DataAccess::values(*batch.p, column)); });
   detail::Dimensions shape = column.sample_shape;
   shape.insert(shape.begin(), batch.p->size());
   return numpy_view(bytes.data(), column.type, shape, batch.h);
@@ -119,7 +120,7 @@ void bind_batch(nb::module_& module) {
       .def("column", &column_of)
       .def("column_types", [](const Batch& batch) {
         nb::typed<nb::dict, nb::str, nb::str> types;
-        for (const detail::Column& column : DataAccess::columns(batch)) {
+        for (const detail::Column& column : DataAccess::dataset(batch).table->columns()) {
           types[nb::cast(column.name)] = to_string(column.type);
         }
         return types;

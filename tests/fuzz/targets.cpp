@@ -16,6 +16,7 @@
 #include "core/files.hpp"
 #include "core/scheduler.hpp"
 #include "core/text.hpp"
+#include "formats/csv.hpp"
 #include "formats/formats.hpp"
 #include "support/simulated_disk.hpp"
 #include "trial/journal.hpp"
@@ -165,8 +166,7 @@ bool run_array_file(std::string_view input) {
   if (table->size() == 0) return true;
   const std::array<std::int64_t, 3> rows{0, table->size() / 2, table->size() - 1};
   for (std::size_t column = 0; column < table->columns().size(); ++column) {
-    std::vector<std::byte> samples(rows.size() * table->columns()[column].sample_bytes());
-    table->read(column, rows, samples);
+    static_cast<void>(table->read(column, rows));
   }
   return true;
 }
@@ -191,7 +191,7 @@ bool run_csv(std::string_view input) {
   const OneFile file{"/d/data.csv", input.substr(1)};
   TablePtr table;
   try {
-    table = open_csv("/d/data.csv", options);
+    table = open_csv("/d/data.csv", options, index_csv("/d/data.csv", options));
   } catch (const Error& error) {
     require(is_utf8(error.what()), "the message is not UTF-8");
     return false;
@@ -199,14 +199,10 @@ bool run_csv(std::string_view input) {
   std::vector<std::int64_t> rows(static_cast<std::size_t>(table->size()));
   std::iota(rows.begin(), rows.end(), 0);
   for (const std::size_t column : {std::size_t{0}, table->columns().size() - 1}) {
-    const std::size_t width = table->columns().at(column).sample_bytes();
-    std::vector<std::byte> together(rows.size() * width);
-    std::vector<std::byte> alone(together.size());
-    table->read(column, rows, together);
-    for (std::size_t row = 0; row < rows.size(); ++row) {
-      table->read(column, {&rows[row], 1}, {&alone[row * width], width});
-    }
-    require(alone == together, "a row is another when it is read alone");
+    Values alone{table->columns().at(column)};
+    for (const std::int64_t& row : rows) alone.add_sample(table->read(column, {&row, 1}), 0);
+    require(alone.bytes == table->read(column, rows).bytes,
+            "a row is another when it is read alone");
   }
   return true;
 }

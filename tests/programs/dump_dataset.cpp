@@ -3,6 +3,9 @@
 //   {"size": 3, "columns": [{"name": "x", "type": "uint8", "shape": [2], "hex": "000102030405"}],
 //    "bytes_read": 6}
 //
+// A column of text or lists, or with a null, has "values" in place of "shape" and "hex". Its
+// numbers and bytes are in hex too.
+//
 //   dump_dataset [KEY=VALUE...] PATH...
 //
 //   column (once for each), delimiter, decimal_mark, header_line    as in OpenOptions
@@ -17,6 +20,7 @@
 #include <baton/error.hpp>
 
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 
 #include <cstdio>
 #include <numeric>
@@ -24,6 +28,7 @@
 #include <string>
 #include <vector>
 
+#include "core/json.hpp"
 #include "core/text.hpp"
 #include "data/shards.hpp"
 #include "data_files.hpp"
@@ -76,10 +81,44 @@ struct Request {
   }
 };
 
+std::string in_hex(std::span<const std::byte> bytes) {
+  std::string text;
+  for (const std::byte byte : bytes) text += fmt::format("{:02x}", std::to_integer<int>(byte));
+  return text;
+}
+
+Json lists_as_json(const Column& column, const Values& values, std::size_t level,
+                   std::int64_t begin, std::int64_t end) {
+  Json all = Json::array();
+  for (std::int64_t index = begin; index < end; ++index) {
+    const auto at = static_cast<std::size_t>(index);
+    if (level == values.levels.size()) {
+      const auto item = std::span{values.bytes}.subspan(at * values.item_bytes, values.item_bytes);
+      all.push_back(values.nulls_in(item).empty() ? Json(in_hex(item)) : Json{});
+    } else if (values.levels[level].is_null(index)) {
+      all.push_back(nullptr);
+    } else if (level == column.list_depth) {
+      const auto text = values.items_of(index);
+      all.push_back(column.kind == Column::Kind::text
+                        ? std::string{reinterpret_cast<const char*>(text.data()), text.size()}
+                        : in_hex(text));
+    } else {
+      const std::vector<std::int64_t>& starts = values.levels[level].starts;
+      all.push_back(lists_as_json(column, values, level + 1, starts[at], starts[at + 1]));
+    }
+  }
+  return all;
+}
+
 std::string column_as_json(const Table& table, std::size_t index, Rows rows) {
   const Column& column = table.columns()[index];
-  std::vector<std::byte> values(rows.size() * column.sample_bytes(), std::byte{0xA5});
-  if (!rows.empty()) table.read(index, rows, values);
+  const Values values = rows.empty() ? Values{column} : table.read(index, rows);
+  if (!column.is_array() || !values.nulls.empty()) {
+    return dump_json({{"name", column.name},
+                      {"type", column.describe_type()},
+                      {"why_not_numbers", column.why_not_numbers},
+                      {"values", lists_as_json(column, values, 0, 0, std::ssize(rows))}});
+  }
 
   std::string text = R"({"name": )";
   append_quoted(text, column.name);
@@ -87,13 +126,7 @@ std::string column_as_json(const Table& table, std::size_t index, Rows rows) {
   for (const std::int64_t extent : column.sample_shape) {
     text += (text.ends_with('[') ? "" : ", ") + std::to_string(extent);
   }
-  text += R"(], "hex": ")";
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  for (const std::byte byte : values) {
-    text += kDigits[std::to_integer<std::size_t>(byte) / 16];
-    text += kDigits[std::to_integer<std::size_t>(byte) % 16];
-  }
-  return text + "\"}";
+  return text + R"(], "hex": ")" + in_hex(values.bytes) + "\"}";
 }
 
 void read_as_one_rank(const Dataset& dataset, const Table& table, int ranks) {

@@ -10,7 +10,7 @@
 namespace baton::testing {
 
 /// A table that claims to be in files, and lets a test watch, delay or fail each read.
-class StoredRows final : public detail::Table {
+class StoredRows final : public detail::ArrayTable {
  public:
   struct Options {
     std::int64_t size = 0;
@@ -26,11 +26,11 @@ class StoredRows final : public detail::Table {
   }
 
   explicit StoredRows(Options options)
-      : Table(options.size,
-              {{"a", ElementType::int64, {}}, {"b", ElementType::uint8, {options.width}}}),
+      : ArrayTable(options.size,
+                   {{"a", ElementType::int64, {}}, {"b", ElementType::uint8, {options.width}}}),
         options_(std::move(options)) {}
 
-  void read(std::size_t column, detail::Rows rows, std::span<std::byte> into) const override {
+  void fill(std::size_t column, detail::Rows rows, std::span<std::byte> into) const override {
     options_.before_read(column, rows);
     if (column == 0) {
       std::memcpy(into.data(), rows.data(), rows.size_bytes());

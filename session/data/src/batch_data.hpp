@@ -26,8 +26,10 @@ class BatchData {
   [[nodiscard]] const NamedTable& dataset() const { return *dataset_; }
   [[nodiscard]] Rows indices() const { return *indices_; }
 
-  /// As `Batch::column`. The bytes last as long as this does.
-  std::span<const std::byte> column(std::string_view name, ElementType type);
+  /// They last as long as this does. Throws Error if they cannot be read.
+  const Values& column(std::size_t index);
+  /// What a sample has taken, on average, in the columns that have been read.
+  [[nodiscard]] std::size_t sample_bytes() const;
   /// Those that `column` has been called for.
   [[nodiscard]] std::vector<std::size_t> requested_columns() const;
 
@@ -35,14 +37,14 @@ class BatchData {
   void read_ahead(const std::vector<std::size_t>& columns);
 
  private:
-  class Values;
+  class Read;
 
   std::shared_ptr<const NamedTable> dataset_;
   std::shared_ptr<const std::vector<std::int64_t>> indices_;
   std::shared_ptr<JobThread> thread_;
 
   mutable std::mutex mutex_;  ///< Never held during a read.
-  std::map<std::size_t, std::shared_ptr<Values>> columns_;
+  std::map<std::size_t, std::shared_ptr<Read>> columns_;
   std::set<std::size_t> requested_;
 };
 

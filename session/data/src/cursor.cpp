@@ -60,7 +60,7 @@ const Batch& Cursor::current() {
   batch_.global_size_ = order_.batch_size(step);
   is_handed_out_ = true;
 
-  if (previous && shard_->reads_ahead()) read_ahead(previous->requested_columns());
+  if (previous && shard_->reads_ahead()) read_ahead(*previous);
   return batch_;
 }
 
@@ -86,14 +86,12 @@ std::shared_ptr<BatchData> Cursor::take_data(std::int64_t step) {
   return samples;
 }
 
-void Cursor::read_ahead(const std::vector<std::size_t>& columns) {
+void Cursor::read_ahead(const BatchData& previous) {
+  const std::vector<std::size_t> columns = previous.requested_columns();
   if (columns.empty()) return;
   batch_.samples_->read_ahead(columns);
 
-  std::size_t sample_bytes = sizeof(std::int64_t);
-  for (const std::size_t column : columns) {
-    sample_bytes += shard_->dataset().table->columns()[column].sample_bytes();
-  }
+  const std::size_t sample_bytes = sizeof(std::int64_t) + previous.sample_bytes();
   const auto steps_left = static_cast<std::size_t>(end_ - batch_.step_ - 1);
   std::size_t bytes = 0;
   for (std::size_t ahead = 0; ahead < std::min(kMostBatchesAhead, steps_left); ++ahead) {

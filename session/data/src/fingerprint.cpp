@@ -10,34 +10,42 @@
 
 namespace baton::detail {
 
+namespace {
+
+// These decide which rows stored fingerprints cover, so they must never change.
+constexpr std::size_t kMostFingerprintedColumns = 16;
+constexpr std::int64_t kMostFingerprintedRows = 32;
+constexpr std::size_t kMostFingerprintedBytes = std::size_t{4} << 20;
+
+std::uint64_t checksum_of_rows(const Table& table, std::size_t column) {
+  const auto fitting = static_cast<std::int64_t>(
+      kMostFingerprintedBytes / std::max<std::size_t>(table.columns()[column].sample_bytes(), 1));
+  const std::int64_t count =
+      std::min(table.size(), std::clamp<std::int64_t>(fitting, 2, kMostFingerprintedRows));
+  const std::int64_t last = table.size() - 1;
+  const std::int64_t gaps = std::max<std::int64_t>(count - 1, 1);
+  Checksummer sum;
+  for (std::int64_t k = 0; k < count; ++k) {
+    const std::int64_t row = (last / gaps * k) + (last % gaps * k / gaps);
+    sum.add(table.read(column, {&row, 1}).bytes);
+  }
+  return sum.finish();
+}
+
+}  // namespace
+
 Metrics fingerprint_of(const Table& table) {
-  // These decide which rows stored fingerprints cover, so they must never change.
-  constexpr std::size_t kMostColumns = 16;
-  constexpr std::int64_t kMostRows = 32;
-  constexpr std::size_t kMostBytes = std::size_t{4} << 20;
   Metrics sums;
-  for (std::size_t i = 0; i < std::min(table.columns().size(), kMostColumns); ++i) {
+  for (std::size_t i = 0; i < std::min(table.columns().size(), kMostFingerprintedColumns); ++i) {
     const Column& column = table.columns()[i];
     if (column.type == ElementType::long_double || !is_utf8(column.name)) continue;
-    const auto fitting =
-        static_cast<std::int64_t>(kMostBytes / std::max<std::size_t>(column.sample_bytes(), 1));
-    const std::int64_t count =
-        std::min(table.size(), std::clamp<std::int64_t>(fitting, 2, kMostRows));
-    Checksummer sum;
-    std::vector<std::byte> sample(column.sample_bytes());
     try {
-      for (std::int64_t k = 0; k < count; ++k) {
-        const std::int64_t last = table.size() - 1;
-        const std::int64_t gaps = std::max<std::int64_t>(count - 1, 1);
-        const std::int64_t row = (last / gaps * k) + (last % gaps * k / gaps);
-        table.read(i, {&row, 1}, sample);
-        sum.add(sample);
-      }
+      const std::optional<std::uint64_t> digest = table.digest(i);
+      sums.set(fmt::format("{}:{}", column.name, to_string(column.type)),
+               fmt::format("{:016x}", digest ? *digest : checksum_of_rows(table, i)));
     } catch (const Error&) {
       continue;
     }
-    sums.set(fmt::format("{}:{}", column.name, to_string(column.type)),
-             fmt::format("{:016x}", sum.finish()));
   }
   return sums;
 }

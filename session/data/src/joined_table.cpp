@@ -3,9 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
+#include <functional>
 #include <limits>
 #include <map>
+#include <numeric>
 
 #include "core/text.hpp"
 #include "data/table.hpp"
@@ -26,26 +27,40 @@ class JoinedTable final : public Table {
   JoinedTable(std::int64_t size, std::vector<Column> columns, std::vector<JoinedPart> parts)
       : Table(size, std::move(columns)), parts_(std::move(parts)) {}
 
-  void read(std::size_t column, Rows rows, std::span<std::byte> into) const override {
-    const std::size_t width = columns()[column].sample_bytes();
+  [[nodiscard]] Values read(std::size_t column, Rows rows) const override {
     const std::vector<RequestedRow> sorted = in_row_order(rows);
+    std::vector<Values> found;
+    // For each row, which of those has it, and as which sample.
+    std::vector<std::pair<std::size_t, std::int64_t>> places(rows.size());
     std::vector<std::int64_t> local;
-    std::vector<std::byte> samples;
     for (auto next = sorted.begin(); next != sorted.end();) {
       const JoinedPart& part =
           *std::prev(std::ranges::upper_bound(parts_, next->row, {}, &JoinedPart::begin));
-      const std::span<const RequestedRow> own{
-          next, std::ranges::lower_bound(next, sorted.end(), part.begin + part.table->size(), {},
-                                         &RequestedRow::row)};
       local.clear();
-      for (const RequestedRow& requested : own) local.push_back(requested.row - part.begin);
-      samples.resize(own.size() * width);
-      part.table->read(part.columns[column], local, samples);
-      for (std::size_t index = 0; index < own.size(); ++index) {
-        std::memcpy(&into[own[index].slot * width], &samples[index * width], width);
+      for (; next != sorted.end() && next->row < part.begin + part.table->size(); ++next) {
+        places[next->slot] = {found.size(), std::ssize(local)};
+        local.push_back(next->row - part.begin);
       }
-      next += std::ssize(own);
+      found.push_back(part.table->read(part.columns[column], local));
     }
+    Values values{columns()[column]};
+    values.bytes.reserve(std::transform_reduce(found.begin(), found.end(), std::size_t{0},
+                                               std::plus{},
+                                               [](const Values& one) { return one.bytes.size(); }));
+    for (const auto& [part, sample] : places) values.add_sample(found[part], sample);
+    return values;
+  }
+
+  [[nodiscard]] Blocks blocks() const override {
+    Blocks all;
+    for (const JoinedPart& part : parts_) {
+      const Blocks own = part.table->blocks();
+      for (const std::int64_t end : own.ends) all.ends.push_back(part.begin + end);
+      if (own.ends.empty()) all.ends.push_back(part.begin + part.table->size());
+      all.bytes += own.bytes;
+      all.largest = std::max(all.largest, own.largest);
+    }
+    return all.bytes > 0 ? all : Blocks{};
   }
 
   [[nodiscard]] bool reads_from_any_thread() const override {
@@ -85,10 +100,10 @@ std::vector<std::size_t> match_columns(const NamedTable& first, const NamedTable
     const auto found = unmatched.extract(column.name);
     if (!found) fail_lacking(first, other, column.name);
     const Column& match = others[found.mapped()];
-    if (match.type != column.type || match.sample_shape != column.sample_shape) {
+    if (match.describe_type() != column.describe_type()) {
       fail_to_join(fmt::format("column {} holds {} in {}, but {} in {}", quote(column.name),
-                               describe(column.type, column.sample_shape), quote(first.name),
-                               describe(match.type, match.sample_shape), quote(other.name)));
+                               column.describe_type(), quote(first.name), match.describe_type(),
+                               quote(other.name)));
     }
     places.push_back(found.mapped());
   }

@@ -13,21 +13,24 @@
 namespace baton::detail {
 namespace {
 
-class RangeTable final : public Table {
+class RangeTable final : public ArrayTable {
  public:
-  explicit RangeTable(std::int64_t size) : Table(size, {{kOnlyColumn, ElementType::int64, {}}}) {}
+  explicit RangeTable(std::int64_t size)
+      : ArrayTable(size, {{kOnlyColumn, ElementType::int64, {}}}) {}
 
-  void read(std::size_t /*column*/, Rows rows, std::span<std::byte> into) const override {
+ private:
+  void fill(std::size_t /*column*/, Rows rows, std::span<std::byte> into) const override {
     std::memcpy(into.data(), rows.data(), rows.size_bytes());
   }
 };
 
-class MemoryTable final : public Table {
+class MemoryTable final : public ArrayTable {
  public:
   MemoryTable(std::shared_ptr<const void> values, std::int64_t size, Column column)
-      : Table(size, {std::move(column)}), values_(std::move(values)) {}
+      : ArrayTable(size, {std::move(column)}), values_(std::move(values)) {}
 
-  void read(std::size_t column, Rows rows, std::span<std::byte> into) const override {
+ private:
+  void fill(std::size_t column, Rows rows, std::span<std::byte> into) const override {
     const auto* const values = static_cast<const std::byte*>(values_.get());
     const std::size_t width = columns()[column].sample_bytes();
     for (const std::int64_t row : rows) {
@@ -36,7 +39,6 @@ class MemoryTable final : public Table {
     }
   }
 
- private:
   std::shared_ptr<const void> values_;
 };
 
@@ -45,10 +47,27 @@ class SliceTable final : public Table {
   SliceTable(TablePtr whole, std::int64_t begin, std::int64_t end)
       : Table(end - begin, whole->columns()), whole_(std::move(whole)), begin_(begin) {}
 
-  void read(std::size_t column, Rows rows, std::span<std::byte> into) const override {
+  [[nodiscard]] Values read(std::size_t column, Rows rows) const override {
     std::vector<std::int64_t> shifted(rows.begin(), rows.end());
     for (std::int64_t& row : shifted) row += begin_;
-    whole_->read(column, shifted, into);
+    return whole_->read(column, shifted);
+  }
+
+  [[nodiscard]] Blocks blocks() const override {
+    const Blocks whole = whole_->blocks();
+    if (whole.ends.empty() || size() == 0) return {};
+    Blocks own{.largest = whole.largest};
+    for (const std::int64_t end : whole.ends) {
+      if (end > begin_ && end < begin_ + size()) own.ends.push_back(end - begin_);
+    }
+    own.ends.push_back(size());
+    own.bytes = whole.bytes / std::ssize(whole.ends) * std::ssize(own.ends);
+    return own;
+  }
+
+  [[nodiscard]] std::optional<std::uint64_t> digest(std::size_t column) const override {
+    const auto whole = whole_->digest(column);
+    return whole ? std::optional{*whole + static_cast<std::uint64_t>(begin_)} : std::nullopt;
   }
 
   [[nodiscard]] bool reads_from_any_thread() const override {
@@ -75,8 +94,25 @@ class ZipTable final : public Table {
            std::vector<std::pair<std::string, TablePtr>> parts)
       : Table(size, std::move(columns)), origins_(std::move(origins)), parts_(std::move(parts)) {}
 
-  void read(std::size_t column, Rows rows, std::span<std::byte> into) const override {
-    origins_[column].table->read(origins_[column].column, rows, into);
+  [[nodiscard]] Values read(std::size_t column, Rows rows) const override {
+    return origins_[column].table->read(origins_[column].column, rows);
+  }
+
+  /// Those of the largest part. Each may need two of every other part's.
+  [[nodiscard]] Blocks blocks() const override {
+    Blocks main;
+    Blocks others;
+    for (const auto& [name, table] : parts_) {
+      Blocks own = table->blocks();
+      if (own.bytes > main.bytes) std::swap(own, main);
+      others.bytes += own.bytes;
+      others.largest += 2 * own.largest;
+    }
+    return {std::move(main.ends), main.bytes + others.bytes, main.largest + others.largest};
+  }
+
+  [[nodiscard]] std::optional<std::uint64_t> digest(std::size_t column) const override {
+    return origins_[column].table->digest(origins_[column].column);
   }
 
   [[nodiscard]] bool reads_from_any_thread() const override {
@@ -123,7 +159,7 @@ std::string list_columns(const std::vector<Column>& columns) {
   std::string text;
   for (const Column& column : std::span{columns}.first(std::min(columns.size(), kMostShown))) {
     text += fmt::format("{}{} ({})", text.empty() ? "" : ", ", quote(column.name),
-                        describe(column.type, column.sample_shape));
+                        column.describe_type());
   }
   if (columns.size() > kMostShown) text += fmt::format(" and {} more", columns.size() - kMostShown);
   return text;
@@ -131,10 +167,11 @@ std::string list_columns(const std::vector<Column>& columns) {
 
 }  // namespace
 
-std::size_t Column::sample_bytes() const {
-  std::int64_t bytes = size_of(type);
-  for (const std::int64_t extent : sample_shape) bytes *= extent;
-  return static_cast<std::size_t>(bytes);
+Values ArrayTable::read(std::size_t column, Rows rows) const {
+  Values values{columns()[column]};
+  values.bytes.resize(rows.size() * values.item_bytes);
+  fill(column, rows, values.bytes);
+  return values;
 }
 
 TablePtr range_table(std::int64_t size) { return std::make_shared<RangeTable>(size); }
@@ -185,17 +222,21 @@ std::size_t NamedTable::find_column(std::string_view column) const {
   return static_cast<std::size_t>(found - columns.begin());
 }
 
-std::size_t NamedTable::find_column(std::string_view column, ElementType type) const {
-  const std::size_t index = find_column(column);
-  const ElementType stored = table->columns()[index].type;
-  if (stored != type) {
-    throw Refusal(fmt::format(
-        "column {} of dataset {} holds {}, not {}. Ask for column<{}>({}), and convert the values. "
-        "The dataset has {}.",
-        quote(column), quote(name), to_string(stored), to_string(type), cpp_name(stored),
-        quote(column), list_columns(table->columns())));
+void NamedTable::refuse_as(const Column& column, std::string_view wanted) const {
+  std::string advice = column.why_not_numbers;
+  if (column.list_depth > (column.is_string() ? 0 : 1)) {
+    advice = "Only Python reads such a column.";
+  } else if (advice.empty() && column.is_string()) {
+    advice = fmt::format("Ask for texts({}).", quote(column.name));
+  } else if (advice.empty()) {
+    advice = fmt::format("Ask for {}<{}>({}), and convert the values.",
+                         column.is_array() ? "column" : "lists", cpp_name(column.type),
+                         quote(column.name));
   }
-  return index;
+  throw Refusal(fmt::format(
+      "column {} of dataset {} holds {}, not {}. {} The dataset has {}.", quote(column.name),
+      quote(name), column.is_array() ? std::string{to_string(column.type)} : column.describe_type(),
+      wanted, advice, list_columns(table->columns())));
 }
 
 }  // namespace baton::detail

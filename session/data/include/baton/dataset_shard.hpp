@@ -92,11 +92,25 @@ class Batch {
 
   /// This rank's samples of a column, end to end in the order of `indices`. Throws Refusal, listing
   /// the columns, if there is none of that name or its elements are not `T`, and Error if they
-  /// cannot be read. Columns of files that one batch is asked for are read ahead for the next.
+  /// cannot be read. A null is NaN among floats, and is refused in other types. Columns of files
+  /// that one batch is asked for are read ahead for the next.
   template <Element T>
   [[nodiscard]] std::span<const T> column(std::string_view name) const {
-    const std::span<const std::byte> bytes = column_bytes(name, detail::element_type_of<T>);
-    return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
+    return as_elements<T>(column_bytes(name, detail::element_type_of<T>));
+  }
+
+  /// For a column of text, which is UTF-8, or of bytes: each sample's, or nothing for a null.
+  [[nodiscard]] std::vector<std::optional<std::string_view>> texts(std::string_view name) const;
+
+  /// For a column of numbers or of lists of numbers: each sample's, or nothing for a null.
+  template <Element T>
+  [[nodiscard]] std::vector<std::optional<std::span<const T>>> lists(std::string_view name) const {
+    std::vector<std::optional<std::span<const T>>> all;
+    for (const auto& bytes : list_bytes(name, detail::element_type_of<T>)) {
+      all.emplace_back();
+      if (bytes) all.back() = as_elements<T>(*bytes);
+    }
+    return all;
   }
 
   /// For a loop that fetches ahead: says that this batch has been trained on. Once it is called, a
@@ -116,6 +130,13 @@ class Batch {
   Batch() = default;
   [[nodiscard]] std::span<const std::byte> column_bytes(std::string_view name,
                                                         ElementType type) const;
+  [[nodiscard]] std::vector<std::optional<std::span<const std::byte>>> list_bytes(
+      std::string_view name, ElementType type) const;
+
+  template <Element T>
+  static std::span<const T> as_elements(std::span<const std::byte> bytes) {
+    return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
+  }
 
   std::shared_ptr<detail::BatchData> samples_;
   std::shared_ptr<detail::StreamUse> use_;  ///< Null in a scan.

@@ -22,12 +22,14 @@ struct DataAccess {
     return Dataset::in_memory(std::move(values), count, type, sample_shape);
   }
 
-  static const std::vector<Column>& columns(const Batch& batch);
+  static const NamedTable& dataset(const Batch& batch);
   /// Throws Refusal, listing the columns, for a wrong name.
   static const Column& column(const Batch& batch, std::string_view name);
-  static std::span<const std::byte> bytes(const Batch& batch, const Column& column) {
-    return batch.column_bytes(column.name, column.type);
-  }
+  /// Of one of the dataset's own `Column`s. A micro-batch has only the samples from `first` on.
+  static const Values& values(const Batch& batch, const Column& column);
+  static std::int64_t first(const Batch& batch) { return batch.first_; }
+  /// The batch's own part of those, if the column is an array.
+  static std::span<const std::byte> array(const Batch& batch, const Values& values);
 
   static Replica replica(const Batch& batch) { return batch.replica_; }
   static Cursor& cursor(const BatchStream& stream) { return *stream.cursor_; }

@@ -55,8 +55,8 @@ class Cursor {
   [[nodiscard]] std::shared_ptr<BatchData> make_data(std::int64_t step) const;
   /// The samples of a step, with whatever has been read ahead for it.
   std::shared_ptr<BatchData> take_data(std::int64_t step);
-  /// Has these columns read for the current batch and the next few.
-  void read_ahead(const std::vector<std::size_t>& columns);
+  /// Has the columns that `previous` was asked for read for the current batch and the next few.
+  void read_ahead(const BatchData& previous);
 
   Shard* shard_;
   Kind kind_;

@@ -5,28 +5,25 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "core/element.hpp"
+#include "data/values.hpp"
 
 namespace baton::detail {
 
-/// The name of a column that its source does not name.
-inline constexpr const char* kOnlyColumn = "data";
-
-struct Column {
-  std::string name;
-  ElementType type = ElementType::uint8;
-  Dimensions sample_shape;
-
-  [[nodiscard]] std::size_t sample_bytes() const;
-};
-
 using Rows = std::span<const std::int64_t>;
+
+/// The runs of rows that a table can only decode whole, such as row groups or gzip chunks.
+struct Blocks {
+  std::vector<std::int64_t> ends{};  ///< In order. None if any row can be read alone.
+  std::int64_t bytes = 0;            ///< About what all take once they are decoded,
+  std::int64_t largest = 0;          ///< and what the largest does.
+};
 
 /// An open dataset. Each kind of storage implements this, and knows nothing of orders or ranks.
 /// It never changes, and the shards and batches that use it share it.
@@ -41,10 +38,15 @@ class Table {
   [[nodiscard]] std::int64_t size() const { return size_; }
   [[nodiscard]] const std::vector<Column>& columns() const { return columns_; }
 
-  /// Fills `into` with the given rows of a column, end to end and in this machine's byte order.
-  /// There is at least one row, and all are in range. Calls may run at once. Throws Error, with
-  /// `into` partly filled; the read may then be tried again.
-  virtual void read(std::size_t column, Rows rows, std::span<std::byte> into) const = 0;
+  /// The given rows of a column. There is at least one, and all are in range. Calls may run at
+  /// once. Throws Error; the read may then be tried again.
+  [[nodiscard]] virtual Values read(std::size_t column, Rows rows) const = 0;
+
+  [[nodiscard]] virtual Blocks blocks() const { return {}; }
+  /// Where even a few rows would be slow to read: a checksum that stands for a column's contents.
+  [[nodiscard]] virtual std::optional<std::uint64_t> digest(std::size_t /*column*/) const {
+    return std::nullopt;
+  }
 
   /// False if `read` calls a library that the program may be using too, and that is not
   /// thread-safe. Only the thread that runs `train` may read such a table.
@@ -57,6 +59,18 @@ class Table {
  private:
   std::int64_t size_;
   std::vector<Column> columns_;
+};
+
+/// A table whose columns are all arrays, with no value missing.
+class ArrayTable : public Table {
+ public:
+  using Table::Table;
+
+  [[nodiscard]] Values read(std::size_t column, Rows rows) const final;
+
+ private:
+  /// As `read`, with the rows end to end.
+  virtual void fill(std::size_t column, Rows rows, std::span<std::byte> into) const = 0;
 };
 
 using TablePtr = std::shared_ptr<const Table>;
@@ -81,10 +95,10 @@ struct NamedTable {
   std::string name;
   TablePtr table;
 
-  /// The index of a column. Throws Refusal, listing the columns, if there is none of that name...
+  /// The index of a column. Throws Refusal, listing the columns, if there is none of that name.
   [[nodiscard]] std::size_t find_column(std::string_view column) const;
-  /// ...or if it has another type.
-  [[nodiscard]] std::size_t find_column(std::string_view column, ElementType type) const;
+  /// Throws Refusal for a column that is not `wanted`, as in "float32", and says how to read it.
+  [[noreturn]] void refuse_as(const Column& column, std::string_view wanted) const;
 };
 
 /// One or more tables end to end, each named after its file. Columns are matched by name. Throws

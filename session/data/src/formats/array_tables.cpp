@@ -14,16 +14,16 @@ std::vector<Column> columns_of(const std::vector<Field>& fields) {
   return columns;
 }
 
-class StridedTable final : public Table {
+class StridedTable final : public ArrayTable {
  public:
   StridedTable(RandomAccessPtr contents, std::int64_t size, std::int64_t stride,
                std::vector<Field> fields)
-      : Table(size, columns_of(fields)),
+      : ArrayTable(size, columns_of(fields)),
         contents_(std::move(contents)),
         stride_(static_cast<std::size_t>(stride)),
         fields_(std::move(fields)) {}
 
-  void read(std::size_t column, Rows rows, std::span<std::byte> into) const override {
+  void fill(std::size_t column, Rows rows, std::span<std::byte> into) const override {
     constexpr std::size_t kMostBuffered = std::size_t{1} << 16U;
     const Field& field = fields_[column];
     const std::size_t width = field.column.sample_bytes();

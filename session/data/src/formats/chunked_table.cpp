@@ -51,7 +51,7 @@ Chunk::Chunk(std::int64_t byte_count)
 
 ChunkedTable::ChunkedTable(std::int64_t size, Column column, Dimensions chunk_shape,
                            bool is_big_endian)
-    : Table(size, {std::move(column)}),
+    : ArrayTable(size, {std::move(column)}),
       shape_(columns().front().sample_shape),
       chunk_shape_(std::move(chunk_shape)),
       chunk_values_(element_count(chunk_shape_).value()),
@@ -63,7 +63,7 @@ ChunkedTable::ChunkedTable(std::int64_t size, Column column, Dimensions chunk_sh
   }
 }
 
-void ChunkedTable::read(std::size_t column, Rows rows, std::span<std::byte> into) const {
+void ChunkedTable::fill(std::size_t column, Rows rows, std::span<std::byte> into) const {
   const std::vector<RequestedRow> sorted = in_row_order(rows);
   const auto chunk_row_of = [&](const RequestedRow& requested) {
     return requested.row / chunk_shape_.front();

@@ -23,12 +23,12 @@ struct Chunk {
 
 /// One column that can only be loaded a chunk at a time. A read loads each chunk that it needs
 /// once, and all such tables share one cache of the chunks last used.
-class ChunkedTable : public Table {
+class ChunkedTable : public ArrayTable {
  public:
   /// `chunk_shape` starts with the number of samples, and is within `kMostBytesAtOnce`.
   ChunkedTable(std::int64_t size, Column column, Dimensions chunk_shape, bool is_big_endian);
 
-  void read(std::size_t column, Rows rows, std::span<std::byte> into) const final;
+  void fill(std::size_t column, Rows rows, std::span<std::byte> into) const final;
 
  protected:
   [[nodiscard]] const Dimensions& chunk_shape() const { return chunk_shape_; }

@@ -6,8 +6,8 @@
 
 #include "core/encoding.hpp"
 #include "core/text.hpp"
+#include "formats/csv.hpp"
 #include "formats/csv_table.hpp"
-#include "formats/formats.hpp"
 
 namespace baton::detail {
 namespace {
@@ -30,12 +30,9 @@ void check_text_options(const OpenOptions& options) {
 
 }  // namespace
 
-bool is_text(std::string_view head) {
-  const auto is_binary = [](unsigned char c) { return c < '\t' || (c > '\r' && c < '\x1A'); };
-  return !head.empty() && std::ranges::none_of(to_utf8(head), is_binary);
-}
+Json index_csv(const Path& /*path*/, const OpenOptions& /*options*/) { return {}; }
 
-TablePtr open_csv(const Path& path, const OpenOptions& options) {
+TablePtr open_csv(const Path& path, const OpenOptions& options, const Json& /*index*/) {
   check_text_options(options);
   csv::TextFile text{path};
   csv::Layout layout = find_layout(text, options);

@@ -39,7 +39,7 @@ std::string_view skip_rows(const IndexedText& file, RecordReader& reader, std::i
 }  // namespace
 
 TextTable::TextTable(std::shared_ptr<const IndexedText> file, Schema schema)
-    : Table(file->index.rows(), schema.columns),
+    : ArrayTable(file->index.rows(), schema.columns),
       file_(std::move(file)),
       schema_(std::move(schema)),
       batches_(cache()) {}
@@ -50,7 +50,7 @@ LruCache<const TextTable::ParsedRows>& TextTable::cache() {
   return *batches;
 }
 
-void TextTable::read(std::size_t column, Rows rows, std::span<std::byte> into) const {
+void TextTable::fill(std::size_t column, Rows rows, std::span<std::byte> into) const {
   constexpr std::size_t kEntryBytes = 320;
   const std::size_t cost = kEntryBytes + ((1 + columns().size()) * rows.size_bytes());
   auto parsed = batches_.get(static_cast<std::int64_t>(checksum(std::as_bytes(rows))),

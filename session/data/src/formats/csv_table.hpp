@@ -20,11 +20,11 @@ struct IndexedText {
 
 /// A batch is asked for column by column, but text can only be read row by row. So the first
 /// request parses all columns, and leaves them for the others in a cache that all files share.
-class TextTable final : public Table {
+class TextTable final : public ArrayTable {
  public:
   TextTable(std::shared_ptr<const IndexedText> file, Schema schema);
 
-  void read(std::size_t column, Rows rows, std::span<std::byte> into) const override;
+  void fill(std::size_t column, Rows rows, std::span<std::byte> into) const override;
   [[nodiscard]] bool reads_storage() const override { return true; }
   [[nodiscard]] std::string why_absent(std::string_view column) const override;
 

@@ -12,6 +12,26 @@
 
 namespace baton::detail {
 
+enum class FileFormat : std::uint8_t {
+  hdf5,
+  npy,
+  idx,
+  csv,
+  parquet,
+  arrow_file,
+  arrow_stream,
+  json_lines
+};
+
+/// Whether Apache Arrow decodes it.
+inline bool is_columnar(FileFormat format) { return format >= FileFormat::parquet; }
+
+/// By the file's content. Throws Error for any other format, and names it if it is known.
+FileFormat recognize(const Path& path);
+
+/// For a format that is neither CSV nor columnar. It needs no index.
+TablePtr open_arrays(const Path& path, FileFormat format, const std::vector<std::string>& columns);
+
 /// Whether the file has HDF5's signature, at its start or after a user block.
 bool is_hdf5(const Path& path);
 
@@ -42,19 +62,5 @@ TablePtr open_idx(const Path& path, const std::vector<std::string>& columns = {}
 
 /// As `Dataset::tokens`. Throws Error, naming the file or the option, and the cause.
 TablePtr open_tokens(const std::vector<Path>& patterns, const TokenOptions& options);
-
-// Delimited text, as docs/guides/data.md describes it.
-
-/// Whether contents that start with `head` could be text, in an encoding of any width.
-bool is_text(std::string_view head);
-
-/// Reads the file once, to check it and to note where its rows are. The table goes back to it for
-/// the rows that are asked for. Throws Error, naming the path, the line and the cause.
-TablePtr open_csv(const Path& path, const OpenOptions& options);
-
-/// Text states no types, so files that belong together may be given different ones. Among the parts
-/// that `open_csv` made, this turns a column whose types differ into float64, and leaves out of all
-/// a column that one of them cannot give. Throws Error if no column remains.
-void reconcile_csv(std::vector<NamedTable>& parts);
 
 }  // namespace baton::detail

@@ -25,7 +25,7 @@ class RegroupedTable final : public Table {
   RegroupedTable(TablePtr source, std::int64_t size, Column column)
       : Table(size, {std::move(column)}), source_(std::move(source)) {}
 
-  void read(std::size_t column, Rows rows, std::span<std::byte> into) const override {
+  [[nodiscard]] Values read(std::size_t column, Rows rows) const override {
     const std::int64_t group = source_->size() / size();
     std::vector<std::int64_t> members(rows.size() * static_cast<std::size_t>(group));
     auto next = members.begin();
@@ -33,7 +33,9 @@ class RegroupedTable final : public Table {
       std::iota(next, next + group, row * group);
       next += group;
     }
-    source_->read(column, members, into);
+    Values values{columns()[column]};
+    values.bytes = source_->read(column, members).bytes;
+    return values;
   }
 
   [[nodiscard]] bool reads_from_any_thread() const override {

@@ -39,8 +39,8 @@ include(cmake/embed.cmake)
 include(cmake/targets.cmake)
 
 # From the bottom up. docs/architecture.md says what each is for.
-foreach(module core checkpoint/hdf5 checkpoint session/data session coordinator/trial
-               coordinator/trackers coordinator worker launch/inspect launch)
+foreach(module core checkpoint/hdf5 checkpoint session/data session/data/arrow session
+               coordinator/trial coordinator/trackers coordinator worker launch/inspect launch)
   add_subdirectory(${module})
 endforeach()
 include(cmake/package.cmake)

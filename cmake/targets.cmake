@@ -5,7 +5,7 @@ target_compile_features(baton PUBLIC cxx_std_20)
 if(NOT BATON_PORTABLE_MPIS)
   target_link_libraries(baton PUBLIC MPI::MPI_CXX)
 endif()
-target_link_libraries(baton PUBLIC Boost::serialization)
+target_link_libraries(baton PUBLIC Boost::serialization PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(baton PROPERTIES
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}

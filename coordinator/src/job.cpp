@@ -235,8 +235,17 @@ void Job::agree_on_settings() {
 }
 
 void Job::open_datasets() {
-  with_heartbeat([this] {
-    shards_ = std::make_unique<Shards>(config_.datasets, context_.seed, channel_.place());
+  FileIndexes indexes;
+  if (channel_.place().world_size > 1) {
+    with_heartbeat([&] { indexes = index_own_files(config_.datasets, channel_.place()); });
+    indexes = merge_at_root(
+        channel_, kStartCall, std::move(indexes),
+        [](FileIndexes& all, FileIndexes more) { all.merge(more); },
+        [](FileIndexes& all) { return std::move(all); });
+  }
+  with_heartbeat([&] {
+    shards_ = std::make_unique<Shards>(config_.datasets, context_.seed, channel_.place(),
+                                       std::move(indexes));
   });
   ask_root(channel_, kStartCall, shards_->sizes(), [this](const std::vector<Sizes>& all) {
     return check_same_datasets(channel_.roster(), all);
@@ -311,11 +320,19 @@ void Job::find_start() {
     return std::pair{trial_->id(), trial_->point_token()};
   });
   context_.points.folder = node_folder(context_.trial_id);
-  if (start) shards_->resume(start->positions, resumption.checkpoint->folder().string());
+  if (start) resume_datasets(*start, resumption.checkpoint->folder());
 
   readable_ = std::make_unique<ReadableCheckpoint>(channel_, resumption,
                                                    context_.trial_id + context_.location.string());
   context_.checkpoint = readable_->get();
+}
+
+void Job::resume_datasets(const Summary& start, const Path& checkpoint) {
+  with_heartbeat([&] { shards_->resume(start.positions, checkpoint.string()); });
+  if (config_.datasets.empty()) return;
+  for (const SkippedBatches& skip :
+       from_root(channel_, kStartCall, [this] { return trial_->skips(); }))
+    shards_->skip(skip.dataset, {skip.first, skip.end});
 }
 
 void Job::check_contents() {

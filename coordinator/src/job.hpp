@@ -38,6 +38,7 @@ class Job {
   void open_datasets();
   void open_trial();
   void find_start();
+  void resume_datasets(const Summary& start, const Path& checkpoint);
   /// Null if there is none.
   std::shared_ptr<const StoredCheckpoint> find_recovery_point();
   [[nodiscard]] std::shared_ptr<NodeFolder> node_folder(const std::string& trial_id) const;

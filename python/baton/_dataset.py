@@ -37,7 +37,7 @@ class Dataset:
         decimal_mark: str = "",
         header_line: int | None = None,
     ) -> Self:
-        """The samples in HDF5, .npy, IDX or CSV files, end to end. A path may be a pattern."""
+        """The samples in data files, end to end. A path may be a pattern."""
         paths, names = _path_list(files), name_list(columns)
         return cls(_core.Dataset.open(paths, names, delimiter, decimal_mark, header_line))
 
@@ -60,12 +60,38 @@ class Dataset:
     @classmethod
     def from_array(cls, values: Any) -> Self:
         """One column, "data", whose samples are along the first axis. The array is not copied."""
+        if isinstance(values, np.ma.MaskedArray):
+            raise Refusal(
+                "the data of a dataset is a masked array, whose hidden values would be trained on. "
+                "Give values.filled(...), or zip its data with its mask."
+            )
         return cls(_core.Dataset.from_array(values))
 
     @classmethod
     def zip(cls, parts: Mapping[str, "Dataset"]) -> Self:
         """Datasets of one length, side by side. A part's only column takes the part's name."""
         return cls(_core.Dataset.zip(core_datasets(parts)))
+
+    @classmethod
+    def mix(
+        cls,
+        parts: Mapping[str, "Dataset"] | Sequence["Dataset"],
+        weights: Mapping[str, float] | Sequence[float],
+    ) -> Self:
+        """One dataset whose stream draws from the parts in proportion to their weights.
+
+        A part that runs out begins again, in a new order. An epoch has as many samples as all parts
+        together. Parts in a list are named by their numbers.
+        """
+        if not isinstance(parts, Mapping):
+            parts = {str(number): part for number, part in enumerate(parts)}
+        if isinstance(weights, Mapping):
+            if set(weights) != set(parts):
+                raise Refusal(
+                    f"Dataset.mix has the parts {list(parts)}, but weights for {list(weights)}."
+                )
+            weights = [weights[name] for name in parts]
+        return cls(_core.Dataset.mix(core_datasets(parts), [float(one) for one in weights]))
 
     def slice(self, begin: int, end: int | None = None) -> Self:
         """The samples from `begin` up to `end`. A negative bound counts from the end."""

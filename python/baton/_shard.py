@@ -1,9 +1,11 @@
 from collections.abc import Iterator
 from typing import Any, Final
 
+import numpy as np
 from numpy.typing import NDArray
 
 from baton import _core
+from baton._errors import Refusal
 
 endless: Final = 2**63 - 1
 """As `epochs` or `steps`: no limit."""
@@ -41,12 +43,20 @@ class Batch:
         """Where this rank's samples are in the dataset."""
         return self._core.indices()
 
+    def sources(self) -> NDArray[Any]:
+        """For each sample, the number of the mixture's part that it is from."""
+        return self._core.sources()
+
     def columns(self) -> list[str]:
         """The names of the dataset's columns."""
-        return list(self._core.column_types())
+        return self._core.columns()
 
-    def column(self, name: str) -> NDArray[Any]:
-        """This rank's samples of a column, along the first axis. The array is yours to keep."""
+    def column(self, name: str) -> Any:
+        """This rank's samples of a column. They are yours to keep.
+
+        Numbers are one array, along its first axis, which is masked if any is null. Text, bytes and
+        lists come in a list, with a `str`, `bytes` or array for each sample, or None for a null.
+        """
         return self._core.column(name)
 
     def finish(self) -> None:
@@ -63,6 +73,33 @@ class Batch:
     def micro_index(self) -> int:
         """A micro-batch's number within the global batch."""
         return self._core.micro_index()
+
+
+def numbers_of(batch: Batch, name: str) -> NDArray[Any]:
+    """A column as one plain array, for a framework. Raises Refusal if it would hide a null."""
+    dtype = batch._core.number_type(name)
+
+    def refusal(sample: int, problem: str) -> Refusal:
+        return Refusal(
+            f'in column "{name}", sample {batch.indices()[sample]} {problem}, so the batch makes no '
+            "tensor. Take it with batch.column, and fill or pad it."
+        )
+
+    def plain(values: Any, sample: int | None) -> NDArray[Any]:
+        if isinstance(values, list):
+            parts = [plain(one, at if sample is None else sample) for at, one in enumerate(values)]
+            for at, part in enumerate(parts):
+                if part.shape != parts[0].shape:
+                    problem = f"has a list of shape {part.shape} after one of {parts[0].shape}"
+                    raise refusal(at if sample is None else sample, problem)
+            return np.stack(parts) if parts else np.empty((0, 0), dtype)
+        if type(values) is np.ndarray:
+            return values
+        if values is not None and values.dtype.kind == "f":
+            return np.asarray(values)  # It has NaN under the mask.
+        raise refusal(np.argwhere(values.mask)[0, 0] if sample is None else sample, "has a null")
+
+    return plain(batch.column(name), None)
 
 
 class BatchStream(Iterator[Batch]):
@@ -101,6 +138,7 @@ class DatasetShard:
         may_change_order: bool = False,
         replica: int | None = None,
         replicas: int | None = None,
+        shuffle_memory: int | None = None,
     ) -> BatchStream:
         """The training stream, over all epochs. It goes on from where the checkpoint was taken.
 
@@ -111,7 +149,7 @@ class DatasetShard:
         """
         order = (shuffle, drop_last, micro_size, block_size, may_change_order)
         return BatchStream(
-            self._core.batches(global_size, epochs, steps, *order, replica, replicas)
+            self._core.batches(global_size, epochs, steps, *order, replica, replicas, shuffle_memory)
         )
 
     def scan(

@@ -4,6 +4,7 @@
 // wrap in the public types. A call that can block releases the GIL. The build generates _core.pyi
 // from these signatures, and mypy checks the package against it, so keep their types exact.
 
+#include <baton/dataset_shard.hpp>
 #include <baton/error.hpp>
 #include <baton/metrics.hpp>
 #include <baton/result.hpp>
@@ -64,6 +65,11 @@ std::weak_ptr<void> running_train();
 
 /// Unwraps a list of _core.Tracker.
 std::vector<std::shared_ptr<Tracker>> trackers_from(nb::handle list);
+
+/// Has pyarrow decode Parquet, Arrow and JSON Lines.
+void use_pyarrow();
+/// As `baton.Batch.column`.
+nb::any column_of(nb::pointer_and_handle<Batch> batch, std::string_view name);
 
 void bind_metrics(nb::module_& module);
 void bind_device(nb::module_& module);

@@ -3,15 +3,19 @@
 #include <baton/error.hpp>
 #include <baton/session.hpp>
 
+#include <fmt/core.h>
+
 #include <optional>
 
 #include "array.hpp"
+#include "core/text.hpp"
 #include "data/access.hpp"
 #include "data/shard.hpp"
 
 namespace baton::python {
 namespace {
 
+using detail::Column;
 using detail::DataAccess;
 
 /// A value that is valid only while `train` runs. Python can keep it longer, so each use checks.
@@ -75,21 +79,13 @@ void bind_dataset(nb::module_& module) {
           "files"_a, "dtype"_a, "length"_a, "stride"_a.none(), "header_bytes"_a)
       .def_static("from_array", &dataset_in_memory)
       .def_static("zip", &Dataset::zip)
+      .def_static("mix", &Dataset::mix)
       .def(
           "slice",
           [](const Dataset& whole, std::int64_t begin, MaybeCount end) {
             return whole.slice(begin, end);
           },
           "begin"_a, "end"_a.none());
-}
-
-NumpyArray column_of(nb::pointer_and_handle<Batch> batch, std::string_view name) {
-  const detail::Column& column = DataAccess::column(*batch.p, name);
-  const auto bytes = without_gil(
-      [&] { return DataAccess::array(*batch.p, DataAccess::values(*batch.p, column)); });
-  detail::Dimensions shape = column.sample_shape;
-  shape.insert(shape.begin(), batch.p->size());
-  return numpy_view(bytes.data(), column.type, shape, batch.h);
 }
 
 NumpyArray index_array(std::vector<std::int64_t> indices) {
@@ -100,6 +96,34 @@ NumpyArray index_array(std::vector<std::int64_t> indices) {
 }
 
 std::pair<int, int> pair_of(detail::Replica replica) { return {replica.number, replica.count}; }
+
+template <typename Wanted>
+std::vector<std::string> names_of(const Batch& batch, const Wanted& is_wanted) {
+  std::vector<std::string> names;
+  for (const Column& column : DataAccess::dataset(batch).table->columns()) {
+    if (is_wanted(column)) names.push_back(column.name);
+  }
+  return names;
+}
+
+/// Throws Refusal unless the column holds numbers, or lists of them.
+std::string_view number_type(const Batch& batch, std::string_view name) {
+  const Column& column = DataAccess::column(batch, name);
+  if (column.kind == Column::Kind::number) return to_string(column.type);
+  throw Refusal(fmt::format(
+      "column {} of dataset {} holds {}, not numbers. {}", detail::quote(name),
+      detail::quote(DataAccess::dataset(batch).name), column.describe_type(),
+      column.why_not_numbers.empty() ? "Take it with batch.column, and convert it."
+                                     : column.why_not_numbers + " Or name the columns to take."));
+}
+
+/// With those that were meant to be, so that `number_type` refuses them.
+std::vector<std::string> numeric_columns(const Batch& batch) {
+  return names_of(batch, [](const Column& column) {
+    return (column.kind == Column::Kind::number && column.is_array()) ||
+           !column.why_not_numbers.empty();
+  });
+}
 
 void bind_batch(nb::module_& module) {
   nb::class_<Batch>(module, "Batch")
@@ -118,13 +142,11 @@ void bind_batch(nb::module_& module) {
              return index_array({batch.indices().begin(), batch.indices().end()});
            })
       .def("column", &column_of)
-      .def("column_types", [](const Batch& batch) {
-        nb::typed<nb::dict, nb::str, nb::str> types;
-        for (const detail::Column& column : DataAccess::dataset(batch).table->columns()) {
-          types[nb::cast(column.name)] = to_string(column.type);
-        }
-        return types;
-      });
+      .def("sources", [](const Batch& batch) { return index_array(batch.sources()); })
+      .def("columns",
+           [](const Batch& batch) { return names_of(batch, [](const Column&) { return true; }); })
+      .def("numeric_columns", &numeric_columns)
+      .def("number_type", &number_type);
 }
 
 std::optional<Batch> next_batch(HeldLoop& held) {
@@ -161,15 +183,16 @@ void bind_shard(nb::module_& module) {
           "batches",
           [](HeldShard& held, std::int64_t global_size, MaybeCount epochs, MaybeCount steps,
              bool shuffle, bool drop_last, std::int64_t micro_size, std::int64_t block_size,
-             bool may_change_order, MaybeCount replica, MaybeCount replicas) {
-            return HeldLoop{
-                {held.get()->batches({global_size, epochs, steps, shuffle, drop_last, micro_size,
-                                      block_size, may_change_order, replica, replicas})},
-                held.train};
+             bool may_change_order, MaybeCount replica, MaybeCount replicas,
+             MaybeCount shuffle_memory) {
+            return HeldLoop{{held.get()->batches({global_size, epochs, steps, shuffle, drop_last,
+                                                  micro_size, block_size, may_change_order, replica,
+                                                  replicas, shuffle_memory})},
+                            held.train};
           },
           "global_size"_a, "epochs"_a.none(), "steps"_a.none(), "shuffle"_a, "drop_last"_a,
           "micro_size"_a, "block_size"_a, "may_change_order"_a, "replica"_a.none(),
-          "replicas"_a.none())
+          "replicas"_a.none(), "shuffle_memory"_a.none())
       .def(
           "scan",
           [](HeldShard& held, std::int64_t global_size, MaybeCount replica, MaybeCount replicas) {
@@ -189,6 +212,7 @@ void bind_shard(nb::module_& module) {
 }  // namespace
 
 void bind_data(nb::module_& module) {
+  use_pyarrow();
   bind_dataset(module);
   bind_batch(module);
   bind_shard(module);

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "bindings.hpp"
-#include "data/sample_order.hpp"
+#include "data/permutation.hpp"
 #include "session/active_session.hpp"
 
 namespace baton::python {
@@ -23,8 +23,11 @@ std::vector<std::int64_t> shuffled_samples(std::int64_t size, std::uint64_t seed
                                            std::int64_t count) {
   if (epoch < 0 || first < 0 || count < 1 || count > size - first)
     throw Error("an epoch's order was read past its end");
-  const detail::SampleOrder order{.size = size, .global_size = size, .seed = seed, .shuffle = true};
-  return order.indices(epoch, {first, count});
+  const detail::Permutation order{size, seed, epoch};
+  std::vector<std::int64_t> samples;
+  samples.reserve(static_cast<std::size_t>(count));
+  for (std::int64_t place = first; place < first + count; ++place) samples.push_back(order(place));
+  return samples;
 }
 
 void adopt_keep_rules(std::optional<std::int64_t> keep, std::optional<std::int64_t> keep_last,

@@ -17,6 +17,7 @@ class StoredRows final : public detail::ArrayTable {
     std::function<void(std::size_t column, detail::Rows rows)> before_read{};
     bool is_thread_safe = true;
     std::int64_t width = 1;  ///< Of column "b".
+    detail::Blocks blocks{};
   };
 
   /// Column "a" holds each row's number, and "b" zeros.
@@ -38,6 +39,7 @@ class StoredRows final : public detail::ArrayTable {
       std::memset(into.data(), 0, into.size());
     }
   }
+  [[nodiscard]] detail::Blocks blocks() const override { return options_.blocks; }
   [[nodiscard]] bool reads_from_any_thread() const override { return options_.is_thread_safe; }
   [[nodiscard]] bool reads_storage() const override { return true; }
 

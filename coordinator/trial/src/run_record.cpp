@@ -71,18 +71,24 @@ std::string encode_run_record(const RunRecord& record) {
   for (const AttemptRecord& attempt : record.attempts) attempts.push_back(encode_attempt(attempt));
   const AttemptRecord last = record.attempts.empty() ? AttemptRecord{} : record.attempts.back();
   const bool has_error = last.status == Status::failed || last.status == Status::refused;
-  return dump_json({{"format_version", kRunVersion},
-                    {"baton_version", BATON_VERSION},
-                    {"id", record.id},
-                    {"experiment", record.experiment},
-                    {"trial", record.trial},
-                    {"status", to_string(last.status)},
-                    {"error", has_error ? last.reason : ""},
-                    {"settings", metrics_to_json(record.settings)},
-                    {"params", metrics_to_json(record.params)},
-                    {"attempts", attempts}},
-                   2) +
-         "\n";
+  Json json{{"format_version", kRunVersion},
+            {"baton_version", BATON_VERSION},
+            {"id", record.id},
+            {"experiment", record.experiment},
+            {"trial", record.trial},
+            {"status", to_string(last.status)},
+            {"error", has_error ? last.reason : ""},
+            {"settings", metrics_to_json(record.settings)},
+            {"params", metrics_to_json(record.params)},
+            {"attempts", attempts}};
+  for (const auto& [dataset, first, end, iteration, time] : record.skips) {
+    json["skips"].push_back({{"dataset", dataset},
+                             {"first", first},
+                             {"end", end},
+                             {"iteration", iteration},
+                             {"time", time}});
+  }
+  return dump_json(json, 2) + "\n";
 }
 
 std::optional<RunRecord> decode_run_record(std::string_view text, const Path& origin,
@@ -104,6 +110,11 @@ std::optional<RunRecord> decode_run_record(std::string_view text, const Path& or
                      .params = metrics_from_json(json.at("params"))};
     for (const Json& attempt : json.at("attempts"))
       record.attempts.push_back(decode_attempt(attempt));
+    for (const Json& skip : json.value("skips", Json::array())) {
+      record.skips.push_back({skip.at("dataset"), whole_number_at(skip, "first"),
+                              whole_number_at(skip, "end", kMostSkipped),
+                              whole_number_at(skip, "iteration"), skip.at("time")});
+    }
     return record;
   } catch (const Refusal&) {
     throw;

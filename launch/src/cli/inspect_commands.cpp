@@ -40,14 +40,20 @@ void add_stop(CommandLine& line) {
 void add_rewind(CommandLine& line) {
   const auto path = std::make_shared<std::string>();
   const auto checkpoint = std::make_shared<std::string>();  // CLI11 would read 000010 as octal.
-  CLI::App& command = line.add("rewind", "Make a stopped trial go on from an older checkpoint",
-                               "  baton rewind runs/fashion/main 940\n\n"
-                               "Newer checkpoints and reports are set aside. Nothing is deleted.",
-                               [path, checkpoint] { return inspect::rewind(*path, *checkpoint); });
+  const auto skip = std::make_shared<std::optional<std::string>>();
+  CLI::App& command =
+      line.add("rewind", "Make a stopped trial go on from an older checkpoint",
+               "  baton rewind runs/fashion/main 940\n"
+               "  baton rewind runs/fashion/main 940 --skip 200\n\n"
+               "Newer checkpoints and reports are set aside. Nothing is deleted.",
+               [path, checkpoint, skip] { return inspect::rewind(*path, *checkpoint, *skip); });
   add_path(command, "TRIAL", *path, "The trial");
   command.add_option("ITERATION", *checkpoint, "The checkpoint's iteration, or its name")
       ->type_name("N")
       ->required();
+  command
+      .add_option("--skip", *skip, "Leave out the next N batches, or those of the steps FIRST-LAST")
+      ->type_name("[DATASET=]N");
 }
 
 struct PathCommand {

@@ -15,7 +15,7 @@ from keras.src.trainers.data_adapters.data_adapter import DataAdapter
 
 from baton import session
 from baton._errors import Refusal
-from baton._shard import Batch, BatchStream, DatasetShard
+from baton._shard import Batch, BatchStream, DatasetShard, numbers_of
 from baton.keras._callback import Logs, ReportCheckpointCallback
 from baton.keras._variables import ON_TORCH, renew_derived
 
@@ -39,7 +39,7 @@ class _Source(DataAdapter):  # type: ignore[misc]
 
     def tensors(self, batch: Batch) -> Any:
         data = self._data
-        values = data(batch) if callable(data) else tuple(batch.column(name) for name in data)
+        values = data(batch) if callable(data) else tuple(numbers_of(batch, name) for name in data)
         return keras.tree.map_structure(
             lambda one: None if one is None else keras.ops.convert_to_tensor(one),
             values if isinstance(values, tuple) else (values,),

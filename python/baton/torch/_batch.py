@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from baton._arguments import name_list
-from baton._shard import Batch
+from baton._shard import Batch, numbers_of
 from baton.torch._loaded_batch import LoadedBatch, MicroBatch
 
 
@@ -15,12 +15,14 @@ def tensors(
     *,
     device: torch.device | str | None = None,
 ) -> dict[str, torch.Tensor]:
-    """A batch's columns by name: all, or those asked for. On the CPU they share its memory."""
-    types = batch._core.column_types()
+    """A batch's columns by name: those asked for, or all that are arrays of numbers.
+
+    On the CPU they share its memory. A column of lists may be asked for if they have one length.
+    """
     result = {}
-    for name in name_list(types if columns is None else columns):
-        tensor = torch.from_numpy(batch.column(name))
-        if types[name] == "bfloat16":  # NumPy has no such type, and shows the bits.
+    for name in name_list(batch._core.numeric_columns() if columns is None else columns):
+        tensor = torch.from_numpy(numbers_of(batch, name))
+        if batch._core.number_type(name) == "bfloat16":  # NumPy lacks it, and shows the bits.
             tensor = tensor.view(torch.bfloat16)
         result[name] = tensor if device is None else tensor.to(device)
     return result

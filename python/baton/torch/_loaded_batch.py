@@ -89,7 +89,10 @@ class _EmptyBatch(MicroBatch):
     def indices(self) -> NDArray[Any]:
         return super().indices()[:0]
 
-    def column(self, name: str) -> NDArray[Any]:
+    def sources(self) -> NDArray[Any]:
+        return super().sources()[:0]
+
+    def column(self, name: str) -> Any:
         return super().column(name)[:0]
 
     def micro_batches(self) -> list[Batch]:

@@ -64,6 +64,16 @@ std::span<const std::int64_t> Batch::indices() const {
                                      static_cast<std::size_t>(size_));
 }
 
+std::vector<std::int64_t> Batch::sources() const {
+  std::vector<std::int64_t> ends;
+  for (const detail::MixedTable& part : samples_->dataset().table->mixture())
+    ends.push_back((ends.empty() ? 0 : ends.back()) + part.table->size());
+  std::vector<std::int64_t> all;
+  for (const std::int64_t row : indices())
+    all.push_back(std::ranges::upper_bound(ends, row) - ends.begin());
+  return all;
+}
+
 // In these three an empty part checks the column too, so that all ranks fail alike.
 
 std::span<const std::byte> Batch::column_bytes(std::string_view name, ElementType type) const {

@@ -40,7 +40,7 @@ class BatchData::Read {
 };
 
 BatchData::BatchData(std::shared_ptr<const NamedTable> dataset, std::vector<std::int64_t> indices,
-                     std::shared_ptr<JobThread> thread)
+                     std::weak_ptr<JobThread> thread)
     : dataset_(std::move(dataset)),
       indices_(std::make_shared<const std::vector<std::int64_t>>(std::move(indices))),
       thread_(std::move(thread)) {}
@@ -54,8 +54,8 @@ const Values& BatchData::column(std::size_t index) {
   lock.unlock();
 
   if (read->is_done()) return read->values();
-  if (thread_) {
-    wait_with_heartbeat(thread_->submit([read] { read->run(); }));
+  if (const std::shared_ptr<JobThread> thread = thread_.lock()) {
+    wait_with_heartbeat(thread->submit([read] { read->run(); }));
   } else if (dataset_->table->reads_storage()) {
     without_heartbeat([&] { read->run(); });
   } else {
@@ -79,14 +79,15 @@ std::vector<std::size_t> BatchData::requested_columns() const {
 }
 
 void BatchData::read_ahead(const std::vector<std::size_t>& columns) {
-  if (indices_->empty()) return;
+  const std::shared_ptr<JobThread> thread = thread_.lock();
+  if (!thread || indices_->empty()) return;
   const std::scoped_lock lock{mutex_};
   for (const std::size_t index : columns) {
     std::shared_ptr<Read>& slot = columns_[index];
     if (slot) continue;
     slot = std::make_shared<Read>(dataset_->table, index, indices_);
     // If this fails, `column` tries again, and so throws the error at the batch that has it.
-    thread_->submit_when_idle([wanted = std::weak_ptr{slot}] {
+    thread->submit_when_idle([wanted = std::weak_ptr{slot}] {
       if (const std::shared_ptr<Read> read = wanted.lock()) read->run();
     });
   }

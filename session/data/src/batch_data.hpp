@@ -19,9 +19,9 @@ namespace baton::detail {
 /// Thread-safe.
 class BatchData {
  public:
-  /// With no `thread`, a column is read by the thread that asks for it.
+  /// With no `thread`, or once that is gone, a column is read by the thread that asks for it.
   BatchData(std::shared_ptr<const NamedTable> dataset, std::vector<std::int64_t> indices,
-            std::shared_ptr<JobThread> thread);
+            std::weak_ptr<JobThread> thread);
 
   [[nodiscard]] const NamedTable& dataset() const { return *dataset_; }
   [[nodiscard]] Rows indices() const { return *indices_; }
@@ -33,7 +33,7 @@ class BatchData {
   /// Those that `column` has been called for.
   [[nodiscard]] std::vector<std::size_t> requested_columns() const;
 
-  /// Queues reads, which needs a thread. Those that have not begun when this dies never do.
+  /// Queues reads, if there is a thread. Those that have not begun when this dies never do.
   void read_ahead(const std::vector<std::size_t>& columns);
 
  private:
@@ -41,7 +41,7 @@ class BatchData {
 
   std::shared_ptr<const NamedTable> dataset_;
   std::shared_ptr<const std::vector<std::int64_t>> indices_;
-  std::shared_ptr<JobThread> thread_;
+  std::weak_ptr<JobThread> thread_;
 
   mutable std::mutex mutex_;  ///< Never held during a read.
   std::map<std::size_t, std::shared_ptr<Read>> columns_;

@@ -7,6 +7,7 @@
 
 #include "batch_data.hpp"
 #include "data/shard.hpp"
+#include "sampler.hpp"
 
 namespace baton {
 namespace detail {
@@ -17,6 +18,20 @@ constexpr std::size_t kMostBatchesAhead = 8;
 constexpr std::size_t kMostBytesAhead = std::size_t{64} << 20U;
 
 }  // namespace
+
+Cursor::Cursor(Shard& shard, Kind kind, SampleOrder order, Skips skips, std::int64_t end,
+               Replica replica, std::int64_t micro_size)
+    : shard_(&shard),
+      kind_(kind),
+      order_(std::move(order)),
+      skips_(std::move(skips)),
+      sampler_(std::make_unique<Sampler>(order_, *shard.dataset().table)),
+      end_(end) {
+  batch_.replica_ = replica;
+  batch_.micro_size_ = micro_size;
+}
+
+Cursor::~Cursor() = default;
 
 void Cursor::start() {
   is_handed_out_ = false;
@@ -35,8 +50,7 @@ bool Cursor::at_end() const { return !is_handed_out_ && steps_left() == 0; }
 
 std::vector<std::int64_t> Cursor::indices_ahead(std::int64_t ahead) const {
   if (ahead < 0 || ahead >= steps_left()) throw Error("a stream of batches was read past its end");
-  const std::int64_t step = next_step() + ahead;
-  return order_.indices(step, part(step));
+  return indices(next_step() + ahead);
 }
 
 const Batch& Cursor::current() {
@@ -51,13 +65,12 @@ const Batch& Cursor::current() {
   shard_->keep_alive(kind_, batch_.samples_);
 
   const BatchPart own = part(step);
-  const BatchStart location = order_.locate(step);
   batch_.size_ = own.size;
   batch_.micro_index_ = batch_.micro_size_ == 0 ? 0 : own.first / batch_.micro_size_;
   batch_.step_ = step;
-  batch_.epoch_ = location.epoch;
-  batch_.ends_epoch_ = order_.steps_from(location.place) == 1;
-  batch_.global_size_ = order_.batch_size(step);
+  batch_.epoch_ = order_.locate(skips_.batch_of(step)).epoch;
+  batch_.ends_epoch_ = ends_epoch(order_, skips_, step);
+  batch_.global_size_ = order_.batch_size(skips_.batch_of(step));
   is_handed_out_ = true;
 
   if (previous && shard_->reads_ahead()) read_ahead(*previous);
@@ -70,11 +83,15 @@ void Cursor::advance() {
 }
 
 BatchPart Cursor::part(std::int64_t step) const {
-  return part_of(order_.batch_size(step), batch_.micro_size_, replica());
+  return part_of(order_.batch_size(skips_.batch_of(step)), batch_.micro_size_, replica());
+}
+
+std::vector<std::int64_t> Cursor::indices(std::int64_t step) const {
+  return sampler_->indices(skips_.batch_of(step), part(step));
 }
 
 std::shared_ptr<BatchData> Cursor::make_data(std::int64_t step) const {
-  return shard_->samples(order_.indices(step, part(step)));
+  return shard_->samples(indices(step));
 }
 
 std::shared_ptr<BatchData> Cursor::take_data(std::int64_t step) {

@@ -2,8 +2,14 @@
 
 #include <baton/error.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "core/text.hpp"
 #include "data_files.hpp"
 #include "formats/formats.hpp"
 
@@ -13,8 +19,52 @@ using detail::DataFiles;
 using detail::DatasetOpener;
 using detail::TablePtr;
 
-Dataset DatasetOpener::defer(Opener opener) {
-  return Dataset{std::make_shared<const DatasetOpener>(std::move(opener))};
+namespace {
+
+using NamedDatasets = std::vector<std::pair<std::string, Dataset>>;
+
+std::vector<detail::FileSet> files_in(const NamedDatasets& parts) {
+  std::vector<detail::FileSet> all;
+  for (const auto& [name, part] : parts)
+    std::ranges::copy(DatasetOpener::files(part), std::back_inserter(all));
+  return all;
+}
+
+TablePtr open_part(const Dataset& part, DataFiles& files, std::string_view call) {
+  TablePtr table = DatasetOpener::open(part, files);
+  if (!table->mixture().empty()) {
+    throw Error(fmt::format(
+        "{} was given a mixture, which is an order and has no rows of its own. Call Dataset::mix "
+        "last, and once.",
+        call));
+  }
+  return table;
+}
+
+/// Returns their sum.
+double check_weights(const NamedDatasets& parts, const std::vector<double>& weights) {
+  if (parts.empty() || parts.size() != weights.size()) {
+    throw Error(fmt::format(
+        "Dataset::mix has {} parts and {} weights. Give it parts, and a weight for each.",
+        parts.size(), weights.size()));
+  }
+  const double sum = std::accumulate(weights.begin(), weights.end(), 0.0);
+  if (!std::isfinite(sum) || sum <= 0 || std::ranges::min(weights) < 0) {
+    throw Error(
+        fmt::format("the weights of Dataset::mix are {}. Give numbers of 0 or more, and not all 0.",
+                    fmt::join(weights, ", ")));
+  }
+  return sum;
+}
+
+}  // namespace
+
+Dataset DatasetOpener::defer(Opener opener, std::vector<FileSet> files) {
+  return Dataset{std::make_shared<const DatasetOpener>(std::move(opener), std::move(files))};
+}
+
+std::span<const detail::FileSet> DatasetOpener::files(const Dataset& dataset) {
+  return dataset.source_ ? dataset.source_->files_ : std::span<const FileSet>{};
 }
 
 TablePtr DatasetOpener::open(const Dataset& dataset, DataFiles& files) {
@@ -29,13 +79,13 @@ Dataset Dataset::range(Count size) {
 }
 
 Dataset Dataset::open(Paths files, OpenOptions options) {
-  return DatasetOpener::defer([paths = std::move(files.paths_), options = std::move(options)](
-                                  DataFiles& opened) { return opened.open_all(paths, options); });
+  const detail::FileSet set{std::move(files.paths_), std::move(options)};
+  return DatasetOpener::defer([set](DataFiles& opened) { return opened.open_all(set); }, {set});
 }
 
 Dataset Dataset::tokens(Paths files, TokenOptions options) {
-  return DatasetOpener::defer([paths = std::move(files.paths_), options](DataFiles& /*opened*/) {
-    return detail::open_tokens(paths, options);
+  return DatasetOpener::defer([paths = std::move(files.paths_), options](DataFiles& opened) {
+    return detail::open_tokens(opened.find(paths), options);
   });
 }
 
@@ -55,18 +105,42 @@ Dataset Dataset::in_memory(std::shared_ptr<const void> values, std::int64_t coun
 }
 
 Dataset Dataset::zip(std::vector<std::pair<std::string, Dataset>> parts) {
-  return DatasetOpener::defer([parts = std::move(parts)](DataFiles& files) {
+  std::vector<detail::FileSet> sets = files_in(parts);
+  const auto open_parts = [parts = std::move(parts)](DataFiles& files) {
     std::vector<std::pair<std::string, TablePtr>> tables;
     tables.reserve(parts.size());
     for (const auto& [name, part] : parts)
-      tables.emplace_back(name, DatasetOpener::open(part, files));
+      tables.emplace_back(name, open_part(part, files, "Dataset::zip"));
     return detail::zip_tables(tables);
-  });
+  };
+  return DatasetOpener::defer(open_parts, std::move(sets));
+}
+
+Dataset Dataset::mix(std::vector<std::pair<std::string, Dataset>> parts,
+                     std::vector<double> weights) {
+  std::vector<detail::FileSet> sets = files_in(parts);
+  const auto open_parts = [parts = std::move(parts),
+                           weights = std::move(weights)](DataFiles& files) {
+    const double sum = check_weights(parts, weights);
+    std::vector<detail::MixedTable> tables;
+    for (const auto& [name, part] : parts) {
+      if (name.empty() || !detail::is_utf8(name) ||
+          std::ranges::count(tables, name, &detail::MixedTable::name) > 0) {
+        throw Error(fmt::format(
+            "{} cannot name a part of Dataset::mix. Give each a name of its own, in UTF-8.",
+            detail::quote(name)));
+      }
+      tables.push_back(
+          {name, open_part(part, files, "Dataset::mix"), weights[tables.size()] / sum});
+    }
+    return detail::mix_tables(std::move(tables));
+  };
+  return DatasetOpener::defer(open_parts, std::move(sets));
 }
 
 Dataset Dataset::slice(Count begin, std::optional<Count> end) const {
-  return DatasetOpener::defer([whole = *this, begin, end](DataFiles& files) {
-    TablePtr table = DatasetOpener::open(whole, files);
+  const auto open_slice = [whole = *this, begin, end](DataFiles& files) {
+    TablePtr table = open_part(whole, files, "slice");
     const std::int64_t size = table->size();
     const auto resolve = [size](std::int64_t bound) { return bound < 0 ? size + bound : bound; };
     const std::int64_t first = resolve(begin);
@@ -77,7 +151,8 @@ Dataset Dataset::slice(Count begin, std::optional<Count> end) const {
           std::int64_t{begin}, end ? fmt::format(", {}", std::int64_t{*end}) : "", size));
     }
     return detail::slice_table(std::move(table), first, last);
-  });
+  };
+  return DatasetOpener::defer(open_slice, files_in({{"", *this}}));
 }
 
 }  // namespace baton

@@ -36,6 +36,10 @@ std::uint64_t checksum_of_rows(const Table& table, std::size_t column) {
 
 Metrics fingerprint_of(const Table& table) {
   Metrics sums;
+  for (const MixedTable& part : table.mixture()) {
+    for (const auto& [key, sum] : fingerprint_of(*part.table)) sums.set(part.name + "/" + key, sum);
+  }
+  if (!table.mixture().empty()) return sums;
   for (std::size_t i = 0; i < std::min(table.columns().size(), kMostFingerprintedColumns); ++i) {
     const Column& column = table.columns()[i];
     if (column.type == ElementType::long_double || !is_utf8(column.name)) continue;
@@ -50,9 +54,10 @@ Metrics fingerprint_of(const Table& table) {
   return sums;
 }
 
-std::string differing_column(const Metrics& a, const Metrics& b) {
+std::string differing_column(const Metrics& a, const Metrics& b, std::string_view part) {
   for (const auto& [key, sum] : a) {
-    if (b.contains(key) && b.at(key) != sum) return key.substr(0, key.rfind(':'));
+    if (is_within(key, part) && b.contains(key) && b.at(key) != sum)
+      return key.substr(0, key.rfind(':'));
   }
   return {};
 }

@@ -22,7 +22,7 @@ struct JoinedPart {
   std::vector<std::size_t> columns;
 };
 
-class JoinedTable final : public Table {
+class JoinedTable : public Table {
  public:
   JoinedTable(std::int64_t size, std::vector<Column> columns, std::vector<JoinedPart> parts)
       : Table(size, std::move(columns)), parts_(std::move(parts)) {}
@@ -77,6 +77,24 @@ class JoinedTable final : public Table {
   std::vector<JoinedPart> parts_;
 };
 
+class MixtureTable final : public JoinedTable {
+ public:
+  MixtureTable(std::int64_t size, std::vector<Column> columns, std::vector<JoinedPart> joined,
+               std::vector<MixedTable> parts)
+      : JoinedTable(size, std::move(columns), std::move(joined)), mixture_(std::move(parts)) {}
+
+  [[nodiscard]] std::span<const MixedTable> mixture() const override { return mixture_; }
+  [[nodiscard]] std::string why_absent(std::string_view column) const override {
+    const auto lacking = std::ranges::find_if(mixture_, [&](const MixedTable& part) {
+      return std::ranges::count(part.table->columns(), column, &Column::name) == 0;
+    });
+    return fmt::format("Its part {} lacks it.", quote(lacking->name));
+  }
+
+ private:
+  std::vector<MixedTable> mixture_;
+};
+
 [[noreturn]] void fail_to_join(std::string_view cause) {
   throw Error(fmt::format(
       "{}. The files of one dataset need the same columns: leave one of the two out, save it like "
@@ -127,6 +145,43 @@ TablePtr join_tables(const std::vector<NamedTable>& parts) {
     size += part.table->size();
   }
   return std::make_shared<JoinedTable>(size, parts.front().table->columns(), std::move(filled));
+}
+
+TablePtr mix_tables(std::vector<MixedTable> parts) {
+  std::vector<Column> columns = parts.front().table->columns();
+  for (const MixedTable& part : parts) {
+    std::erase_if(columns, [&](const Column& column) {
+      return std::ranges::count(part.table->columns(), column.name, &Column::name) == 0;
+    });
+    if (part.table->size() == 0 || columns.empty()) {
+      throw Error(fmt::format(
+          "the part {} of Dataset::mix has {}. Check its data, or name its columns with "
+          "Dataset::zip.",
+          quote(part.name),
+          part.table->size() == 0 ? "no samples" : "no column in common with those before it"));
+    }
+  }
+  std::vector<JoinedPart> joined;
+  std::int64_t size = 0;
+  for (const MixedTable& part : parts) {
+    joined.push_back({part.table, size, {}});
+    for (const Column& column : columns) {
+      const auto own = std::ranges::find(part.table->columns(), column.name, &Column::name);
+      if (own->describe_type() != column.describe_type()) {
+        throw Error(fmt::format(
+            "column {} holds {} in the part {} of Dataset::mix, but {} in {}. Save both alike, or "
+            "leave it out with OpenOptions::columns.",
+            quote(column.name), column.describe_type(), quote(parts.front().name),
+            own->describe_type(), quote(part.name)));
+      }
+      joined.back().columns.push_back(
+          static_cast<std::size_t>(own - part.table->columns().begin()));
+    }
+    if (__builtin_add_overflow(size, part.table->size(), &size))
+      throw Error("the parts of Dataset::mix have over 2^63 samples. Check their sizes.");
+  }
+  return std::make_shared<MixtureTable>(size, std::move(columns), std::move(joined),
+                                        std::move(parts));
 }
 
 }  // namespace baton::detail

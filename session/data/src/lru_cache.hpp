@@ -43,6 +43,16 @@ class LruCache {
 
   explicit LruCache(std::int64_t budget) : room_(budget) {}
 
+  /// Adds to the budget for as long as the result lives.
+  [[nodiscard]] std::shared_ptr<void> reserve(std::int64_t more) {
+    const std::scoped_lock lock{mutex_};
+    room_ += more;
+    return {this, [more](LruCache* cache) {
+              const std::scoped_lock again{cache->mutex_};
+              cache->room_ -= more;
+            }};
+  }
+
  private:
   using Key = std::pair<std::uintptr_t, std::int64_t>;
 
@@ -62,10 +72,14 @@ class LruCache {
     return found->second->value;
   }
 
+  // These two destroy what they drop only once they have unlocked, as that may wait for the GIL.
+
   void put(const Entry& entry) {
+    std::list<Entry> dropped;
     const std::scoped_lock lock{mutex_};
     if (index_.contains(entry.key)) return;
-    while (room_ < entry.cost && !index_.empty()) drop(index_.find(newest_first_.back().key));
+    while (room_ < entry.cost && !index_.empty())
+      drop(index_.find(newest_first_.back().key), dropped);
     newest_first_.push_front(entry);
     index_.emplace(entry.key, newest_first_.begin());
     room_ -= entry.cost;
@@ -73,14 +87,15 @@ class LruCache {
 
   void drop_all_of(const Partition* partition) {
     const auto owner = reinterpret_cast<std::uintptr_t>(partition);
+    std::list<Entry> dropped;
     const std::scoped_lock lock{mutex_};
     auto item = index_.lower_bound({owner, std::numeric_limits<std::int64_t>::min()});
-    while (item != index_.end() && item->first.first == owner) drop(item++);
+    while (item != index_.end() && item->first.first == owner) drop(item++, dropped);
   }
 
-  void drop(typename Index::iterator item) {
+  void drop(typename Index::iterator item, std::list<Entry>& dropped) {
     room_ += item->second->cost;
-    newest_first_.erase(item->second);
+    dropped.splice(dropped.end(), newest_first_, item->second);
     index_.erase(item);
   }
 

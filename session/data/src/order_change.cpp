@@ -1,6 +1,7 @@
 #include "order_change.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -8,6 +9,7 @@
 #include "core/json.hpp"
 #include "core/text.hpp"
 #include "data/table.hpp"
+#include "interleaving.hpp"
 
 namespace baton::detail {
 namespace {
@@ -15,6 +17,20 @@ namespace {
 constexpr std::string_view kStartOver = "start another trial with --trial NAME";
 constexpr std::string_view kSizeSetting = "size";
 constexpr std::string_view kContents = "samples";
+constexpr std::string_view kStrata = "the shuffle";
+
+std::string describe_strata(const Strata& strata) {
+  if (strata.count == 0) return "in full";
+  return fmt::format("in {} strata of the blocks {:016x}", strata.count, strata.layout);
+}
+
+template <typename Describe>
+std::string describe_parts(const std::vector<MixedPart>& parts, const Describe& describe_part) {
+  std::vector<std::string> all;
+  all.reserve(parts.size());
+  for (const MixedPart& part : parts) all.push_back(quote(part.name) + " " + describe_part(part));
+  return fmt::format("({})", fmt::join(all, ", "));
+}
 
 struct CheckpointNames {
   std::string cannot_resume;
@@ -36,14 +52,22 @@ OrderChange::OrderChange(std::string_view dataset, const Position& position,
     : dataset_(quote(dataset)),
       old_order_(position.order),
       new_order_(wanted),
-      next_(position.order.locate(position.step)) {
+      next_(position.order.locate(position.skips.batch_of(position.step))),
+      step_(position.step) {
   compare_sequences();
+  const bool is_reshuffled =
+      std::ranges::any_of(settings_, [](const Setting& one) { return one.name != kSizeSetting; });
+  carry_parts(position.fingerprint, fingerprint, is_reshuffled);
   if (const std::string column = differing_column(position.fingerprint, fingerprint);
       !column.empty() && old_order_.size == wanted.size) {
     settings_.insert(settings_.begin(),
                      {kContents, "those of the checkpoint", "others in column " + quote(column)});
   }
-  const bool epoch_goes_on = settings_.empty() && wanted.steps_from(next_.place) > 0;
+  // A mixture's epoch is only a count of samples.
+  const bool stays_mixed =
+      !old_order_.parts.empty() && !wanted.parts.empty() && old_order_.size == wanted.size;
+  const bool epoch_goes_on =
+      (settings_.empty() || stays_mixed) && wanted.steps_from(next_.place) > 0;
   new_order_.start = epoch_goes_on || next_.place == 0
                          ? next_
                          : BatchStart{.step = next_.step, .epoch = next_.epoch + 1};
@@ -60,6 +84,41 @@ void OrderChange::compare_sequences() {
   if (!old_order_.shuffle || !new_order_.shuffle) return;
   compare("seed", old_order_.seed, new_order_.seed);
   compare("block_size", old_order_.block_size, new_order_.block_size);
+  if (settings_.empty() && old_order_.strata != new_order_.strata)
+    settings_.push_back(
+        {kStrata, describe_strata(old_order_.strata), describe_strata(new_order_.strata)});
+}
+
+void OrderChange::carry_parts(const Metrics& old_fingerprint, const Metrics& fingerprint,
+                              bool is_reshuffled) {
+  const auto note = [this](std::string_view name, const auto& describe_part) {
+    const std::string before = describe_parts(old_order_.parts, describe_part);
+    const std::string after = describe_parts(new_order_.parts, describe_part);
+    if (before != after) settings_.push_back({name, before, after});
+    return before != after;
+  };
+  if (!note("parts",
+            [](const MixedPart& part) { return fmt::format("of {} samples", part.size); })) {
+    note("weights", [](const MixedPart& part) {
+      return fmt::format("{:.12g}", static_cast<double>(part.weight) / kWholeWeight);
+    });
+    if (!is_reshuffled)
+      note(kStrata, [](const MixedPart& part) { return describe_strata(part.strata); });
+  }
+
+  const Interleaving interleaving{old_order_.parts};
+  for (MixedPart& part : new_order_.parts) {
+    const auto old = std::ranges::find(old_order_.parts, part.name, &MixedPart::name);
+    if (old == old_order_.parts.end()) continue;
+    part.drawn =
+        old->drawn + interleaving.count(static_cast<std::size_t>(old - old_order_.parts.begin()),
+                                        old_order_.samples_before(next_.step));
+    if (is_reshuffled || old->size != part.size || old->strata != part.strata ||
+        !differing_column(old_fingerprint, fingerprint, part.name).empty()) {
+      part.drawn = (part.drawn + old->size - 1) / old->size * part.size;
+      restarted_parts_.push_back(part.name);
+    }
+  }
 }
 
 void OrderChange::compare_batches() {
@@ -83,11 +142,17 @@ void OrderChange::compare_batches() {
 
 std::string OrderChange::consequence() const {
   const BatchStart& start = new_order_.start;
-  if (start.place > 0) {
-    return fmt::format("step {} goes on with epoch {}, after the {} samples that it has had",
-                       start.step, start.epoch, start.place);
+  if (!old_order_.parts.empty() && !new_order_.parts.empty()) {
+    return fmt::format(
+        "step {} is in epoch {}, and each part goes on from its own place{}", step_, start.epoch,
+        restarted_parts_.empty() ? ""
+                                 : ", but for a new pass over " + quote_list(restarted_parts_));
   }
-  const std::string begins = fmt::format("step {} begins epoch {}", start.step, start.epoch);
+  if (start.place > 0) {
+    return fmt::format("step {} goes on with epoch {}, after the {} samples that it has had", step_,
+                       start.epoch, start.place);
+  }
+  const std::string begins = fmt::format("step {} begins epoch {}", step_, start.epoch);
   if (start.epoch == next_.epoch) return begins + " in the new order";
   return fmt::format(
       "epoch {} ends after {} of its {} samples and counts as done, and {} in the new order",
@@ -102,7 +167,7 @@ std::string OrderChange::refusal(const std::optional<std::string>& resumed_from)
     return fmt::format(
         "cannot read dataset {0} with {1} = {2}: it has come to step {3} with {4}, and has only "
         "one position. Keep {1} at {4}, or add the dataset again under another name. {5}",
-        dataset_, name, after, next_.step, before, advice);
+        dataset_, name, after, step_, before, advice);
   }
   const auto [cannot_resume, checkpoint] = names_for_message(*resumed_from);
   if (name == kContents) {
@@ -110,6 +175,13 @@ std::string OrderChange::refusal(const std::optional<std::string>& resumed_from)
         "{}: dataset {} has as many samples as when {} was written, but {}, or the same in another "
         "order. Restore the data, or {}. {}",
         cannot_resume, dataset_, checkpoint, after, kStartOver, advice);
+  }
+  if (name == kStrata) {
+    return fmt::format(
+        "{}: dataset {} would be shuffled {}, but {} has it shuffled {}. Set shuffle_memory back "
+        "or "
+        "leave it out, restore the files' row groups or chunks, or {}. {}",
+        cannot_resume, dataset_, after, checkpoint, before, kStartOver, advice);
   }
   if (name == kSizeSetting) {
     return fmt::format(

@@ -25,7 +25,7 @@ class OrderChange {
 
   /// The wanted order, from the position's step on. If the samples still come in the same sequence,
   /// it goes on at the next of them. If not, no place in the old epoch means anything in the new
-  /// sequence, so it begins a new epoch.
+  /// sequence, so it begins a new epoch. Each part of a mixture does likewise by itself.
   [[nodiscard]] const SampleOrder& new_order() const { return new_order_; }
 
   /// `resumed_from` is the folder of the checkpoint that the position is still at, if there is one.
@@ -40,14 +40,18 @@ class OrderChange {
   };
 
   void compare_sequences();
+  /// `is_reshuffled` if a setting for all parts has changed.
+  void carry_parts(const Metrics& old_fingerprint, const Metrics& fingerprint, bool is_reshuffled);
   void compare_batches();
   [[nodiscard]] std::string consequence() const;
 
   std::string dataset_;  ///< Quoted.
   SampleOrder old_order_;
   SampleOrder new_order_;
-  BatchStart next_;  ///< In the old order.
+  BatchStart next_;    ///< In the old order.
+  std::int64_t step_;  ///< As the program counts them.
   std::vector<Setting> settings_;
+  std::vector<std::string> restarted_parts_;
 };
 
 /// The refusal of a record that `Position::from_record` rejects.

@@ -1,11 +1,13 @@
 #include <fmt/core.h>
 #include <fnmatch.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <clocale>
 #include <string>
 
 #include "core/address.hpp"
+#include "core/files.hpp"
 #include "core/text.hpp"
 #include "data_files.hpp"
 
@@ -84,6 +86,36 @@ std::vector<Path> expand(const Path& pattern) {
   return found;
 }
 
+/// What Hugging Face's `save_to_disk` has put in a folder. Other files there may be caches.
+std::vector<Path> saved_files(const Path& folder) {
+  constexpr std::int64_t kLargestList = std::int64_t{64} << 20;
+  const bool has_splits = !name_exists(folder / "state.json");
+  const Path list = folder / (has_splits ? "dataset_dict.json" : "state.json");
+  try {
+    const Json json = parse_json(read_file(list, kLargestList));
+    if (has_splits) {
+      throw Refusal(fmt::format("{} holds the splits {}. Name the folder of one.",
+                                quote(folder.string()), quote_list(json.at("splits"))));
+    }
+    std::vector<Path> files;
+    for (const Json& file : json.at("_data_files"))
+      files.push_back(folder / file.at("filename").get<std::string>());
+    if (files.empty()) throw Error("it lists no file");
+    return files;
+  } catch (const Refusal&) {
+    throw;
+  } catch (const std::exception& error) {
+    throw Error(
+        fmt::format("{} is not as save_to_disk writes it ({}). Name the data files by a pattern.",
+                    quote(list.string()), error.what()));
+  }
+}
+
+bool is_saved_dataset(const Path& path) {
+  return type_of(path) == FileType::directory &&
+         (name_exists(path / "state.json") || name_exists(path / "dataset_dict.json"));
+}
+
 void check_is_file(const Path& path) {
   const std::string name = quote(path.string());
   const FileStatus status = file_system().status(path);
@@ -104,13 +136,18 @@ void check_is_file(const Path& path) {
 
 }  // namespace
 
-std::vector<Path> find_files(const std::vector<Path>& patterns) {
+std::vector<Path> find_files(const std::vector<Path>& patterns,
+                             const std::function<void(std::vector<Path>&)>& sort) {
   if (patterns.empty()) throw Error("its list of files is empty. Name at least one.");
   std::vector<Path> files;
   for (const Path& pattern : patterns) {
     refuse_address(pattern, "a dataset");
     if (has_wildcards(pattern) && !name_exists(pattern)) {
-      std::ranges::move(expand(pattern), std::back_inserter(files));
+      std::vector<Path> matches = expand(pattern);
+      if (sort) sort(matches);
+      std::ranges::move(matches, std::back_inserter(files));
+    } else if (is_saved_dataset(pattern)) {
+      std::ranges::move(saved_files(pattern), std::back_inserter(files));
     } else {
       files.push_back(pattern);
     }

@@ -1,4 +1,4 @@
-#include "permutation.hpp"
+#include "data/permutation.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -83,6 +83,39 @@ std::int64_t BlockPermutation::place_in_line(std::int64_t place) const {
   const Permutation within{window == last ? size_ - start : kWindowBlocks * block_size_,
                            window_seed_ + static_cast<std::uint64_t>(window), epoch_};
   return start + within(place - start);
+}
+
+StratifiedPermutation::StratifiedPermutation(std::span<const std::int64_t> block_ends,
+                                             std::int64_t strata, std::uint64_t seed,
+                                             std::int64_t epoch)
+    : salt_(mix(seed + kGamma)), epoch_(epoch), turns_(static_cast<std::size_t>(strata)) {
+  const std::int64_t size = block_ends.back();
+  const Permutation turn_of{strata, seed, epoch};
+  std::int64_t row = 0;
+  for (std::int64_t stratum = 0; stratum < strata; ++stratum) {
+    const std::int64_t turn = turn_of(stratum);
+    const std::int64_t end = row + (size / strata) + (turn < size % strata ? 1 : 0);
+    std::vector<Piece> stored;
+    for (; row < end; row += stored.back().size)
+      stored.push_back({row, std::min(end, *std::ranges::upper_bound(block_ends, row)) - row});
+
+    const Permutation piece_at{std::ssize(stored), salt_ - 1 - static_cast<std::uint64_t>(stratum),
+                               epoch};
+    std::int64_t before = 0;
+    for (std::int64_t index = 0; index < std::ssize(stored); ++index) {
+      const Piece& piece = stored[static_cast<std::size_t>(piece_at(index))];
+      turns_[static_cast<std::size_t>(turn)].push_back({piece.first_row, piece.size, before});
+      before += piece.size;
+    }
+  }
+}
+
+std::int64_t StratifiedPermutation::operator()(std::int64_t place) const {
+  const std::vector<Piece>& pieces = turns_[static_cast<std::size_t>(place) % turns_.size()];
+  const std::int64_t given = place / std::ssize(turns_);
+  const Piece& piece = *std::prev(std::ranges::upper_bound(pieces, given, {}, &Piece::before));
+  const Permutation within{piece.size, salt_ + static_cast<std::uint64_t>(piece.first_row), epoch_};
+  return piece.first_row + within(given - piece.before);
 }
 
 }  // namespace baton::detail

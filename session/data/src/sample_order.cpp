@@ -3,9 +3,6 @@
 #include <baton/dataset_shard.hpp>
 
 #include <algorithm>
-#include <numeric>
-
-#include "permutation.hpp"
 
 namespace baton::detail {
 
@@ -45,17 +42,14 @@ std::int64_t SampleOrder::batch_size(std::int64_t step) const {
   return std::min(global_size, size - locate(step).place);
 }
 
-std::vector<std::int64_t> SampleOrder::indices(std::int64_t step, BatchPart part) const {
+std::int64_t SampleOrder::samples_before(std::int64_t step) const {
   const BatchStart location = locate(step);
-  std::vector<std::int64_t> all(static_cast<std::size_t>(part.size));
-  std::iota(all.begin(), all.end(), location.place + part.first);
-  if (block_size > 0) {
-    std::ranges::transform(all, all.begin(),
-                           BlockPermutation{size, block_size, seed, location.epoch});
-  } else if (shuffle) {
-    std::ranges::transform(all, all.begin(), Permutation{size, seed, location.epoch});
-  }
-  return all;
+  if (location.epoch == start.epoch) return location.place - start.place;
+  const auto used_from = [this](std::int64_t place) {
+    return size - place - (drop_last ? (size - place) % global_size : 0);
+  };
+  return used_from(start.place) + ((location.epoch - start.epoch - 1) * used_from(0)) +
+         location.place;
 }
 
 }  // namespace baton::detail

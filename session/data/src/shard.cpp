@@ -8,11 +8,13 @@
 #include <utility>
 
 #include "batch_data.hpp"
+#include "block_cache.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "core/threads.hpp"
 #include "data/access.hpp"
 #include "order_change.hpp"
+#include "shuffle_plan.hpp"
 
 namespace baton {
 namespace detail {
@@ -75,12 +77,17 @@ Reduced over_replica(Reduced value, Replica replica) {
 
 }  // namespace
 
-Shard::Shard(NamedTable dataset, std::uint64_t seed, Place place, ReplicaLog& replica_log)
+Shard::Shard(NamedTable dataset, std::uint64_t seed, Place place, ReplicaLog& replica_log,
+             bool has_numbered_files)
     : dataset_(std::make_shared<const NamedTable>(std::move(dataset))),
       seed_(seed),
       place_(place),
-      replica_log_(replica_log) {
+      replica_log_(replica_log),
+      has_numbered_files_(has_numbered_files) {
   const Table& table = *dataset_->table;
+  SampleOrder scanned;
+  plan_shuffle(scanned, table, {}, nullptr);
+  cache_room_ = block_cache().reserve(bytes_to_hold(scanned, table, {}, 1));
   if (table.reads_storage() && table.reads_from_any_thread()) {
     read_thread_ = std::make_shared<JobThread>("baton-reader", JobThread::Waking::prompt);
   }
@@ -120,7 +127,7 @@ StreamProgress Shard::progress() const {
           .ended = is_known && (use_->finished > 0 || !use_->is_ahead()) && done_step() == end_
                        ? end_
                        : 0,
-          .ends_epoch = taker_ && position_.order.locate(done_step()).place == 0};
+          .ends_epoch = taker_ && ends_epoch(position_.order, position_.skips, done_step() - 1)};
 }
 
 void Shard::note_scanned() {
@@ -151,6 +158,11 @@ void Shard::resume(const Metrics& record, const std::string& resumed_from) {
   resumed_from_ = resumed_from;
 }
 
+void Shard::skip(Skips::Range batches) {
+  const std::scoped_lock lock{mutex_};
+  position_.skips.add(batches, position_.step);
+}
+
 std::shared_ptr<Cursor> Shard::batches(const BatchOptions& options) {
   const std::string& name = dataset_->name;
   check_global_size(name, options.global_size);
@@ -159,6 +171,8 @@ std::shared_ptr<Cursor> Shard::batches(const BatchOptions& options) {
   const std::int64_t epochs =
       checked_limit(name, "epochs", options.epochs.value_or(options.steps ? endless : 1));
   const std::int64_t steps = checked_limit(name, "steps", options.steps.value_or(endless));
+  const std::optional<std::int64_t> budget = options.shuffle_memory;
+  checked_size(name, "shuffle_memory", budget.value_or(0));
   const Replica replica = checked_replica(name, {options.replica, options.replicas}, place_);
 
   if (!options.may_change_order) refuse_if_ranks_differ(", or set .may_change_order");
@@ -166,14 +180,16 @@ std::shared_ptr<Cursor> Shard::batches(const BatchOptions& options) {
   // What an earlier stream fetched but did not finish comes again, as it would after a resume.
   position_.step = done_step();
   use_ = std::make_shared<StreamUse>();
-  const SampleOrder order = order_to_continue({.size = size(),
-                                               .global_size = options.global_size,
-                                               .seed = seed_,
-                                               .shuffle = options.shuffle,
-                                               .drop_last = options.drop_last,
-                                               .block_size = options.shuffle ? block_size : 0},
-                                              options.may_change_order);
-  const std::int64_t end = std::min(steps, order.first_step_of(epochs));
+  SampleOrder wanted{.size = size(),
+                     .global_size = options.global_size,
+                     .seed = seed_,
+                     .shuffle = options.shuffle,
+                     .drop_last = options.drop_last,
+                     .block_size = options.shuffle ? block_size : 0};
+  plan_shuffle(wanted, *dataset_->table, budget, position_.step > 0 ? &position_.order : nullptr);
+  const SampleOrder order = order_to_continue(wanted, options.may_change_order);
+  const std::int64_t end =
+      std::min(steps, position_.skips.steps_before(order.first_step_of(epochs)));
   if (order.steps_per_epoch() == 0) {
     const std::string message = fmt::format(
         "dataset {} gives no batches: drop_last drops all its {} samples, as global_size is {}. "
@@ -190,7 +206,10 @@ std::shared_ptr<Cursor> Shard::batches(const BatchOptions& options) {
         quote(name), position_.step, end));
   }
   replica_log_.note_stream({place_.rank, name, false, replica}, place_.world_size);
-  return std::make_shared<Cursor>(*this, Cursor::Kind::training, order, end, replica, micro_size);
+  cache_room_ = block_cache().reserve(bytes_to_hold(
+      order, *dataset_->table, budget, part_of(order.global_size, micro_size, replica).size));
+  return std::make_shared<Cursor>(*this, Cursor::Kind::training, order, position_.skips, end,
+                                  replica, micro_size);
 }
 
 std::shared_ptr<Cursor> Shard::scan(std::int64_t global_size, const ScanOptions& options) {
@@ -199,8 +218,8 @@ std::shared_ptr<Cursor> Shard::scan(std::int64_t global_size, const ScanOptions&
   refuse_if_ranks_differ("");
   replica_log_.note_stream({place_.rank, dataset_->name, true, replica}, place_.world_size);
   const SampleOrder order{.size = size(), .global_size = global_size};
-  return std::make_shared<Cursor>(*this, Cursor::Kind::scan, order, order.steps_per_epoch(),
-                                  replica);
+  return std::make_shared<Cursor>(*this, Cursor::Kind::scan, order, Skips{},
+                                  order.steps_per_epoch(), replica);
 }
 
 void Shard::begin_loop(std::int64_t end) {
@@ -218,7 +237,7 @@ std::int64_t Shard::next_step() const {
 
 std::int64_t Shard::take_step(const SampleOrder& order, std::int64_t end) {
   const std::scoped_lock lock{mutex_};
-  if (position_.step == order.start.step) {
+  if (position_.skips.batch_of(position_.step) == order.start.step) {
     position_.order = order;
   } else if (order != position_.order) {
     const OrderChange change{dataset_->name, position_, order};
@@ -231,6 +250,7 @@ std::int64_t Shard::take_step(const SampleOrder& order, std::int64_t end) {
     }
   }
   if (resumed_from_ || position_.step == 0) position_.fingerprint = checks_.fingerprint;
+  position_.has_numbered_files = has_numbered_files_;
   resumed_from_.reset();
   const bool is_same_taker = use_->handed_out == 0 || taker_ == std::this_thread::get_id();
   taker_ = is_same_taker ? std::this_thread::get_id() : std::thread::id{};

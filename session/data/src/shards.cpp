@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <functional>
 #include <new>
 #include <vector>
@@ -43,12 +44,65 @@ NamedTable open_dataset(const std::string& name, const Dataset& dataset, DataFil
 
 }  // namespace
 
+FileIndexes index_own_files(const std::map<std::string, Dataset>& datasets, Place place) {
+  DataFiles files;
+  // A file that several datasets use gets one turn, and so one rank.
+  std::map<Path, std::size_t> turns;
+  try {
+    for (const auto& [name, dataset] : datasets) {
+      for (const FileSet& set : DatasetOpener::files(dataset)) {
+        for (const Path& path : find_files(set.patterns)) {
+          const std::size_t turn = turns.try_emplace(path, turns.size()).first->second;
+          if (static_cast<int>(turn) % place.world_size == place.rank)
+            files.index(path, set.options);
+        }
+      }
+    }
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): opening names the dataset too.
+  }
+  return files.take_indexes();
+}
+
 struct Shards::Impl {
   Place place;
+  std::uint64_t seed = 0;
+  DataFiles files;
+  /// Those whose files would come in another order if they were sorted by their names' bytes.
+  std::map<std::string, Dataset> numbered;
   ReplicaLog replica_log;
   std::map<std::string, Shard, std::less<>> shards;
   /// Stored positions of datasets that this attempt does not have, kept for one that does.
   std::map<std::string, Metrics> absent;
+
+  void open(const std::string& name, const Dataset& dataset) {
+    NamedTable table = open_dataset(name, dataset, files);
+    const bool is_numbered = files.take_was_reordered();
+    if (is_numbered) numbered.emplace(name, dataset);
+    shards.erase(name);
+    shards.try_emplace(name, std::move(table), seed, place, replica_log, is_numbered);
+  }
+
+  /// A run that has read files in the order of their names' bytes goes on so, in all its datasets,
+  /// since they may be slices of one.
+  void keep_file_order(const std::map<std::string, Metrics>& positions) {
+    const auto has_read_by_bytes = [&](const auto& dataset) {
+      const auto stored = positions.find(dataset.first);
+      const auto position =
+          stored == positions.end() ? std::nullopt : Position::from_record(stored->second);
+      return position && !position->has_numbered_files &&
+             position->order.size == shards.at(dataset.first).size();
+    };
+    const auto found = std::ranges::find_if(numbered, has_read_by_bytes);
+    if (found == numbered.end()) return;
+    if (place.rank == 0) {
+      log(LogLevel::warning,
+          "this run began with the files of dataset {} in the order of their names' bytes, with 10 "
+          "before 2, and keeps it. A new trial takes them in the order of their numbers.",
+          quote(found->first));
+    }
+    files.sort_by_bytes();
+    for (const auto& [name, dataset] : std::exchange(numbered, {})) open(name, dataset);
+  }
 
   [[nodiscard]] std::string names() const {
     std::vector<std::string> all;
@@ -58,14 +112,13 @@ struct Shards::Impl {
   }
 };
 
-Shards::Shards(const std::map<std::string, Dataset>& datasets, std::uint64_t seed, Place place)
+Shards::Shards(const std::map<std::string, Dataset>& datasets, std::uint64_t seed, Place place,
+               FileIndexes indexes)
     : impl_(std::make_unique<Impl>()) {
   impl_->place = place;
-  DataFiles files;
-  for (const auto& [name, dataset] : datasets) {
-    impl_->shards.try_emplace(name, open_dataset(name, dataset, files), seed, place,
-                              impl_->replica_log);
-  }
+  impl_->seed = seed;
+  impl_->files = DataFiles{std::move(indexes)};
+  for (const auto& [name, dataset] : datasets) impl_->open(name, dataset);
 }
 
 Shards::~Shards() = default;
@@ -140,6 +193,7 @@ std::map<std::string, Metrics> Shards::positions() const {
 
 void Shards::resume(const std::map<std::string, Metrics>& positions,
                     const std::string& resumed_from) {
+  impl_->keep_file_order(positions);
   for (const auto& [name, record] : positions) {
     if (const auto found = impl_->shards.find(name); found != impl_->shards.end()) {
       found->second.resume(record, resumed_from);
@@ -153,6 +207,11 @@ void Shards::resume(const std::map<std::string, Metrics>& positions,
           resumed_from, quote(name), impl_->names());
     }
   }
+}
+
+void Shards::skip(const std::string& name, Skips::Range batches) {
+  if (const auto found = impl_->shards.find(name); found != impl_->shards.end())
+    found->second.skip(batches);
 }
 
 }  // namespace baton::detail

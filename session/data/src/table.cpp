@@ -61,7 +61,7 @@ class SliceTable final : public Table {
       if (end > begin_ && end < begin_ + size()) own.ends.push_back(end - begin_);
     }
     own.ends.push_back(size());
-    own.bytes = whole.bytes / std::ssize(whole.ends) * std::ssize(own.ends);
+    own.bytes = std::min(whole.bytes, whole.largest * std::ssize(own.ends));
     return own;
   }
 

@@ -1,9 +1,6 @@
 #include "data/values.hpp"
 
 #include <algorithm>
-#include <array>
-#include <cstring>
-#include <limits>
 
 namespace baton::detail {
 namespace {
@@ -54,9 +51,9 @@ void Values::add_string(std::string_view text) {
   levels.back().add(std::ssize(text));
 }
 
-void Values::add_null_item(ElementType type) {
+void Values::add_nulls(ElementType type, std::int64_t count) {
   const auto width = static_cast<std::size_t>(size_of(type));
-  for (std::size_t done = 0; done < item_bytes; done += width) {
+  for (std::int64_t done = 0; done < count; ++done) {
     nulls.push_back(std::ssize(bytes));
     bytes.resize(bytes.size() + width);
     fill_missing(std::span{bytes}.last(width), type);

@@ -1,7 +1,7 @@
 #include <limits>
 #include <map>
 
-#include "permutation.hpp"
+#include "data/permutation.hpp"
 #include "session/data/shard_support.hpp"
 
 namespace baton::testing {
@@ -11,9 +11,6 @@ using detail::Shards;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::SizeIs;
-using Positions = std::map<std::string, Metrics>;
-
-const std::string kOrigin = "runs/fashion/main/checkpoints/checkpoint_000940";
 
 /// The positions after one batch of 10 samples, with seed 1.
 Positions after_one_batch(const BatchOptions& options) {
@@ -27,23 +24,6 @@ Batches resume(const Positions& positions, const BatchOptions& options, std::uin
   Rank rank{Dataset::range(size), seed};
   rank.shards.resume(positions, kOrigin);
   return drain(rank->batches(options));
-}
-
-/// Runs attempts that end at the given steps, on 1, 2, 3, 1, ... ranks.
-Batches run_in_attempts(std::int64_t size, std::uint64_t seed, BatchOptions options,
-                        const Indices& stops) {
-  Batches all;
-  Positions positions;
-  int attempt = 0;
-  for (const std::int64_t stop : stops) {
-    auto ranks = make_ranks(Dataset::range(size), 1 + (attempt++ % 3), seed);
-    for (Rank& rank : ranks) rank.shards.resume(positions, kOrigin);
-    options.steps = stop;
-    for (const Indices& batch : global_batches(ranks, options)) all.push_back(batch);
-    positions = ranks.front().shards.positions();
-    EXPECT_EQ(ranks.back().shards.positions(), positions);
-  }
-  return all;
 }
 
 TEST(DataPosition, HasTheStoredFormOfTheFormat) {
@@ -67,12 +47,13 @@ TEST(DataPosition, IsPastABatchOnceTheLoopSeesIt) {
 
 TEST(DataPosition, ResumesAtEveryStepAroundAnEpochsEnd) {
   const BatchOptions options{.global_size = 4, .epochs = 3};
-  const Batches unbroken = run_in_attempts(10, 7, options, {endless});
+  const Batches unbroken = run_in_attempts(Dataset::range(10), 7, options, {endless});
   ASSERT_THAT(unbroken, SizeIs(9));
   for (std::int64_t stop = 0; stop <= 9; ++stop) {
-    EXPECT_EQ(run_in_attempts(10, 7, options, {stop, endless}), unbroken) << "stop at " << stop;
+    EXPECT_EQ(run_in_attempts(Dataset::range(10), 7, options, {stop, endless}), unbroken)
+        << "stop at " << stop;
   }
-  EXPECT_EQ(run_in_attempts(10, 7, options, {3, 6, 9}), unbroken);
+  EXPECT_EQ(run_in_attempts(Dataset::range(10), 7, options, {3, 6, 9}), unbroken);
 }
 
 TEST(DataPosition, ResumesFarIntoTenBillionSamples) {

@@ -92,9 +92,9 @@ TEST_F(Idx, IsReadOnceUnderAllItsNames) {
   spit(path_, sample_);
   std::filesystem::create_symlink(path_, scratch_ / "link");
   detail::DataFiles files;
-  const detail::TablePtr table = files.open(path_);
-  EXPECT_EQ(files.open(scratch_ / "." / "images"), table);
-  EXPECT_EQ(files.open(scratch_ / "link"), table);
+  const detail::TablePtr table = files.open_all({{path_}});
+  EXPECT_EQ(files.open_all({{scratch_ / "." / "images"}}), table);
+  EXPECT_EQ(files.open_all({{scratch_ / "link"}}), table);
 }
 
 TEST_F(Idx, TakesTwoNamesInBracesAsAList) {

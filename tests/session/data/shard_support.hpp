@@ -2,8 +2,11 @@
 
 #include <baton/error.hpp>
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
+#include <map>
+#include <ranges>
 #include <span>
 #include <string>
 #include <vector>
@@ -56,6 +59,45 @@ inline Batches global_batches(const std::deque<Rank>& ranks, const BatchOptions&
     }
   }
   return whole;
+}
+
+using Positions = std::map<std::string, Metrics>;
+
+inline const std::string kOrigin = "runs/fashion/main/checkpoints/checkpoint_000940";
+
+/// Goes on from `positions` on that many ranks, and leaves the new ones there.
+inline Batches attempt(const Dataset& dataset, int world_size, const BatchOptions& options,
+                       Positions& positions, std::uint64_t seed = 0) {
+  std::deque<Rank> ranks = make_ranks(dataset, world_size, seed);
+  for (Rank& rank : ranks) rank.shards.resume(positions, kOrigin);
+  Batches batches = global_batches(ranks, options);
+  positions = ranks.front().shards.positions();
+  EXPECT_EQ(ranks.back().shards.positions(), positions);
+  return batches;
+}
+
+/// Runs attempts that end at the given steps, on 1, 2, 3, 1, ... ranks.
+inline Batches run_in_attempts(const Dataset& dataset, std::uint64_t seed, BatchOptions options,
+                               const Indices& stops) {
+  Batches all;
+  Positions positions;
+  for (int number = 0; const std::int64_t stop : stops) {
+    options.steps = stop;
+    for (const Indices& batch : attempt(dataset, 1 + (number++ % 3), options, positions, seed))
+      all.push_back(batch);
+  }
+  return all;
+}
+
+inline Indices flat(const Batches& batches) {
+  Indices all;
+  for (const Indices& batch : batches) all.insert(all.end(), batch.begin(), batch.end());
+  return all;
+}
+
+inline bool has_each_once(Indices samples, std::int64_t first, std::int64_t size) {
+  std::ranges::sort(samples);
+  return std::ranges::equal(samples, std::views::iota(first, first + size));
 }
 
 /// All of a column, in the dataset's order.

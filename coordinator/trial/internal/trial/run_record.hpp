@@ -19,6 +19,7 @@
 namespace baton::detail {
 
 inline constexpr int kRunVersion = 1;
+inline constexpr std::int64_t kMostSkipped = std::int64_t{1} << 50;
 inline constexpr std::string_view kRunFile = "run.json";
 
 struct AttemptRecord {
@@ -40,6 +41,20 @@ struct AttemptRecord {
   double start_point_time = 0;  ///< and when that was made.
 };
 
+/// Batches that `baton rewind --skip` has taken out of a stream, numbered as if none were.
+struct SkippedBatches {
+  std::string dataset{};
+  std::int64_t first = 0;
+  std::int64_t end = 0;
+  std::int64_t iteration = 0;  ///< That the trial was rewound to,
+  double time = 0;             ///< and when.
+
+  template <typename Archive>
+  void serialize(Archive& archive, unsigned /*version*/) {
+    archive & dataset & first & end;
+  }
+};
+
 /// What run.json holds.
 struct RunRecord {
   std::string id{};
@@ -48,6 +63,7 @@ struct RunRecord {
   Metrics settings{};
   Metrics params{};
   std::vector<AttemptRecord> attempts{};
+  std::vector<SkippedBatches> skips{};
 
   /// The keep rules, `metric` and `order` among the settings.
   [[nodiscard]] CheckpointConfig ranking() const;

@@ -83,6 +83,8 @@ class Trial {
   [[nodiscard]] const std::string& point_token() const { return attempt_.points; }
   [[nodiscard]] bool has_own_checkpoints() const { return has_own_checkpoints_; }
 
+  [[nodiscard]] const std::vector<SkippedBatches>& skips() const { return record_.skips; }
+
   /// After `choose`.
   [[nodiscard]] bool is_resume() const;
   [[nodiscard]] bool was_finished() const;

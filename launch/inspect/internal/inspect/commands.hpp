@@ -41,8 +41,10 @@ int stop(const StopOptions& options);
 
 /// Sets aside the checkpoints and reports after `checkpoint`, which is an iteration or a
 /// checkpoint's name. It holds the trial's lease, and refuses a running trial. If it fails part of
-/// the way, the trial still resumes, from that checkpoint or a later one.
-int rewind(const std::string& path, const std::string& checkpoint);
+/// the way, the trial still resumes, from that checkpoint or a later one. `skip` is the
+/// value of --skip.
+int rewind(const std::string& path, const std::string& checkpoint,
+           const std::optional<std::string>& skip = {});
 
 struct ExportOptions {
   std::string path{};

@@ -1,10 +1,12 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <charconv>
 #include <ranges>
 
 #include "checkpoint/storage/store.hpp"
+#include "commands/skip.hpp"
 #include "core/files.hpp"
 #include "core/text.hpp"
 #include "held_trial.hpp"
@@ -41,7 +43,8 @@ void refuse_if_running(const Path& trial_dir) {
                   trial_dir.string(), owner ? owner->describe() : "a job"));
 }
 
-void require_intact(const Path& trial_dir, const Checkpoints& checkpoints, std::int64_t iteration) {
+detail::Summary require_intact(const Path& trial_dir, const Checkpoints& checkpoints,
+                               std::int64_t iteration) {
   const auto found = checkpoints.lower_bound(iteration);
   if (found == checkpoints.end() || found->first != iteration) {
     std::vector<std::int64_t> nearest;
@@ -56,6 +59,7 @@ void require_intact(const Path& trial_dir, const Checkpoints& checkpoints, std::
     const detail::StoredCheckpoint checkpoint{found->second};
     check_belongs(checkpoint, trial_id_of(trial_dir));
     checkpoint.verify();
+    return checkpoint.summary();
   } catch (const detail::Damage& damage) {
     throw Refusal(
         fmt::format("cannot rewind {}: {}. Nothing was changed. Choose another checkpoint.",
@@ -65,9 +69,11 @@ void require_intact(const Path& trial_dir, const Checkpoints& checkpoints, std::
 
 /// Marks a finished trial as unfinished, and voids its recovery points. Also records how far a
 /// killed attempt came, which only the journal shows, and only until it is rolled back.
-void update_record(const Path& trial_dir, std::int64_t iteration) {
+void update_record(const Path& trial_dir, std::int64_t iteration,
+                   const std::vector<detail::SkippedBatches>& skips) {
   auto record = detail::read_run_record(trial_dir);
   if (!record || record->attempts.empty()) return;  // The next start rebuilds it.
+  record->skips = skips;
   detail::AttemptRecord& last = record->attempts.back();
   last.points.clear();
   if (last.status == Status::running) detail::complete_dead_attempt(trial_dir, last);
@@ -81,7 +87,8 @@ void update_record(const Path& trial_dir, std::int64_t iteration) {
 
 }  // namespace
 
-int rewind(const std::string& path, const std::string& checkpoint) {
+int rewind(const std::string& path, const std::string& checkpoint,
+           const std::optional<std::string>& skip) {
   const std::int64_t iteration = parse_iteration(checkpoint);
   const std::string name = detail::checkpoint_name(iteration);
   const Path trial_dir = find_trial(path);
@@ -90,15 +97,23 @@ int rewind(const std::string& path, const std::string& checkpoint) {
   const Path& folder = held.folder();
 
   const Checkpoints checkpoints = detail::CheckpointStore{trial_dir}.list();
-  require_intact(trial_dir, checkpoints, iteration);
+  const detail::Summary summary = require_intact(trial_dir, checkpoints, iteration);
+  const auto record = detail::read_run_record(folder);
+  if (skip && (!record || record->attempts.empty())) {
+    throw Refusal(fmt::format(
+        "cannot record the skip: {} is missing or damaged. Run the trial once, which rebuilds it.",
+        (trial_dir / detail::kRunFile).string()));
+  }
+  auto skips = record.value_or(detail::RunRecord{}).skips;
+  if (skip) change_skips(skips, *skip, summary);
   const auto last_line = detail::last_journal_line(folder);
   const bool has_later_reports = last_line && last_line->iteration > iteration;
   if (checkpoints.rbegin()->first == iteration && !has_later_reports) {
     // Recovery points can be ahead of the last report.
-    if (const auto record = detail::read_run_record(folder); record && !record->is_finished())
-      update_record(folder, iteration);
+    if (record && (skip || !record->is_finished())) update_record(folder, iteration, skips);
     held.close();
     print_line(fmt::format("{} is at {} already.", trial_dir.string(), name));
+    std::ranges::for_each(describe_skips(skips, summary), print_line);
     return 0;
   }
 
@@ -106,7 +121,7 @@ int rewind(const std::string& path, const std::string& checkpoint) {
   // history in the journal: hence the newest first, and the journal last. Nothing is printed
   // meanwhile, since a closed pipe would end the process.
   held.check();
-  update_record(folder, iteration);
+  update_record(folder, iteration, skips);
   std::vector<Path> aside;
   for (const auto& [later, later_folder] : checkpoints | std::views::reverse) {
     if (later == iteration) break;
@@ -130,6 +145,7 @@ int rewind(const std::string& path, const std::string& checkpoint) {
                            model->folder().string(),
                            detail::checkpoint_name(model->summary().iteration)));
   }
+  std::ranges::for_each(describe_skips(skips, summary), print_line);
   print_line(fmt::format("Run it again to go on from {}.", name));
   return 0;
 }

@@ -26,7 +26,7 @@ struct DataAccess;
 }  // namespace detail
 
 /// One path, or several in braces or in any range. A path that names no file may be a pattern with
-/// `*`, `?` and `[...]`, whose matches are taken in the order of their names.
+/// `*`, `?` and `[...]`, whose matches are taken in the order of their names, with 2 before 10.
 class Paths {
  public:
   template <std::convertible_to<std::filesystem::path> TextFile>
@@ -72,9 +72,9 @@ struct TokenOptions {
   Count header_bytes = 0;
 };
 
-/// Describes a table of samples, whose named columns each hold one array for each sample. It is
-/// immutable and cheap to copy. Nothing is read or checked here: `fit` does both on every rank, and
-/// refuses the run if a dataset is unreadable, malformed or empty.
+/// Describes a table of samples, whose named columns each hold one value for each sample: an array,
+/// text, bytes or a list. It is immutable and cheap to copy. Nothing is read or checked here: `fit`
+/// does both on every rank, and refuses the run if a dataset is unreadable, malformed or empty.
 ///
 ///     const auto all = Dataset::zip({{"x", Dataset::open(images)}, {"y", Dataset::open(labels)}});
 ///     config.datasets["train"] = all.slice(0, -5000);
@@ -118,6 +118,13 @@ class Dataset {
   /// Datasets of one length, side by side. A part's only column takes the part's name; where it has
   /// several, they become "name/column".
   static Dataset zip(std::vector<std::pair<std::string, Dataset>> parts);
+
+  /// One dataset whose training stream draws from the parts in proportion to their weights. A part
+  /// that runs out begins again, in a new order. An epoch has as many samples as all parts
+  /// together, and the columns are those that all have. Indices count through the parts, end to
+  /// end.
+  static Dataset mix(std::vector<std::pair<std::string, Dataset>> parts,
+                     std::vector<double> weights);
 
   /// The samples from `begin` up to `end`, or to the last, numbered from 0 again. A negative bound
   /// counts from the end. One outside the dataset is an error.

@@ -56,7 +56,7 @@ struct BatchOptions {
   /// Goes on, with a warning, where a change to the order would be refused. With another
   /// `global_size` or `drop_last`, the epoch goes on at its next sample. With another dataset size,
   /// contents, seed, `shuffle` or `block_size`, the rest of the epoch is left out and the next one
-  /// begins.
+  /// begins. With other weights, each part of a mixture goes on from its own place.
   bool may_change_order = false;
   /// For a model that spans ranks: cuts each global batch into `replicas` parts, and gives this
   /// rank part `replica`. Set both or neither. They may change at a resume. The next report refuses
@@ -66,6 +66,10 @@ struct BatchOptions {
   /// that has none, such as a pipeline's first stage, gives `sum(0)` or `mean(0, 0)`.
   std::optional<Count> replica{};
   std::optional<Count> replicas{};
+  /// For data that is decoded in blocks, such as Parquet: the bytes of them that a rank may hold.
+  /// Data that fits is shuffled in full, and any other a few blocks at a time. By default 1 GiB,
+  /// and a resumed run keeps its shuffle.
+  std::optional<Count> shuffle_memory{};
 };
 
 /// As in BatchOptions.
@@ -89,6 +93,8 @@ class Batch {
 
   /// Where this rank's samples are in the dataset.
   [[nodiscard]] std::span<const std::int64_t> indices() const;
+  /// For each of them, the number of the mixture's part that it is from. Without a mixture, 0.
+  [[nodiscard]] std::vector<std::int64_t> sources() const;
 
   /// This rank's samples of a column, end to end in the order of `indices`. Throws Refusal, listing
   /// the columns, if there is none of that name or its elements are not `T`, and Error if they

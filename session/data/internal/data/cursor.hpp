@@ -12,6 +12,8 @@
 
 namespace baton::detail {
 
+class Sampler;
+
 /// The state behind a BatchStream. A training stream counts its steps in the shard's position, and
 /// a scan counts its own. Its stream and iterators share it, and one thread at a time calls it.
 /// A read that fails throws when its column is asked for; the step then counts as handed out.
@@ -20,12 +22,9 @@ class Cursor {
   enum class Kind : std::uint8_t { training, scan };
 
   /// The stream ends before step `end`. The shard must outlive this.
-  Cursor(Shard& shard, Kind kind, const SampleOrder& order, std::int64_t end, Replica replica,
-         std::int64_t micro_size = 0)
-      : shard_(&shard), kind_(kind), order_(order), end_(end) {
-    batch_.replica_ = replica;
-    batch_.micro_size_ = micro_size;
-  }
+  Cursor(Shard& shard, Kind kind, SampleOrder order, Skips skips, std::int64_t end, Replica replica,
+         std::int64_t micro_size = 0);
+  ~Cursor();
 
   [[nodiscard]] const Shard& shard() const { return *shard_; }
   [[nodiscard]] Replica replica() const { return batch_.replica_; }
@@ -52,6 +51,7 @@ class Cursor {
   };
 
   [[nodiscard]] BatchPart part(std::int64_t step) const;
+  [[nodiscard]] std::vector<std::int64_t> indices(std::int64_t step) const;
   [[nodiscard]] std::shared_ptr<BatchData> make_data(std::int64_t step) const;
   /// The samples of a step, with whatever has been read ahead for it.
   std::shared_ptr<BatchData> take_data(std::int64_t step);
@@ -61,6 +61,8 @@ class Cursor {
   Shard* shard_;
   Kind kind_;
   SampleOrder order_;
+  Skips skips_;
+  std::unique_ptr<Sampler> sampler_;
   std::int64_t end_;
   std::int64_t scanned_ = 0;
   Batch batch_;

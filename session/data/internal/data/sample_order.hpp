@@ -5,7 +5,10 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
+
+#include "data/skips.hpp"
 
 namespace baton::detail {
 
@@ -27,9 +30,32 @@ struct BatchStart {
   bool operator==(const BatchStart&) const = default;
 };
 
+/// How a dataset that is too large to hold decoded is shuffled: see StratifiedPermutation.
+struct Strata {
+  std::int64_t count = 0;    ///< A power of two, or 0 for any other order.
+  std::uint64_t layout = 0;  ///< A checksum of where its blocks end.
+
+  bool operator==(const Strata&) const = default;
+};
+
+/// The weights of a mixture are whole numbers that add up to about this, which many fractions
+/// divide.
+inline constexpr std::int64_t kWholeWeight = 720'720'000'000;
+
+/// One of the datasets in a mixture.
+struct MixedPart {
+  std::string name;
+  std::int64_t size = 1;
+  std::int64_t weight = 0;
+  Strata strata{};
+  std::int64_t drawn = 0;  ///< Its samples before the order's start, over all its passes.
+
+  bool operator==(const MixedPart&) const = default;
+};
+
 /// Everything that decides which samples form each global batch. `size` and `global_size` are at
 /// least 1. A plain value whose calls are pure and cannot fail. A "place" in an epoch counts the
-/// samples before it, as in the manual and in checkpoints.
+/// samples before it, as in the manual and in checkpoints. Its steps count skipped batches too.
 struct SampleOrder {
   std::int64_t size = 1;
   std::int64_t global_size = 1;
@@ -39,6 +65,8 @@ struct SampleOrder {
   std::int64_t block_size = 0;  ///< 0 for a free shuffle, or none.
   /// Where this order took over from another. It knows nothing of earlier steps.
   BatchStart start{};
+  Strata strata{};
+  std::vector<MixedPart> parts{};  ///< Only for a mixture.
 
   bool operator==(const SampleOrder&) const = default;
 
@@ -52,9 +80,14 @@ struct SampleOrder {
   [[nodiscard]] BatchStart locate(std::int64_t step) const;
   /// The number of samples in a step's global batch.
   [[nodiscard]] std::int64_t batch_size(std::int64_t step) const;
-  /// The samples in a part of that batch.
-  [[nodiscard]] std::vector<std::int64_t> indices(std::int64_t step, BatchPart part) const;
+  /// The samples in all batches from the start up to that one.
+  [[nodiscard]] std::int64_t samples_before(std::int64_t step) const;
 };
+
+/// Whether the step after this one, as a program counts them, is in a later epoch.
+inline bool ends_epoch(const SampleOrder& order, const Skips& skips, std::int64_t step) {
+  return order.locate(skips.batch_of(step + 1)).epoch > order.locate(skips.batch_of(step)).epoch;
+}
 
 /// How far a training stream has come. A plain value, of which its `Shard` has the current one.
 struct Position {
@@ -62,6 +95,9 @@ struct Position {
   std::int64_t step = 0;  ///< The batches handed out so far.
   /// Checksums of a few rows, as text, by "<column>:<type>".
   Metrics fingerprint{};
+  Skips skips{};  ///< A checkpoint stores only those that it has passed.
+  /// Whether a pattern's files come in another order than that of their names' bytes.
+  bool has_numbered_files = false;
 
   /// As a checkpoint stores it.
   [[nodiscard]] Metrics to_record() const;

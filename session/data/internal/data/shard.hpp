@@ -26,7 +26,8 @@ class JobThread;
 class Shard {
  public:
   /// The table has at least one sample. The log must outlive this.
-  Shard(NamedTable dataset, std::uint64_t seed, Place place, ReplicaLog& replica_log);
+  Shard(NamedTable dataset, std::uint64_t seed, Place place, ReplicaLog& replica_log,
+        bool has_numbered_files);
 
   [[nodiscard]] DatasetShard& handle() { return handle_; }
   [[nodiscard]] const NamedTable& dataset() const { return *dataset_; }
@@ -41,8 +42,9 @@ class Shard {
   [[nodiscard]] StreamProgress progress() const;
   void set_checks(DataChecks checks) { checks_ = std::move(checks); }
 
-  /// As `Shards::resume`.
+  /// As those of `Shards`.
   void resume(const Metrics& record, const std::string& resumed_from);
+  void skip(Skips::Range batches);
 
   /// As `DatasetShard::batches` and `scan`.
   std::shared_ptr<Cursor> batches(const BatchOptions& options);
@@ -77,12 +79,15 @@ class Shard {
   std::uint64_t seed_;
   Place place_;
   ReplicaLog& replica_log_;
+  bool has_numbered_files_;
+  /// Batches do not own it, so no read is under way once the shard is gone.
   std::shared_ptr<JobThread> read_thread_;
   DatasetShard handle_{*this};
 
   mutable std::mutex mutex_;
   Position position_;
   std::optional<std::string> resumed_from_;  ///< The checkpoint that the position is still at.
+  std::shared_ptr<void> cache_room_;         ///< In the block cache.
   std::string last_warning_;
   bool has_looped_ = false;
   DataChecks checks_;

@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "core/process.hpp"
+#include "data/skips.hpp"
 
 namespace baton::detail {
 
@@ -32,13 +33,21 @@ struct StreamProgress {
   bool ends_epoch = false;   ///< The last step of any stream did.
 };
 
+/// What has been found out by reading data files through, in a form that ranks can share.
+using FileIndexes = std::map<std::string, std::string>;
+
+/// Indexes this rank's share of the datasets' files. What fails is left for `Shards` to find.
+FileIndexes index_own_files(const std::map<std::string, Dataset>& datasets, Place place);
+
 /// One rank's shards of a run's datasets. Nothing here communicates. The rank's job owns it, and
 /// it must outlive every stream. Call `resume` before the training starts; any thread may call the
 /// rest. If `resume` throws, only some positions are set, and the attempt must not go on.
 class Shards {
  public:
-  /// Opens every dataset. Throws Refusal, naming the dataset and the cause, if one cannot be read.
-  Shards(const std::map<std::string, Dataset>& datasets, std::uint64_t seed, Place place);
+  /// Opens every dataset, and indexes the files that `indexes` lacks. Throws Refusal, naming the
+  /// dataset and the cause, if one cannot be read.
+  Shards(const std::map<std::string, Dataset>& datasets, std::uint64_t seed, Place place,
+         FileIndexes indexes = {});
   Shards(const Shards&) = delete;
   Shards& operator=(const Shards&) = delete;
   ~Shards();
@@ -73,6 +82,8 @@ class Shards {
   /// `batches` does if the order would change. `resumed_from` is the checkpoint's folder, for those
   /// messages.
   void resume(const std::map<std::string, Metrics>& positions, const std::string& resumed_from);
+  /// After `resume`: leaves these batches of a dataset out, as far as they are yet to come.
+  void skip(const std::string& name, Skips::Range batches);
 
  private:
   struct Impl;

@@ -25,6 +25,16 @@ struct Blocks {
   std::int64_t largest = 0;          ///< and what the largest does.
 };
 
+class Table;
+using TablePtr = std::shared_ptr<const Table>;
+
+/// A part of a mixture.
+struct MixedTable {
+  std::string name;
+  TablePtr table;
+  double share;  ///< Of the samples that a stream draws.
+};
+
 /// An open dataset. Each kind of storage implements this, and knows nothing of orders or ranks.
 /// It never changes, and the shards and batches that use it share it.
 class Table {
@@ -43,6 +53,8 @@ class Table {
   [[nodiscard]] virtual Values read(std::size_t column, Rows rows) const = 0;
 
   [[nodiscard]] virtual Blocks blocks() const { return {}; }
+  /// If it is a mixture, its parts, whose rows follow each other.
+  [[nodiscard]] virtual std::span<const MixedTable> mixture() const { return {}; }
   /// Where even a few rows would be slow to read: a checksum that stands for a column's contents.
   [[nodiscard]] virtual std::optional<std::uint64_t> digest(std::size_t /*column*/) const {
     return std::nullopt;
@@ -73,8 +85,6 @@ class ArrayTable : public Table {
   virtual void fill(std::size_t column, Rows rows, std::span<std::byte> into) const = 0;
 };
 
-using TablePtr = std::shared_ptr<const Table>;
-
 /// One column that holds each row's own number.
 TablePtr range_table(std::int64_t size);
 /// One column of `size` samples, which lie end to end at `values`.
@@ -87,8 +97,9 @@ TablePtr zip_tables(const std::vector<std::pair<std::string, TablePtr>>& parts);
 /// Checksums of a few rows spread over the table, as Position has them. A column that cannot be
 /// read now is left out, since its error belongs to the batch that meets it.
 Metrics fingerprint_of(const Table& table);
-/// A column that both fingerprints have, with other checksums. Empty if there is none.
-std::string differing_column(const Metrics& a, const Metrics& b);
+/// A column that both fingerprints have, with other checksums. Empty if there is none. A mixture's
+/// are named "part/column", and `part` looks at one part's alone.
+std::string differing_column(const Metrics& a, const Metrics& b, std::string_view part = {});
 
 /// A table with the name that the run gave it, for messages.
 struct NamedTable {
@@ -104,5 +115,9 @@ struct NamedTable {
 /// One or more tables end to end, each named after its file. Columns are matched by name. Throws
 /// Error, naming two of the files, if their columns differ.
 TablePtr join_tables(const std::vector<NamedTable>& parts);
+
+/// The parts end to end, with the columns that all have. Throws Error if there are none, if one
+/// differs in its type, or if a part is empty.
+TablePtr mix_tables(std::vector<MixedTable> parts);
 
 }  // namespace baton::detail

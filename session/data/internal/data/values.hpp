@@ -56,9 +56,9 @@ struct Values {
   void add_sample(const Values& from, std::int64_t sample) { add(from, 0, sample, sample + 1); }
   /// Adds a string to the last level.
   void add_string(std::string_view text);
-  /// Adds a missing item. Its numbers are NaN, or as far from 0 as their type goes, so that a
-  /// program that overlooks `nulls` does not take them for good ones.
-  void add_null_item(ElementType type);
+  /// Adds missing numbers. They are NaN, or as far from 0 as their type goes, so that a program
+  /// that overlooks `nulls` does not take them for good ones.
+  void add_nulls(ElementType type, std::int64_t count);
 
   /// The bytes of one list of the last level.
   [[nodiscard]] std::span<const std::byte> items_of(std::int64_t list) const;

@@ -8,16 +8,6 @@
 namespace baton::detail {
 namespace {
 
-constexpr std::int64_t kCacheBytes = std::int64_t{128} << 20;
-/// About what the cache spends to keep track of one chunk.
-constexpr std::int64_t kEntryBytes = 256;
-
-LruCache<const Chunk>& chunk_cache() {
-  // Never destroyed, since a table may last until the process ends.
-  static auto* const cache = new LruCache<const Chunk>{kCacheBytes};
-  return *cache;
-}
-
 /// Steps `index` to the next in C order, over the dimensions from 1 up to `end`. False at the last.
 bool advance(Dimensions& index, const Dimensions& steps, const Dimensions& shape, std::size_t end) {
   for (std::size_t dimension = end; dimension-- > 1;) {
@@ -56,7 +46,7 @@ ChunkedTable::ChunkedTable(std::int64_t size, Column column, Dimensions chunk_sh
       chunk_shape_(std::move(chunk_shape)),
       chunk_values_(element_count(chunk_shape_).value()),
       is_big_endian_(is_big_endian),
-      cached_(chunk_cache()) {
+      cached_(block_cache()) {
   shape_.insert(shape_.begin(), size);
   for (std::size_t dimension = 1; dimension < shape_.size(); ++dimension) {
     chunks_per_row_ *= ((shape_[dimension] - 1) / chunk_shape_[dimension]) + 1;
@@ -78,6 +68,25 @@ void ChunkedTable::fill(std::size_t column, Rows rows, std::span<std::byte> into
               is_big_endian_);
 }
 
+Blocks ChunkedTable::blocks() const {
+  // Stored orders depend on this. It keeps the list of blocks short.
+  constexpr std::int64_t kLeastBlockBytes = std::int64_t{1} << 20;
+  const std::int64_t across = chunks_per_row_ * chunk_bytes();
+  // Storage reads no less than a page anyway.
+  if (chunk_shape_.front() == 1 || across <= kPageSize || size() == 0) return {};
+  const std::int64_t joined = std::max<std::int64_t>(kLeastBlockBytes / across, 1);
+  const std::int64_t rows = joined * chunk_shape_.front();
+  Blocks all{.largest = joined * (across + (chunks_per_row_ * kBlockEntryBytes))};
+  for (std::int64_t first = 0; first < size(); first += rows)
+    all.ends.push_back(std::min(first + rows, size()));
+  all.bytes = all.largest * std::ssize(all.ends);
+  return all;
+}
+
+std::int64_t ChunkedTable::chunk_bytes() const {
+  return chunk_values_ * size_of(columns().front().type);
+}
+
 Dimensions ChunkedTable::filled_shape(const Dimensions& corner) const {
   Dimensions filled = chunk_shape_;
   for (std::size_t dimension = 0; dimension < filled.size(); ++dimension) {
@@ -88,16 +97,15 @@ Dimensions ChunkedTable::filled_shape(const Dimensions& corner) const {
 
 std::shared_ptr<const Chunk> ChunkedTable::fetch(std::int64_t number,
                                                  const Dimensions& corner) const {
-  const std::int64_t bytes = chunk_values_ * size_of(columns().front().type);
   const auto make = [&] {
-    auto chunk = std::make_shared<Chunk>(bytes);
+    auto chunk = std::make_shared<Chunk>(chunk_bytes());
     load(corner, *chunk);
     return chunk;
   };
   // A chunk of one sample is not needed again in this epoch.
   if (chunk_shape_.front() == 1) return make();
-  // However large the chunks, a few stay, or a sweep would load them again for each batch.
-  return cached_.get(number, std::min(bytes + kEntryBytes, kCacheBytes / 4), make);
+  return std::static_pointer_cast<const Chunk>(
+      cached_.get(number, chunk_bytes() + kBlockEntryBytes, make));
 }
 
 std::vector<ChunkedTable::Run> ChunkedTable::runs_at(const Dimensions& corner) const {

@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "block_cache.hpp"
 #include "data/table.hpp"
-#include "lru_cache.hpp"
 #include "row_order.hpp"
 
 namespace baton::detail {
@@ -22,13 +22,14 @@ struct Chunk {
 };
 
 /// One column that can only be loaded a chunk at a time. A read loads each chunk that it needs
-/// once, and all such tables share one cache of the chunks last used.
+/// once, and leaves it in the block cache.
 class ChunkedTable : public ArrayTable {
  public:
   /// `chunk_shape` starts with the number of samples, and is within `kMostBytesAtOnce`.
   ChunkedTable(std::int64_t size, Column column, Dimensions chunk_shape, bool is_big_endian);
 
   void fill(std::size_t column, Rows rows, std::span<std::byte> into) const final;
+  [[nodiscard]] Blocks blocks() const final;
 
  protected:
   [[nodiscard]] const Dimensions& chunk_shape() const { return chunk_shape_; }
@@ -48,6 +49,7 @@ class ChunkedTable : public ArrayTable {
 
   [[nodiscard]] std::shared_ptr<const Chunk> fetch(std::int64_t number,
                                                    const Dimensions& corner) const;
+  [[nodiscard]] std::int64_t chunk_bytes() const;
   [[nodiscard]] std::vector<Run> runs_at(const Dimensions& corner) const;
   /// Reads rows that all lie in the same chunks.
   void read_chunk_row(std::span<const RequestedRow> rows, std::span<std::byte> into) const;
@@ -57,7 +59,7 @@ class ChunkedTable : public ArrayTable {
   std::int64_t chunk_values_;
   std::int64_t chunks_per_row_ = 1;
   bool is_big_endian_;
-  LruCache<const Chunk>::Partition cached_;
+  BlockCache::Partition cached_;
 };
 
 }  // namespace baton::detail

@@ -2,6 +2,8 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
+#include <vector>
 
 namespace baton::detail {
 
@@ -49,6 +51,32 @@ class BlockPermutation {
   std::uint64_t window_seed_;
   Permutation whole_blocks_;
   std::int64_t short_block_start_;  ///< In the line. The dataset's last block may be short.
+};
+
+/// A shuffle for data that is decoded in blocks. It cuts the dataset into equal stretches, the
+/// strata, which take turns to give a sample. Each goes through its own blocks in a random order,
+/// and shuffles each block. So one block of each stratum is in use at a time, and any batch draws
+/// evenly from all over the dataset, however that is sorted. Its values are part of the format too.
+class StratifiedPermutation {
+ public:
+  /// The last of `block_ends` is the dataset's size, which is at least `strata`. Time and memory
+  /// go with their number.
+  StratifiedPermutation(std::span<const std::int64_t> block_ends, std::int64_t strata,
+                        std::uint64_t seed, std::int64_t epoch);
+
+  [[nodiscard]] std::int64_t operator()(std::int64_t place) const;
+
+ private:
+  /// What a stratum has of a block.
+  struct Piece {
+    std::int64_t first_row;
+    std::int64_t size;
+    std::int64_t before = 0;  ///< The samples that the stratum gives before this piece's.
+  };
+
+  std::uint64_t salt_;
+  std::int64_t epoch_;
+  std::vector<std::vector<Piece>> turns_;  ///< For each turn, its stratum's, in the order of use.
 };
 
 }  // namespace baton::detail

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "checkpoint/format/description.hpp"
+#include "trial/run_record.hpp"
+
+namespace baton::inspect {
+
+/// Applies the value of `rewind --skip` to the skips that a trial has recorded, for a rewind to the
+/// checkpoint with this summary. Throws Refusal, with `skips` unchanged, if it cannot be met.
+void change_skips(std::vector<detail::SkippedBatches>& skips, const std::string& request,
+                  const detail::Summary& summary);
+
+/// A sentence for each of those that a run from that checkpoint has yet to come to.
+std::vector<std::string> describe_skips(const std::vector<detail::SkippedBatches>& skips,
+                                        const detail::Summary& summary);
+
+}  // namespace baton::inspect

@@ -19,7 +19,9 @@ dependencies:
   - libboost-devel>=1.74
   - libcurl>=7.66
   - libdeflate
+  - liblzf
   - libpng>=1.6.22
+  - libzip
   - nlohmann_json>=3.11
   - protobuf-c
   - spdlog>=1.11  # Older builds bring a fmt of their own.

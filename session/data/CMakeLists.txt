@@ -1,1 +1,2 @@
-baton_add_module(data USES core LINKS baton_hdf5_headers ZLIB::ZLIB PkgConfig::deflate)
+baton_add_module(data USES core LINKS baton_hdf5_headers ZLIB::ZLIB PkgConfig::deflate
+  PkgConfig::lzf PkgConfig::zip Boost::headers)

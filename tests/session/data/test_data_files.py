@@ -1,6 +1,5 @@
-"""Patterns, lists and token files, and what holds for a data file of any format."""
+"""Patterns and lists, and what holds for a data file of any format."""
 
-import gzip
 import os
 import resource
 
@@ -133,54 +132,3 @@ def test_a_rank_reads_only_its_own_samples(reader, tmp_path, kind):
 def test_a_file_cut_after_opening_is_an_error(reader, tmp_path, order):
     save(tmp_path / "a", np.asarray(noise((5000, 3)), order=order))
     assert "it had 60128 bytes, and now has 4096" in reader.error("a", cut=4096)
-
-
-def windows(tokens, length, stride):
-    return np.lib.stride_tricks.sliding_window_view(tokens, length)[::stride]
-
-
-@pytest.mark.parametrize(("length", "stride"), [(8, None), (9, 8), (4, 1), (3, 10), (1003, 1)])
-@pytest.mark.parametrize("name", ["uint16", "int32"])
-def test_tokens_are_cut_into_sequences(reader, name, length, stride):
-    tokens = noise(1003, name)
-    tokens[0] = 0x8B1F  # As gzip starts.
-    tokens.tofile("a.bin")
-    np.save("a.npy", tokens.astype(tokens.dtype.newbyteorder(">")))
-    expected = {"data": windows(tokens, length, stride or length)}
-    flags = {"sequence_length": length} | ({"stride": stride} if stride else {})
-    reader.check(expected, "a.bin", type=name, **flags)
-    reader.check(expected, "a.npy", **flags)
-
-
-def test_no_sequence_spans_two_files_or_takes_in_a_header(reader, tmp_path):
-    parts = [noise(count, "u2", count) for count in (11, 2, 8)]
-    for number, part in enumerate(parts):
-        (tmp_path / f"{number}.bin").write_bytes(b"header!" + part.tobytes())
-    expected = np.concatenate([windows(parts[0], 4, 4), windows(parts[2], 4, 4)])
-    reader.check({"data": expected}, "*.bin", type="uint16", sequence_length=4, header_bytes=7)
-
-
-@pytest.mark.parametrize(
-    ("name", "flags", "cause"),
-    [
-        ("a.bin", {}, "Set TokenOptions::type"),
-        ("a.bin", {"type": "uint32"}, "has 10 bytes, which is not a header of 0 and then whole"),
-        ("a.bin", {"type": "uint16", "header_bytes": 12}, "not a header of 12"),
-        ("a.bin", {"type": "float32"}, "the tokens' integer type"),
-        ("a.bin", {"type": "uint16", "sequence_length": 6}, "too few tokens for a sequence of 6"),
-        ("a.bin", {"type": "uint16", "sequence_length": 0}, "sequence_length is 0"),
-        ("a.bin", {"type": "uint16", "sequence_length": 2**62}, "from 1 to 134217728"),
-        ("a.bin", {"type": "uint16", "stride": 0}, "stride is 0"),
-        ("a.bin.gz", {"type": "uint8"}, "is compressed"),
-        ("a.h5", {"type": "uint8"}, "is an HDF5 file"),
-        ("a.npy", {"type": "int32"}, "holds uint16, but TokenOptions::type is int32"),
-        ("rows.npy", {}, "integers in one dimension"),
-    ],
-)
-def test_tokens_that_cannot_be_right_are_refused(reader, tmp_path, name, flags, cause):
-    tokens = save(tmp_path / "a.npy", noise(5, "u2"))
-    tokens.tofile("a.bin")
-    (tmp_path / "a.bin.gz").write_bytes(gzip.compress(tokens.tobytes()))
-    save(tmp_path / "a.h5", tokens, "hdf5")
-    save(tmp_path / "rows.npy", noise((5, 2), "u2"))
-    assert cause in reader.error(name, **({"sequence_length": 2} | flags))

@@ -1,6 +1,7 @@
 """Files that real NumPy wrote read back equal, or the message says why not."""
 
 import gzip
+import zipfile
 
 import numpy as np
 import pytest
@@ -117,9 +118,72 @@ def test_an_array_that_holds_no_samples_is_explained(reader, values, cause):
     assert cause in reader.error("a.npy")
 
 
-def test_an_npz_archive_is_explained(reader):
-    np.savez("a.npz", x=noise(3))
-    assert ".npz files are: unpack it" in reader.error("a.npz")
+@pytest.mark.parametrize("zip64", [False, True])
+@pytest.mark.parametrize("savez", [np.savez, np.savez_compressed])
+def test_the_arrays_of_an_npz_archive_are_columns(reader, monkeypatch, savez, zip64):
+    if zip64:  # As for an archive of many gigabytes.
+        monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 10)
+    records = np.zeros(700, [("a", "u1"), ("b", ">f4", (2,))])
+    records["a"], records["b"] = noise(700, "u1"), noise((700, 2))
+    arrays = {"x": noise((700, 300), ">f8"), "größe/y": np.asfortranarray(noise((700, 2, 3)))}
+    savez("a.npz", **arrays, r=records)
+    fields = {"r/a": records["a"], "r/b": records["b"]}
+    reader.check(arrays | fields, "a.npz")
+    reader.check(fields, "a.npz", columns=["r"])
+    chosen = {"r/b": records["b"], "x": arrays["x"], "r/a": records["a"]}
+    reader.check(chosen, "a.npz", columns=chosen)
+    assert 'has no "r/c"' in reader.error("a.npz", columns=["r/c"])
+
+
+@pytest.mark.parametrize(
+    ("odd", "cause"),
+    [
+        (np.zeros(4), 'has 4 rows, but "good" has 3'),
+        (np.array(1.5), "holds a single value"),
+        (np.array(["a", "b", "c"]), "holds strings"),
+        (np.array([[1], [], [2, 3]], object), "pickled Python objects"),
+    ],
+)
+def test_an_archived_array_that_is_no_column_can_be_left_out(reader, odd, cause):
+    np.savez("a.npz", good=noise(3), odd=odd)
+    message = reader.error("a.npz")
+    for part in ('"odd" in "a.npz"', cause, "OpenOptions::columns", '"good", "odd"'):
+        assert part in message
+    reader.check({"good": noise(3)}, "a.npz", columns=["good"])
+
+
+def test_a_stored_array_is_read_in_place(reader):
+    np.savez("a.npz", y=noise(800), x=noise((800, 500)))
+    assert reader.dump("a.npz", columns=["x"], rows=[7])["bytes_read"] == 500 * 4
+
+
+def test_a_damaged_npz_archive_is_refused(reader, tmp_path):
+    np.savez_compressed("a.npz", x=noise(5000))
+    whole = (tmp_path / "a.npz").read_bytes()
+    checksum = zipfile.ZipFile("a.npz").infolist()[0].CRC.to_bytes(4, "little")
+    for damaged in (whole[:-30], whole.replace(checksum, b"abcd")):
+        (tmp_path / "a.npz").write_bytes(damaged)
+        assert '"a.npz" is cut short or damaged' in reader.error("a.npz")
+
+
+def test_a_sparse_matrix_is_named(reader):
+    np.savez("a.npz", indices=[0], indptr=[0, 1], format="csr", shape=[1, 1], data=[1])
+    assert "a sparse matrix of SciPy" in reader.error("a.npz")
+
+
+@pytest.mark.parametrize("mebibytes", [63, 100])
+@pytest.mark.parametrize("name", ["a.npy.gz", "a.npz"])
+def test_a_compressed_array_past_the_memory_limit_names_both(reader, name, mebibytes):
+    values = np.zeros(mebibytes << 20, "u1")
+    if name == "a.npz":
+        np.savez_compressed(name, x=values)
+    else:
+        with gzip.open(name, "wb", 1) as file:
+            np.save(file, values)
+    reader.limit_memory(64)
+    message = reader.error(name, rows=[0])
+    assert f'"{name}" is too large' in message
+    assert f"`ulimit -d` limits the whole process to {64 << 20}" in message
 
 
 def test_a_file_cut_anywhere_or_saved_to_twice_is_refused(reader, tmp_path):

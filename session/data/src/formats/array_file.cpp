@@ -1,21 +1,44 @@
 #include "formats/array_file.hpp"
 
 #include <fmt/core.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <new>
+#include <utility>
 
 #include "core/text.hpp"
 
 namespace baton::detail {
 namespace {
 
-std::int64_t physical_memory() { return ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE); }
+struct MemoryLimit {
+  std::int64_t bytes;
+  std::string_view name;
+};
+
+MemoryLimit memory_limit() {
+  MemoryLimit least{::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE), "this host's memory"};
+  for (const auto& [resource, name] :
+       {std::pair{RLIMIT_AS, "`ulimit -v`"}, std::pair{RLIMIT_DATA, "`ulimit -d`"}}) {
+    rlimit limit{};
+    if (::getrlimit(resource, &limit) == 0 && std::cmp_less(limit.rlim_cur, least.bytes)) {
+      least = {static_cast<std::int64_t>(limit.rlim_cur), name};
+    }
+  }
+  return least;
+}
 
 }  // namespace
 
-ArrayFile::ArrayFile(const Path& path) : path_(path), input_(open_stream(path)) {}
+ArrayFile::ArrayFile(const Path& path)
+    : ArrayFile(path, quote(path.string()), 0, open_stream(path)) {}
+
+ArrayFile::ArrayFile(Path archive, std::string name, std::int64_t start,
+                     std::unique_ptr<InputStream> input)
+    : path_(std::move(archive)), name_(std::move(name)), start_(start), input_(std::move(input)) {}
 
 std::string ArrayFile::read_header(std::int64_t count) {
   std::string bytes(static_cast<std::size_t>(count), '\0');
@@ -44,19 +67,20 @@ TablePtr ArrayFile::table(const ArrayHeader& header, const std::vector<std::stri
   const std::int64_t start = is_in_place ? values_offset(header) : 0;
   std::vector<Field> fields = choose(header, columns);
   for (Field& field : fields) field.offset += start;
-  RandomAccessPtr contents =
-      is_in_place ? std::make_shared<PooledFile>(path_) : bytes_in_memory(unpack(header));
-  if (header.is_fortran_order) return fortran_table(std::move(contents), header.size, fields[0]);
-  return strided_table(std::move(contents), header.size, header.record_bytes, std::move(fields));
+  if (!contents_) {
+    contents_ = is_in_place ? std::make_shared<PooledFile>(path_) : bytes_in_memory(unpack(header));
+  }
+  if (header.is_fortran_order) return fortran_table(contents_, header.size, fields[0]);
+  return strided_table(contents_, header.size, header.record_bytes, std::move(fields));
 }
 
 std::int64_t ArrayFile::values_offset(const ArrayHeader& header) const {
   check_length(header, input_->size().value() - header_bytes_);
-  return header_bytes_;
+  return start_ + header_bytes_;
 }
 
 void ArrayFile::fail(std::string_view cause) const {
-  throw Error(fmt::format("{} {}", quote(path_.string()), cause));
+  throw Error(fmt::format("{} {}", name_, cause));
 }
 
 std::vector<Field> ArrayFile::choose(const ArrayHeader& header,
@@ -87,12 +111,25 @@ std::vector<Field> ArrayFile::choose(const ArrayHeader& header,
 
 std::vector<std::byte> ArrayFile::unpack(const ArrayHeader& header) {
   const std::int64_t size = header.size * header.record_bytes;
-  if (const std::int64_t memory = physical_memory(); memory > 0 && size > memory) {
+  const MemoryLimit limit = memory_limit();
+  const auto fail_for_memory = [&] {
     fail(fmt::format(
-        "is too large or damaged: its header says {}, which is {} bytes, and this host has {} "
-        "bytes of memory. A gzipped file is read whole: unpack it, and it is read in place.",
-        header.type_and_shape, size, memory));
+        "is too large or damaged: its header says {}, which is {} bytes, and {} limits the whole "
+        "process to {}. A compressed array is read whole: unpack it, and it is read in place.",
+        header.type_and_shape, size, limit.name, limit.bytes));
+  };
+  if (limit.bytes > 0 && size > limit.bytes) fail_for_memory();
+  std::vector<std::byte> values;
+  try {
+    values = read_values(header);
+  } catch (const std::bad_alloc&) {
+    fail_for_memory();
   }
+  return values;
+}
+
+std::vector<std::byte> ArrayFile::read_values(const ArrayHeader& header) {
+  const std::int64_t size = header.size * header.record_bytes;
   // Only the header vouches for the size, so memory grows as the data really arrives.
   constexpr std::int64_t kFirstPiece = std::int64_t{1} << 20;
   std::vector<std::byte> values;
@@ -104,7 +141,7 @@ std::vector<std::byte> ArrayFile::unpack(const ArrayHeader& header) {
     const std::int64_t present = done + input_->read({values.begin() + done, values.end()});
     if (present < goal) check_length(header, present);
   }
-  // This also reaches gzip's checksum.
+  // This also reaches the checksum.
   std::array<std::byte, 1> extra{};
   check_length(header, size + input_->read(extra));
   return values;

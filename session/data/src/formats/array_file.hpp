@@ -55,6 +55,8 @@ struct ArrayHeader {
   /// `size` times this is below 2^62.
   std::int64_t record_bytes = 0;
   std::vector<RecordField> fields;
+  /// Whether the file names the fields.
+  bool is_structured = false;
   /// Only with one field.
   bool is_fortran_order = false;
   /// For messages, as in "uint8[60000, 28, 28]".
@@ -65,6 +67,9 @@ struct ArrayHeader {
 class ArrayFile {
  public:
   explicit ArrayFile(const Path& path);
+  /// A member of an archive, which messages call `name`. If `input` knows its size, it lies as it
+  /// is at `start`.
+  ArrayFile(Path archive, std::string name, std::int64_t start, std::unique_ptr<InputStream> input);
 
   /// The next bytes of the header.
   std::string read_header(std::int64_t count);
@@ -72,8 +77,8 @@ class ArrayFile {
   [[nodiscard]] ArrayHeader plain_header(ElementType type, const Dimensions& shape,
                                          bool is_big_endian) const;
 
-  /// Once the header is read: the named columns, or all. A gzipped file is unpacked into memory,
-  /// and any other is read in place.
+  /// Once the header is read: the named columns, or all. A compressed file is unpacked into memory,
+  /// once, and any other is read in place.
   TablePtr table(const ArrayHeader& header, const std::vector<std::string>& columns);
 
   /// Where the values start in a file that is not gzipped, after a check of its length.
@@ -86,11 +91,15 @@ class ArrayFile {
   [[nodiscard]] std::vector<Field> choose(const ArrayHeader& header,
                                           const std::vector<std::string>& columns) const;
   std::vector<std::byte> unpack(const ArrayHeader& header);
+  std::vector<std::byte> read_values(const ArrayHeader& header);
   void check_length(const ArrayHeader& header, std::int64_t present) const;
 
   Path path_;
+  std::string name_;
+  std::int64_t start_ = 0;
   std::unique_ptr<InputStream> input_;
   std::int64_t header_bytes_ = 0;
+  RandomAccessPtr contents_;
 };
 
 }  // namespace baton::detail

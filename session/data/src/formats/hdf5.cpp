@@ -21,7 +21,9 @@ struct Listing {
 
 bool is_other_than_dataset(hid_t file, const std::string& name) {
   const hid_t id = H5Oopen(file, name.c_str(), H5P_DEFAULT);
-  return id >= 0 && H5Iget_type(Hdf5Handle{id, "open an object"}) != H5I_DATASET;
+  if (id < 0) return false;
+  const Hdf5Handle object{id, "open an object"};
+  return H5Iget_type(object) != H5I_DATASET || is_netcdf_dimension(object);
 }
 
 Listing list_datasets(hid_t file) {
@@ -59,23 +61,42 @@ bool has_link(hid_t file, const std::string& name) {
   return H5Lexists(file, name.c_str(), H5P_DEFAULT) > 0;
 }
 
-TablePtr open_column(hid_t file, const std::string& name) {
-  if (!has_link(file, name) || is_other_than_dataset(file, name)) {
-    fail_with_choices(file, fmt::format("it has no dataset {}.", quote(name)));
+using NamedColumns = std::vector<std::pair<std::string, TablePtr>>;
+
+/// `wanted` names a dataset, or some fields of one.
+NamedColumns open_named(hid_t file, const std::string& wanted) {
+  std::string dataset = wanted;
+  while (!has_link(file, dataset) && dataset.find('/') != std::string::npos) {
+    dataset.erase(dataset.rfind('/'));
   }
+  if (!has_link(file, dataset) || is_other_than_dataset(file, dataset)) {
+    fail_with_choices(file, fmt::format("it has no dataset {}.", quote(wanted)));
+  }
+  NamedColumns columns;
+  std::vector<std::string> names;
   try {
-    return hdf5_table(Hdf5Array{file, name});
+    for (FieldPath& field : hdf5_fields(file, dataset)) {
+      std::string& name = names.emplace_back(dataset);
+      for (const std::string& part : field) name += "/" + part;
+      if (!is_within(name, wanted)) continue;
+      columns.emplace_back(name, hdf5_table(Hdf5Array{file, dataset, std::move(field)}));
+    }
   } catch (const Error& error) {
     const std::string_view cause = error.what();
-    fail_with_choices(file,
-                      fmt::format("{}: {}{}", quote(name), cause, cause.ends_with('.') ? "" : "."));
+    fail_with_choices(file, fmt::format("{}: {}{}", quote(names.empty() ? dataset : names.back()),
+                                        cause, cause.ends_with('.') ? "" : "."));
   }
+  if (columns.empty()) {
+    throw Error(
+        fmt::format("there is no {}. That dataset has {}.", quote(wanted), quote_list(names)));
+  }
+  return columns;
 }
 
 TablePtr open_columns(hid_t file, const std::vector<std::string>& names) {
-  std::vector<std::pair<std::string, TablePtr>> parts;
+  NamedColumns parts;
   for (const std::string& name : names) {
-    parts.emplace_back(name, open_column(file, name));
+    for (auto& column : open_named(file, name)) parts.push_back(std::move(column));
     const std::int64_t expected = parts.front().second->size();
     if (const std::int64_t size = parts.back().second->size(); size != expected) {
       fail_with_choices(file,

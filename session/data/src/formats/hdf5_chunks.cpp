@@ -2,49 +2,16 @@
 #include <libdeflate.h>
 
 #include <algorithm>
-#include <array>
 #include <new>
 
-#include "core/text.hpp"
 #include "formats/array_file.hpp"
 #include "formats/chunked_table.hpp"
-#include "formats/hdf5_array.hpp"
-#include "random_access.hpp"
+#include "formats/hdf5_reader.hpp"
 
 namespace baton::detail {
 namespace {
 
-using Coordinates = std::vector<hsize_t>;
-
-constexpr std::string_view kInspectChunks = "inspect its chunks";
 constexpr std::string_view kRead = "read it";
-
-Coordinates coordinates_of(const Dimensions& extents) { return {extents.begin(), extents.end()}; }
-
-LruCache<const Hdf5Handle>& open_datasets() {
-  // Never destroyed, since a table may last until the process ends.
-  static auto* const datasets = new LruCache<const Hdf5Handle>{descriptor_budget(256)};
-  return *datasets;
-}
-
-/// In the order of writing. Throws Error if the library lacks one.
-std::vector<H5Z_filter_t> filters_of(hid_t creation) {
-  std::vector<H5Z_filter_t> filters;
-  const auto count = static_cast<unsigned>(checked(H5Pget_nfilters(creation), kInspectChunks));
-  for (unsigned index = 0; index < count; ++index) {
-    std::array<char, 64> name{};
-    filters.push_back(checked(H5Pget_filter2(creation, index, nullptr, nullptr, nullptr,
-                                             name.size() - 1, name.data(), nullptr),
-                              kInspectChunks));
-    if (H5Zfilter_avail(filters.back()) <= 0) {
-      throw Error(fmt::format(
-          "it needs the filter {} (number {}), which this HDF5 library lacks. Save it with "
-          "compression=\"gzip\" or none, or put the filter's plug-in in HDF5_PLUGIN_PATH.",
-          quote(name.data()), filters.back()));
-    }
-  }
-  return filters;
-}
 
 /// The boxes in which a dataset is loaded, and who undoes their filters.
 struct Plan {
@@ -58,26 +25,27 @@ Plan plan_for(const Hdf5Array& array) {
   const auto sample_bytes = static_cast<std::int64_t>(array.column.sample_bytes());
   Dimensions page = array.column.sample_shape;
   page.insert(page.begin(), std::max<std::int64_t>(1, kPageSize / sample_bytes));
-  if (H5Pget_layout(array.creation) != H5D_CHUNKED) return {page};
+  const Coordinates extents = chunk_extents(array);
+  if (extents.empty()) return {page};
 
-  Coordinates extents(page.size());
-  checked(H5Pget_chunk(array.creation, static_cast<int>(extents.size()), extents.data()),
-          kInspectChunks);
-  const Dimensions shape{extents.begin(), extents.end()};
+  Dimensions shape = page;
+  std::ranges::copy(extents, shape.begin());
   const std::vector<H5Z_filter_t> filters = filters_of(array.creation);
   if (filters.empty() && std::equal(page.begin() + 1, page.end(), shape.begin() + 1)) return {page};
 
-  const std::int64_t bytes = element_count(shape).value_or(0) * size_of(array.column.type);
-  if (bytes == 0 || bytes > kMostBytesAtOnce) {
+  const auto record_bytes = static_cast<std::int64_t>(H5Tget_size(array.record_type));
+  const std::int64_t records = element_count({extents.begin(), extents.end()}).value_or(0);
+  if (records == 0 || records > kMostBytesAtOnce / record_bytes) {
     throw Error(fmt::format(
         "it has chunks of {}, and the limit is 1 GiB. Save it with a few samples in each.",
         describe(array.column.type, shape)));
   }
   unsigned options = 0;  // The only one leaves the chunks at the edges unfiltered.
-  checked(H5Pget_chunk_opts(array.creation, &options), kInspectChunks);
+  checked(H5Pget_chunk_opts(array.creation, &options), kRead);
+  const bool is_one_number = array.field.empty() && record_bytes == size_of(array.column.type);
   const bool is_usual = filters == std::vector{H5Z_FILTER_DEFLATE} ||
                         filters == std::vector{H5Z_FILTER_SHUFFLE, H5Z_FILTER_DEFLATE};
-  return is_usual && options == 0 ? Plan{shape, filters} : Plan{shape};
+  return is_usual && is_one_number && options == 0 ? Plan{shape, filters} : Plan{shape};
 }
 
 /// Whether `packed` is sound zlib data that fills `into` exactly.
@@ -94,33 +62,23 @@ class Hdf5ChunkTable final : public ChunkedTable {
   Hdf5ChunkTable(const Hdf5Array& array, Plan plan)
       : ChunkedTable(array.size, array.column, std::move(plan.chunk_shape), array.is_big_endian),
         own_filters_(std::move(plan.own_filters)),
-        file_(array.path),
-        entry_(array.entry),
-        name_(array.name),
-        stored_type_(H5Tcopy(array.stored_type), kInspectChunks),
-        open_(open_datasets()) {
-    checked(H5is_library_threadsafe(&is_thread_safe_), kInspectChunks);
-  }
+        rank_(std::ssize(array.shape)),
+        reader_(array) {}
 
-  [[nodiscard]] bool reads_from_any_thread() const override { return is_thread_safe_; }
+  [[nodiscard]] bool reads_from_any_thread() const override { return reader_.is_thread_safe(); }
   [[nodiscard]] bool reads_storage() const override { return true; }
 
  private:
+  /// Without the dimensions of a field that is an array.
+  [[nodiscard]] Coordinates coordinates_of(const Dimensions& extents) const {
+    return {extents.begin(), extents.begin() + rank_};
+  }
+
   void load(const Dimensions& corner, Chunk& chunk) const override {
-    const QuietHdf5 quiet;
-    try {
-      const auto dataset = open_.get(0, 1, [&] {
-        return std::make_shared<Hdf5Handle>(
-            H5Dopen2(open_hdf5_file(entry_), name_.c_str(), H5P_DEFAULT), "open it");
-      });
-      if (!load_directly(*dataset, corner, chunk)) load_by_library(*dataset, corner, chunk);
-    } catch (const Error& error) {
-      file_.check_size();
-      throw Error(fmt::format("in {}, {} is unreadable near row {} ({}). Copy the file again.",
-                              quote(entry_.string()), quote(name_), corner.front(), error.what()));
-    }
-    // The library takes whatever lies past the end of a file for zeros.
-    file_.check_size();
+    reader_.check_written(coordinates_of(corner), filled_shape(corner).front());
+    reader_.read(corner.front(), [&](hid_t dataset) {
+      if (!load_directly(dataset, corner, chunk)) load_by_library(dataset, corner, chunk);
+    });
   }
 
   /// Inflates faster than the library does, and outside its lock. False for a chunk that is out of
@@ -130,7 +88,8 @@ class Hdf5ChunkTable final : public ChunkedTable {
     const Coordinates start = coordinates_of(corner);
     hsize_t size = 0;
     if (H5Dget_chunk_storage_size(dataset, start.data(), &size) < 0 || size == 0) return false;
-    if (size > static_cast<hsize_t>(file_.size())) throw Error("a chunk is larger than the file");
+    if (size > static_cast<hsize_t>(reader_.file_size()))
+      throw Error("a chunk is larger than the file");
     const Chunk packed{static_cast<std::int64_t>(size)};
     std::uint32_t skipped = 0;
     void* const into = packed.memory.get();
@@ -162,16 +121,12 @@ class Hdf5ChunkTable final : public ChunkedTable {
     select(to, Coordinates(whole.size(), 0));
     // Where nothing was written and there is no fill value, the library leaves memory as it is.
     std::ranges::fill(chunk.bytes(), std::byte{0});
-    checked(H5Dread(dataset, stored_type_, to, from, H5P_DEFAULT, chunk.memory.get()), kRead);
+    checked(H5Dread(dataset, reader_.type(), to, from, H5P_DEFAULT, chunk.memory.get()), kRead);
   }
 
   std::vector<H5Z_filter_t> own_filters_;
-  PooledFile file_;
-  Path entry_;
-  std::string name_;
-  Hdf5Handle stored_type_;
-  hbool_t is_thread_safe_ = false;
-  LruCache<const Hdf5Handle>::Partition open_;
+  std::ptrdiff_t rank_;
+  Hdf5Reader reader_;
 };
 
 }  // namespace

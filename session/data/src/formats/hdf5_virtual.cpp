@@ -6,6 +6,7 @@
 
 #include "core/text.hpp"
 #include "data/table.hpp"
+#include "formats/derived_table.hpp"
 #include "formats/hdf5_array.hpp"
 
 namespace baton::detail {
@@ -20,39 +21,39 @@ struct RowRange {
 };
 
 /// A source's rows, in groups of one size that each make a sample.
-class RegroupedTable final : public Table {
+class RegroupedTable final : public DerivedTable {
  public:
-  RegroupedTable(TablePtr source, std::int64_t size, Column column)
-      : Table(size, {std::move(column)}), source_(std::move(source)) {}
+  using DerivedTable::DerivedTable;
 
   [[nodiscard]] Values read(std::size_t column, Rows rows) const override {
-    const std::int64_t group = source_->size() / size();
+    const std::int64_t group = source().size() / size();
     std::vector<std::int64_t> members(rows.size() * static_cast<std::size_t>(group));
     auto next = members.begin();
     for (const std::int64_t row : rows) {
       std::iota(next, next + group, row * group);
       next += group;
     }
-    Values values{columns()[column]};
-    values.bytes = source_->read(column, members).bytes;
+    Values values = source().read(column, members);
+    values.item_bytes = columns()[column].sample_bytes();
     return values;
   }
 
-  [[nodiscard]] bool reads_from_any_thread() const override {
-    return source_->reads_from_any_thread();
+  [[nodiscard]] Blocks blocks() const override {
+    Blocks blocks = source().blocks();
+    const std::int64_t group = source().size() / size();
+    for (std::int64_t& end : blocks.ends) end = (end + group - 1) / group;
+    blocks.ends.erase(std::unique(blocks.ends.begin(), blocks.ends.end()), blocks.ends.end());
+    if (!blocks.ends.empty())
+      blocks.largest = std::max(blocks.largest, blocks.bytes / std::ssize(blocks.ends));
+    return blocks;
   }
-  [[nodiscard]] bool reads_storage() const override { return source_->reads_storage(); }
-
- private:
-  TablePtr source_;
 };
 
 /// The rows of `array` that a selection takes. Throws Error unless they are whole and consecutive.
 RowRange rows_of(hid_t selection, const Hdf5Array& array) {
   if (H5Sget_select_type(selection) == H5S_SEL_ALL) return {0, array.size};
-  Dimensions shape = array.column.sample_shape;
-  const std::int64_t row_values = element_count(shape).value();
-  shape.insert(shape.begin(), array.size);
+  const Dimensions& shape = array.shape;
+  const std::int64_t row_values = element_count({shape.begin() + 1, shape.end()}).value();
 
   std::array<hsize_t, H5S_MAX_RANK> first{};
   std::array<hsize_t, H5S_MAX_RANK> last{};
@@ -100,22 +101,23 @@ TablePtr open_source(const Hdf5Array& whole, const Hdf5Array& source, hid_t sele
     throw Error(fmt::format("that is virtual too. {}", kAdvice));
   }
   const auto [begin, count] = rows_of(selection, source);
-  if (source.column.type != whole.column.type || count % size != 0 ||
+  if (source.column.type != whole.column.type || source.column.kind != whole.column.kind ||
+      source.column.list_depth != whole.column.list_depth || count % size != 0 ||
       static_cast<std::size_t>(count / size) * source.column.sample_bytes() !=
           whole.column.sample_bytes()) {
     throw Error(fmt::format("that has {} rows of {} for {} rows of {}. {}", count,
-                            describe(source.column.type, source.column.sample_shape), size,
-                            describe(whole.column.type, whole.column.sample_shape), kAdvice));
+                            source.column.describe_type(), size, whole.column.describe_type(),
+                            kAdvice));
   }
-  return std::make_shared<RegroupedTable>(slice_table(hdf5_table(source), begin, begin + count),
-                                          size, whole.column);
+  return std::make_shared<RegroupedTable>(
+      slice_table(hdf5_stored_table(source), begin, begin + count), size, whole.column);
 }
 
 NamedTable open_mapping(const Hdf5Array& array, std::size_t index, std::int64_t size) {
   const std::string file = name_from(H5Pget_virtual_filename, array.creation, index);
   const std::string dataset = name_from(H5Pget_virtual_dsetname, array.creation, index);
   try {
-    const Hdf5Array source{open_hdf5_file(locate(file, array.path)), dataset};
+    const Hdf5Array source{open_hdf5_file(locate(file, array.path)), dataset, array.field};
     const Hdf5Handle selection{H5Pget_virtual_srcspace(array.creation, index), kInspectSources};
     return {file, open_source(array, source, selection, size)};
   } catch (const Error& error) {

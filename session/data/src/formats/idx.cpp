@@ -29,10 +29,30 @@ std::optional<ElementType> type_with_code(std::uint8_t code) {
   }
 }
 
+std::int64_t extent_in(std::string_view word) {
+  std::int64_t extent = 0;
+  for (const char byte : word) extent = (extent * 256) + static_cast<std::uint8_t>(byte);
+  return extent;
+}
+
 }  // namespace
 
 bool is_idx(std::string_view head) {
   return !head.empty() && std::ranges::all_of(head.substr(0, 2), [](char c) { return c == 0; });
+}
+
+bool is_whole_idx(std::string_view head, std::optional<std::int64_t> size) {
+  if (!is_idx(head) || std::ssize(head) < kWordSize) return false;
+  const std::optional<ElementType> type = type_with_code(static_cast<std::uint8_t>(head[2]));
+  Dimensions shape(static_cast<std::uint8_t>(head[3]));
+  const std::int64_t header_bytes = kWordSize * (1 + std::ssize(shape));
+  if (!type || shape.empty() || std::ssize(head) < header_bytes) return false;
+  for (std::int64_t& extent : shape) {
+    head.remove_prefix(kWordSize);
+    extent = extent_in(head.substr(0, kWordSize));
+  }
+  const std::optional<std::int64_t> count = element_count(shape);
+  return count && (!size || *size == header_bytes + (*count * size_of(*type)));
 }
 
 TablePtr open_idx(const Path& path, const std::vector<std::string>& columns) {
@@ -48,11 +68,7 @@ TablePtr open_idx(const Path& path, const std::vector<std::string>& columns) {
     file.fail(fmt::format("has {} dimensions, and an IDX dataset needs 1 to {}.", shape.size(),
                           kMostDimensions));
   }
-  for (std::int64_t& extent : shape) {
-    for (const char byte : file.read_header(kWordSize)) {
-      extent = (extent * 256) + static_cast<std::uint8_t>(byte);
-    }
-  }
+  for (std::int64_t& extent : shape) extent = extent_in(file.read_header(kWordSize));
   const ArrayHeader header = file.plain_header(*type, shape, /*is_big_endian=*/true);
   if (element_count(shape) == 0) {
     file.fail(

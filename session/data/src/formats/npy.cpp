@@ -145,6 +145,7 @@ class HeaderReader {
           "holds a structured array of {} dimensions. Save it with one record for each sample.",
           shape.size()));
     }
+    records_.is_structured = true;
     records_.size = shape.front();
     records_.type_and_shape =
         fmt::format("{} records of {} bytes", records_.size, records_.record_bytes);

@@ -7,6 +7,8 @@
 #include "data_files.hpp"
 #include "formats/array_file.hpp"
 #include "formats/formats.hpp"
+#include "formats/signatures.hpp"
+#include "formats/token_headers.hpp"
 
 namespace baton::detail {
 namespace {
@@ -62,31 +64,41 @@ Tokens flat_tokens(const std::string& name, std::int64_t size, const TokenOption
   return {{{"", *options.type, {}}, options.header_bytes}, bytes / width};
 }
 
-Tokens tokens_in(const Path& path, const PooledFile& file, const TokenOptions& options) {
-  std::string head(static_cast<std::size_t>(std::min<std::int64_t>(file.size(), 16)), '\0');
-  file.read(0, std::as_writable_bytes(std::span{head}));
-  if (head.size() == 16 && is_npy(head)) return npy_tokens(path, options);
+Tokens described_tokens(const std::string& name, std::int64_t size, const TokenLayout& layout,
+                        const TokenOptions& options) {
+  if (options.type.value_or(layout.type) != layout.type) {
+    throw Error(fmt::format("{} holds {} by {}, but TokenOptions::type is {}. Leave that unset.",
+                            name, to_string(layout.type), layout.source, to_string(*options.type)));
+  }
+  if (options.header_bytes != 0 && options.header_bytes != layout.header_bytes) {
+    throw Error(
+        fmt::format("{} has its tokens from byte {} by {}, but TokenOptions::header_bytes is {}. "
+                    "Leave that unset.",
+                    name, layout.header_bytes, layout.source, std::int64_t{options.header_bytes}));
+  }
+  return {{{"", layout.type, {}}, layout.header_bytes},
+          (size - layout.header_bytes) / size_of(layout.type)};
+}
 
-  // Any bytes can be tokens, so a short signature counts only together with the name.
+Tokens tokens_in(const Path& path, const PooledFile& file, const TokenOptions& options) {
+  std::string head(static_cast<std::size_t>(std::min(file.size(), kHeadBytes)), '\0');
+  file.read(0, std::as_writable_bytes(std::span{head}));
+  if (head.size() >= 16 && is_npy(head)) return npy_tokens(path, options);
+
   const std::string name = quote(path.string());
-  const Path extension = path.extension();
-  if ((extension == ".gz" && head.starts_with("\x1F\x8B")) ||
-      (extension == ".zst" && head.starts_with("\x28\xB5\x2F\xFD")) ||
-      ((extension == ".zip" || extension == ".npz") && head.starts_with("PK"))) {
-    throw Error(fmt::format("{} is compressed, and tokens are read in place. Unpack it.", name));
-  }
-  if (head.starts_with("\x89HDF\r\n\x1A\n")) {
-    throw Error(fmt::format("{} is an HDF5 file. Use Dataset::open, or save it as .npy.", name));
-  }
-  if (head == "version https://") {
-    throw Error(fmt::format("{} is a Git LFS pointer. Run `git lfs pull`.", name));
-  }
+  std::optional<TokenLayout> layout = megatron_layout(path, file.size());
+  if (!layout) layout = llmc_layout(path, head, file.size(), options.type);
+  if (layout) return described_tokens(name, file.size(), *layout, options);
+
+  check_is_flat(path, head, file.size(),
+                /*takes_text=*/options.type && size_of(*options.type) == 1);
   return flat_tokens(name, file.size(), options);
 }
 
 }  // namespace
 
 TablePtr open_tokens(const std::vector<Path>& patterns, const TokenOptions& options) {
+  const std::vector<Path> files = find_files(patterns);
   const std::int64_t length = options.sequence_length;
   const std::int64_t stride = options.stride.value_or(length);
   check_range("sequence_length", length, 1);
@@ -99,7 +111,7 @@ TablePtr open_tokens(const std::vector<Path>& patterns, const TokenOptions& opti
 
   std::vector<NamedTable> parts;
   std::int64_t longest = 0;
-  for (const Path& path : find_files(patterns)) {
+  for (const Path& path : without_megatron_indexes(files)) {
     const auto file = std::make_shared<PooledFile>(path);
     auto [field, count] = tokens_in(path, *file, options);
     field.column = {kOnlyColumn, field.column.type, {length}};

@@ -170,7 +170,8 @@ TEST_F(Idx, RefusesAHugeShapeFromItsHeaderAlone) {
 }
 
 TEST_F(Idx, SaysWhatIsWrongWithAnotherKindOfFile) {
-  EXPECT_THAT(refusal_of(file_of("\1\2\3")), says("is not an HDF5, .npy, IDX or CSV file"));
+  EXPECT_THAT(refusal_of(file_of("\1\2\3")),
+              says("is not an HDF5, .npy, .npz, IDX, CSV, Parquet, Arrow or JSON Lines file"));
   EXPECT_THAT(refusal_of(file_of("<!DOCTYPE html>")), says("web page"));
   EXPECT_THAT(refusal_of(file_of(gzip(gzip(sample_)))), says("gzipped twice"));
   EXPECT_THAT(refusal_of(file_of(header(0x0A, {1}) + "x")), says("0x0A is no element type"));

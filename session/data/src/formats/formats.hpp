@@ -71,7 +71,8 @@ bool is_whole_idx(std::string_view head, std::optional<std::int64_t> size);
 /// The first dimension counts the samples. Throws Error, naming the path and the cause.
 TablePtr open_idx(const Path& path, const std::vector<std::string>& columns = {});
 
-/// As `Dataset::tokens`. Throws Error, naming the file or the option, and the cause.
-TablePtr open_tokens(const std::vector<Path>& patterns, const TokenOptions& options);
+/// As `Dataset::tokens`, once the files are found. Throws Error, naming the file or the option, and
+/// the cause.
+TablePtr open_tokens(const std::vector<Path>& files, const TokenOptions& options);
 
 }  // namespace baton::detail

@@ -100,7 +100,7 @@ class MarkedTable final : public DerivedTable {
       : DerivedTable(stored, stored->size(), stored->columns().front()),
         markers_(std::move(markers)),
         null_(Column{"", columns().front().type, {}}) {
-    null_.add_null_item(columns().front().type);
+    null_.add_nulls(columns().front().type, 1);
   }
 
   [[nodiscard]] Values read(std::size_t column, Rows rows) const override {

@@ -4,7 +4,6 @@
 
 #include "core/text.hpp"
 #include "data/table.hpp"
-#include "data_files.hpp"
 #include "formats/array_file.hpp"
 #include "formats/formats.hpp"
 #include "formats/signatures.hpp"
@@ -97,8 +96,7 @@ Tokens tokens_in(const Path& path, const PooledFile& file, const TokenOptions& o
 
 }  // namespace
 
-TablePtr open_tokens(const std::vector<Path>& patterns, const TokenOptions& options) {
-  const std::vector<Path> files = find_files(patterns);
+TablePtr open_tokens(const std::vector<Path>& files, const TokenOptions& options) {
   const std::int64_t length = options.sequence_length;
   const std::int64_t stride = options.stride.value_or(length);
   check_range("sequence_length", length, 1);

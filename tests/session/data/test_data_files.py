@@ -40,15 +40,15 @@ def test_a_list_joins_files_of_any_format_in_the_order_given(reader, tmp_path):
     reader.check({"data": np.concatenate([*parts, parts[0]])}, "none", *kinds, "none", "npy")
 
 
-def test_a_pattern_takes_files_in_the_order_of_their_bytes(reader, tmp_path):
-    names = ["a-b/1.npy", "a/10.npy", "a/2.npy", "a/B.npy", "a/a.npy", "a/é.npy"]
+def test_a_pattern_takes_files_in_the_order_of_their_numbers_and_bytes(reader, tmp_path):
+    names = ["a-b/1.npy", "a/2.npy", "a/10.npy", "a/B.npy", "a/a.npy", "a/é.npy"]
     for number in (3, 0, 5, 1, 4, 2):
         save(tmp_path / names[number], np.int32([number]))
     save(tmp_path / "a/.hidden.npy", np.int32([-1]))
     (tmp_path / "a/folder.npy").mkdir()
     (tmp_path / "a.txt").touch()
     reader.check({"data": np.arange(6, dtype="i4")}, "a*/*.npy")
-    reader.check({"data": np.int32([2, 4])}, tmp_path / "a/[0-9a-z].np?")
+    reader.check({"data": np.int32([1, 4])}, tmp_path / "a/[0-9a-z].np?")
 
 
 def test_a_name_that_exists_is_no_pattern(reader, tmp_path):

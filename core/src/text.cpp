@@ -80,14 +80,6 @@ std::string_view text_prefix(std::string_view text, std::size_t bytes) {
   return text.size() <= bytes ? text : text.substr(0, character_start(text, bytes));
 }
 
-std::int64_t utf16_size(std::string_view text) {
-  std::int64_t size = 0;
-  for (const char* at = text.data(); at != text.data() + text.size();) {
-    size += utf8::unchecked::next(at) > 0xFFFF ? 4 : 2;
-  }
-  return size;
-}
-
 void append_quoted(std::string& out, std::string_view text) {
   const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
   if (std::ranges::all_of(text, is_plain)) {

@@ -201,8 +201,12 @@ bool run_csv(std::string_view input) {
   for (const std::size_t column : {std::size_t{0}, table->columns().size() - 1}) {
     Values alone{table->columns().at(column)};
     for (const std::int64_t& row : rows) alone.add_sample(table->read(column, {&row, 1}), 0);
-    require(alone.bytes == table->read(column, rows).bytes,
-            "a row is another when it is read alone");
+    const Values all = table->read(column, rows);
+    require(alone.bytes == all.bytes, "a row is another when it is read alone");
+    if (table->columns()[column].is_string()) {
+      require(is_utf8({reinterpret_cast<const char*>(all.bytes.data()), all.bytes.size()}),
+              "the text is not UTF-8");
+    }
   }
   return true;
 }

@@ -20,9 +20,6 @@ std::string from_code_points(std::u32string_view codes);
 /// The longest start of `text` that has at most `bytes` bytes and cuts no character.
 std::string_view text_prefix(std::string_view text, std::size_t bytes);
 
-/// The bytes that valid UTF-8 `text` would take in UTF-16.
-std::int64_t utf16_size(std::string_view text);
-
 /// Appends `text` as a JSON string. Bytes that are not UTF-8 become U+FFFD.
 void append_quoted(std::string& out, std::string_view text);
 

@@ -8,15 +8,13 @@ namespace {
 
 using ::testing::HasSubstr;
 
-TEST(Csv, SaysWhyAColumnIsAbsentThroughSeveralFilesASliceAndAZip) {
+TEST(Csv, SaysWhyAColumnIsNotNumbersThroughSeveralFilesASliceAndAZip) {
   const Scratch folder;
   spit(folder / "1.csv", "a,b,c,name\n1,2,3,ann\n");
   spit(folder / "2.csv", "a,b,c,name\n1,2,3,bo\n4,5,oops,cy\n");
   const Dataset dataset = Dataset::zip({{"t", Dataset::open(folder / "*.csv").slice(1)}});
   EXPECT_THAT(message_of<Refusal>([&] { return values_of<double>(dataset, "t/c"); }),
               HasSubstr(R"(2.csv" has "oops" on line 3, which is not a number)"));
-  EXPECT_THAT(message_of<Refusal>([&] { return values_of<double>(dataset, "t/name"); }),
-              HasSubstr(R"(1.csv" has "ann" on line 2, and Baton reads only numbers)"));
 }
 
 TEST(Csv, NamesTheCallThatFitsAColumn) {

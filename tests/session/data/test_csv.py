@@ -11,13 +11,19 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from support.datasets import Reader
 from support.paths import program
 
 NAN, INF = float("nan"), float("inf")
 TYPES = {"int64": np.int64, "float64": np.float64, "boolean": np.bool_}
 
 CLEAN = "id,name,x,ok\n1,ann,0.5,true\n2,bo,-1234.25,false\n3,cy,0.001,true\n"
-EXPECTED = {"id": [1, 2, 3], "x": [0.5, -1234.25, 0.001], "ok": [True, False, True]}
+EXPECTED = {
+    "id": [1, 2, 3],
+    "name": ["ann", "bo", "cy"],
+    "x": [0.5, -1234.25, 0.001],
+    "ok": [True, False, True],
+}
 HEADER, BODY = CLEAN.split("\n", 1)
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 
@@ -27,12 +33,20 @@ def dump(*words):
     return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
 
 
-def read(*words):
+def columns_of(*words):
     result = dump(*words)
     assert result.returncode == 0, result.stderr
+    assert result.stderr == ""
+    return {column["name"]: column for column in json.loads(result.stdout)["columns"]}
+
+
+def read(*words):
+    """An array for each column of numbers, and a list for each one of text."""
     return {
-        column["name"]: np.frombuffer(bytes.fromhex(column["hex"]), TYPES[column["type"]])
-        for column in json.loads(result.stdout)["columns"]
+        name: column["values"]
+        if column["type"] == "text"
+        else np.frombuffer(bytes.fromhex(column["hex"]), TYPES[column["type"]])
+        for name, column in columns_of(*words).items()
     }
 
 
@@ -45,8 +59,11 @@ def refusal(*words):
 def assert_same(columns, expected):
     assert list(columns) == list(expected)
     for name, values in expected.items():
-        assert columns[name].dtype == np.asarray(values).dtype, name
-        np.testing.assert_array_equal(columns[name], values, err_msg=name)
+        if isinstance(columns[name], list):
+            assert columns[name] == list(values), name
+        else:
+            assert columns[name].dtype == np.asarray(values).dtype, name
+            np.testing.assert_array_equal(columns[name], values, err_msg=name)
 
 
 @pytest.fixture
@@ -67,7 +84,7 @@ def frame():
     return pd.DataFrame(
         {
             "whole": generator.integers(-(2**63), 2**63, size),
-            "text": generator.choice(["a,b;c\td", 'say "hi"', "two\nlines", "\r\n", "é😀"], size),
+            "text": generator.choice(["a,b;c\td", '"hi" ', "two\nlines", "\r\n", " é😀"], size),
             "größe": np.where(np.isnan(any_double), 5e-324, any_double),
             "gaps": generator.choice([NAN, INF, -INF, 1.5, 2.0], size),
             "flag": generator.random(size) < 0.5,
@@ -93,10 +110,9 @@ def frame():
 def test_what_pandas_writes_reads_back_exactly_in_any_order(tmp_path, frame, options):
     path = tmp_path / "frame.csv"
     frame.to_csv(path, **options)
-    numbers = frame.drop(columns="text")
-    assert_same(read(path), dict(numbers.items()))
+    assert_same(read(path), dict(frame.items()))
     rows = [2999, 0, 7, 7, 8, *random.Random(2).sample(range(3000), 100)]
-    assert_same(read("rows=" + ",".join(map(str, rows)), path), dict(numbers.iloc[rows].items()))
+    assert_same(read("rows=" + ",".join(map(str, rows)), path), dict(frame.iloc[rows].items()))
 
 
 @pytest.mark.parametrize("dialect", ["excel", "excel-tab", "unix"])
@@ -105,7 +121,7 @@ def test_what_the_csv_module_writes_reads_back(tmp_path, dialect):
     with path.open("w", newline="") as file:
         rows = [['a "b", c', "note", "y"], [1, '"\n,', 0.1], [2, "", None]]
         csv.writer(file, dialect).writerows(rows)
-    assert_same(read(path), {'a "b", c': [1, 2], "y": [0.1, NAN]})
+    assert_same(read(path), {'a "b", c': [1, 2], "note": ['"\n,', None], "y": [0.1, NAN]})
 
 
 @pytest.mark.parametrize("delimiter", [" ", ",", "\t"])
@@ -129,7 +145,6 @@ AS_SAVED = {
     "bom": "\ufeff" + CLEAN,
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "utf-16 with no bom": CLEAN.encode("utf-16-le"),
-    "windows-1252": CLEAN.replace("ann", "Zoë").encode("cp1252"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "cr crlf": CLEAN.replace("\n", "\r\r\n"),
@@ -143,7 +158,7 @@ AS_SAVED = {
     "plus sign": CLEAN.replace("0.5", "+.5"),
     "fortran exponent": CLEAN.replace("0.001", "1.0D-03"),
     "sep line": "sep=:\n" + CLEAN.replace(",", ":"),
-    "spaces": CLEAN.replace(",", " , ").replace("ann", '"a,n"').replace("0.5", "0.5\u00a0"),
+    "spaces": CLEAN.replace(",", " , ").replace("ann", '"ann"').replace("0.5", "0.5\u00a0"),
     "aligned": CLEAN.replace(",", "   ").replace("\n", " \n  "),
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n  \n"),
     "rows of delimiters": ",,,\n" + CLEAN.replace("\n", '\n,,,\n"","","",""\n'),
@@ -155,10 +170,8 @@ AS_SAVED = {
     "title over decimal commas": "Results, first try\n" + GERMAN,
     "padded title": "Results,,,\nVersion,2,,\n3,,,\n" + CLEAN,
     "comments": '# a,"b\n' * 300 + CLEAN.replace("\n2", "\n# checked, once\n2") + "#end\n",
-    "hash in a cell": "c," + HEADER + "\n" + "".join(f"#f0,{row}\n" for row in BODY.split()),
     "header as a comment": "# " + CLEAN,
     "repeated header": CLEAN.replace("\n3", f"\n\ufeff{HEADER}\n3"),
-    "inch marks": CLEAN.replace("ann", '5" disk'),
     "upper case": CLEAN.replace("true", "TRUE").replace("false", "False"),
 }
 
@@ -174,12 +187,12 @@ def test_a_short_file_keeps_its_one_character_beyond_ascii(save, name, encoding)
     assert_same(read(save(f"{name},b\r\n1,2\r\n".encode(encoding))), {name: [1], "b": [2]})
 
 
-@pytest.mark.parametrize("padding", ["", "x"])
-def test_utf_16_reads_on_past_surrogates_that_are_alone_or_split_between_reads(save, padding):
-    text = f"a,note\n1,\ud83d\n2,{padding}{'😀' * 100_000}\n3,\ude00x\n4,\ud83d"
+def test_utf_16_reads_on_past_surrogates_that_are_alone(save):
+    text = f"a,note\n1,\ud83d\n2,{'😀' * 100_000}\n3,\ude00x\n4,\ud83d"
     path = save(text.encode("utf-16", "surrogatepass"))
-    assert_same(read(path), {"a": [1, 2, 3, 4]})
-    assert_same(read("rows=3,2", path), {"a": [4, 3]})
+    notes = ["\ufffd", "😀" * 100_000, "\ufffdx", "\ufffd"]
+    assert_same(read(path), {"a": [1, 2, 3, 4], "note": notes})
+    assert_same(read("rows=3,2", path), {"a": [4, 3], "note": [notes[3], notes[2]]})
 
 
 @pytest.mark.parametrize(
@@ -196,9 +209,13 @@ def test_utf_16_reads_on_past_surrogates_that_are_alone_or_split_between_reads(s
         ("Größe €\n1\n".encode("cp1252"), [], {"Größe €": [1]}),
         ("a;b\n1\u00a0234,5;1\u2019000\n".encode("cp1252"), [], {"a": [1234.5], "b": [1000]}),
         ("a\tb\n1\t2\n".encode("utf-16-le"), [], {"a": [1], "b": [2]}),
-        ("Author,Jo\nSite,North\n\na,b\n1,2\n", [], {"a": [1], "b": [2]}),
-        ("# run 0\nann 4\nbo 5\n", ["header_line=0"], {"column_2": [4, 5]}),
-        ("# name 0\nann 4\nbo 5\n", [], {"0": [4, 5]}),
+        ("Author,Jo\nSite,North\n\na,b\n1,2\n", ["header_line=4"], {"a": [1], "b": [2]}),
+        (
+            "# run 0\nann 4\nbo 5\n",
+            ["header_line=0"],
+            {"column_1": ["ann", "bo"], "column_2": [4, 5]},
+        ),
+        ("# name 0\nann 4\nbo 5\n", [], {"name": ["ann", "bo"], "0": [4, 5]}),
         ("1,,3\n4,5,6\n", [], {"column_1": [1, 4], "column_2": [NAN, 5], "column_3": [3, 6]}),
         ("1,5;2\n3,5;4\n", [], {"column_1": [1.5, 3.5], "column_2": [2, 4]}),
         (",0,1\n0,5,6\n1,7,8\n", [], {"0": [5, 7], "1": [6, 8]}),
@@ -211,9 +228,37 @@ def test_utf_16_reads_on_past_surrogates_that_are_alone_or_split_between_reads(s
         ("a;b\n1.234;2\n", ["decimal_mark=."], {"a": [1.234], "b": [2]}),
         ("a;b\n1.234;2,5\n", [], {"a": [1234], "b": [2.5]}),
         ("a,b\n1.234,2\n", [], {"a": [1.234], "b": [2]}),
-        ("op,n\nsum,1\nmean,2\nsum,3\n", [], {"n": [1, 2, 3]}),
+        ("op,n\nsum,1\nmean,2\nsum,3\n", [], {"op": ["sum", "mean", "sum"], "n": [1, 2, 3]}),
         (CLEAN, ["column=x", "column=id"], {"x": EXPECTED["x"], "id": EXPECTED["id"]}),
         (",a\n7,1\n", ["column=column_1"], {"column_1": [7]}),
+        ("a,,c\n1,2,3\n", [], {"a": [1], "column_2": [2], "c": [3]}),
+        ("a,a,b\n1,2,3\n", [], {"a": [1], "a_2": [2], "b": [3]}),
+        ("a,b\n1.5,7\n2.5,?\n", [], {"a": [1.5, 2.5], "b": [7, NAN]}),
+        ("63,?\n67,1\n", [], {"column_1": [63, 67], "column_2": [NAN, 1]}),
+        ("0,0\n0.5,1.5\n", [], {"column_1": [0, 0.5], "column_2": [0, 1.5]}),
+        ("2019,5\n2021,7\n", [], {"column_1": [2019, 2021], "column_2": [5, 7]}),
+        ("id,2019,2023\n1,1.5,2\n", [], {"id": [1], "2019": [1.5], "2023": [2]}),
+        ("n,2019\nx,1.5\n", ["header_line=1"], {"n": ["x"], "2019": [1.5]}),
+        ("a,b\n0,1.5,2\n1,2.5,3\n", [], {"a": [1.5, 2.5], "b": [2, 3]}),
+        ('"a" "b"\n"7" 1.5 2\n"4" 2.5 3\n', [], {"a": [1.5, 2.5], "b": [2, 3]}),
+        ("a\tb\nFiat\t1.5\t2\nVolvo\t2.5\t3\n", [], {"a": [1.5, 2.5], "b": [2, 3]}),
+        ("a,b\n7,1.5,2\n4,2.5,3\n", ["header_line=1"], {"a": [1.5, 2.5], "b": [2, 3]}),
+        (
+            "2,1,red\n0.5,0\n1.5,1\n",
+            ["header_line=1"],
+            {"column_1": [0.5, 1.5], "column_2": [0, 1]},
+        ),
+        ("w,n\nfree,3\nmean,5\n", ["header_line=1"], {"w": ["free", "mean"], "n": [3, 5]}),
+        (
+            "a,b\n1,x\n,\n\n3,y\n,\n",
+            ["header_line=1"],
+            {"a": [1, NAN, 3], "b": ["x", None, "y"]},
+        ),
+        ('a,b\n"3,07",1\n"2,5",2\n', [], {"a": [3.07, 2.5], "b": [1, 2]}),
+        ('a,b\n"3,17",1\n4,2\n', ["decimal_mark=,"], {"a": [3.17, 4], "b": [1, 2]}),
+        ("a\tb\n3,17\t1\n2,5\t2\n", [], {"a": [3.17, 2.5], "b": [1, 2]}),
+        ("a,b\n3 170,1\n4,2\n", ["decimal_mark=."], {"a": [3170, 4], "b": [1, 2]}),
+        ("a;b\n3 170;1\n4,5;2\n", [], {"a": [3170, 4.5], "b": [1, 2]}),
     ],
 )
 def test_cells_and_options_give_these_values(save, contents, options, expected):
@@ -221,12 +266,87 @@ def test_cells_and_options_give_these_values(save, contents, options, expected):
 
 
 @pytest.mark.parametrize(
+    ("contents", "options", "expected"),
+    [
+        ("n,t\n1,Zoë\n2,5 €x y z w\n".encode("cp1252"), [], ["Zoë", "5 €x y z w"]),
+        ('n,t\n1,5" disk\n2,"Hi" she said\n', [], ['5" disk', '"Hi" she said']),
+        ("n,t\n1,NA\n2,\n3,None\n4,red\n", [], ["NA", None, "None", "red"]),
+        ("n,t\n1, a\n2,b \n", [], [" a", "b "]),
+        ('n, t\n1, a\n2, " b"\n', [], ["a", " b"]),
+        ("t,n\n#ff0000,1\n#00ff00,2\n", [], ["#ff0000", "#00ff00"]),
+        ("t,n\n2024-01-31,1\n2024-02-01,2\n", [], ["2024-01-31", "2024-02-01"]),
+        ("t,n\nred,1\n7,2\nblue,3\ngreen,4\n", [], ["red", "7", "blue", "green"]),
+        ('n,t\n1,"a\nb,c"\n2,d\n', [], ["a\nb,c", "d"]),
+        ('n,t\n1,"3,17,5"\n2,3 17\n3,"[1, 2]"\n', [], ["3,17,5", "3 17", "[1, 2]"]),
+        (
+            't,label\n"Good, I think",yes\nI give it 2 stars,no\n',
+            [],
+            ["Good, I think", "I give it 2 stars"],
+        ),
+        ('t,n\n",",\n"""",\nword,1\n', [], [",", '"', "word"]),
+        ('t,u,n\n# Title,"a, b",1\nplain,c,2\n', [], ["# Title", "plain"]),
+        ('n,t\n1,"so\n2,it"\n', ["delimiter=,"], ["so\n2,it"]),
+        ("t\n# one\nt\n", ["header_line=1"], ["# one", "t"]),
+    ],
+)
+def test_a_column_of_text_keeps_what_its_cells_say(save, contents, options, expected):
+    column = columns_of(*options, save(contents))["t"]
+    assert column["values"] == expected
+    assert column["why_not_numbers"] == ""
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t"])
+@pytest.mark.parametrize(
+    ("cells", "blamed", "cause"),
+    [
+        (["1.5", "#DIV/0!", "2"], 1, "not a number"),
+        (["1.5", "2", "(0.75)"], 2, "not a number"),
+        (["1.5", "about 12.5", "2"], 1, "not a number"),
+        (["1.5", "-", "-", "7", "8"], 1, "not a number"),
+        (["12 kg", "13.5 kg"], 0, "not a number"),
+        (["$5", "€7", "15%"], 0, "not a number"),
+        (["3,17", "4", "2,5", "11,20"], 0, ".decimal_mark"),
+        (["1.5", "2.5", "3,25"], 2, ".decimal_mark"),
+        (["4", "3 170", "12 345 678"], 1, "may be a list"),
+        (["1", "true"], 1, "numbers on others"),
+        (["1", "18446744073709551615"], 1, "lose digits"),
+        (["9007199254740993", "NA"], 0, "lose digits"),
+    ],
+    ids=str,
+)
+def test_text_that_is_mostly_numbers_says_where_it_is_not(
+    tmp_path, delimiter, cells, blamed, cause
+):
+    path = tmp_path / "data.csv"
+    frame = pd.DataFrame({"n": range(len(cells)), "t": cells})
+    frame.to_csv(path, sep=delimiter, index=False)
+    column = columns_of("header_line=1", path)["t"]
+    assert column["values"] == cells
+    assert f'data.csv" has "{cells[blamed]}" on line {blamed + 2}' in column["why_not_numbers"]
+    assert cause in column["why_not_numbers"]
+
+
+@pytest.mark.parametrize(
     ("contents", "options", "parts"),
     [
         ("a;b\n1;2\n1.234;3\n", [], ["line 3", '"1.234"', ".decimal_mark"]),
         ('a,b\n"1,234",2\n', [], ["line 2", '"1,234"', ".decimal_mark"]),
-        ("a;b\n1,5;2\n1.5;3\n", [], ["line 2", '"1,5"', "line 3", '"1.5"', ".decimal_mark"]),
-        ("a\n1,5\n2,5\n", [], ["line 1", "line 2", ".decimal_mark"]),
+        ("a;b;c\n1,5;2.5;1.234\n", [], ["line 2", '"1.234"', ".decimal_mark"]),
+        ("a\n1,5\n2,5\n", [], ["line 1", "2 cells", ".decimal_mark"]),
+        ("n,2019,2021,2023\nx,1.5,2,3\n", [], ["line 1", "header or a row", ".header_line"]),
+        ("400.5,410.5\n0.25,0.5\n0.5,0.75\n", [], ["line 1", "header or a row"]),
+        ("0\n0.25\n0.5\n", [], ["line 1", "header or a row"]),
+        ("63,x,145\n67,1,160\n37,1,130\n", [], ["line 1", "header or a row"]),
+        ("ann,Paris,\nbo,Rome,4\ncy,Oslo,5\n", [], ["line 1", "header or a row"]),
+        ("ann,Paris\nbo,Rome\n", [], ["line 1", "header or a row", ".header_line"]),
+        ("ham,Hi\nspam,Buy now\nham,See you\n", [], ["line 1", "header or a row"]),
+        ("2,1,red\n0.5,0\n1.5,1\n", [], ["line 1", ".header_line to 1"]),
+        (
+            't\tn\nok\t0\n"so\t1\nit goes"\t2\nok\t3\n',
+            ["delimiter=\t"],
+            ["line 3", "full row without it"],
+        ),
+        ('n,t\n1,"so\n2,it\n3,goes"\n', ["header_line=1"], ["line 2", "full row without it"]),
         ("0,1,2\n5,6,7\n", [], ["line 1", "header or a row", ".header_line"]),
         ("land,2020,2021\nNL,6,7\n", [], ["line 1", "header or a row", ".header_line"]),
         ("a,b\nm,kg\n1,2\n", [], ["line 2", '"m,kg"', ".header_line"]),
@@ -235,22 +355,15 @@ def test_cells_and_options_give_these_values(save, contents, options, expected):
         ("n,a\nx,1\ny,2\nSource: us,\n", [], ["line 4", "Source: us", "note"]),
         ('a,b\n1,"x\r\ny"\n2,z\n3\n4,z\n', [], ["line 5", "1 cell,", "have 2"]),
         ("a,b\n1,2\n1,234,5\n3,4\n", [], ["line 3", "3 cells", '"1,234,5"']),
-        ("a,b\n1,2,3\n4,5,6\n", [], ["line 1", "3 cells of line 2"]),
+        ("a,b\n1,2,3\n4,5,6\n", [], ["line 1", "3 cells", "index"]),
         ("a,b\n1,2,\n4,5,\n6,7,\n8,9,\n" + "1,2,\n" * 300 + "1,2,3\n", [], ["line 306", "header"]),
-        ("a,b,c\n1,2\n3,4\n", [], ["line 1", "2 cells of line 2"]),
-        ('a,b\n1,x\n2,"y\n3,z\n', [], ["line 3", "never closed"]),
-        ('a,b\n1,x\n2,"y\n3,"z"\n', [], ["line 3", "runs into a cell on line 4"]),
+        ("a,b,c\n1,2\n3,4\n", [], ["line 1", "2 cells"]),
+        ('a,b\n1,x\n2,"y\n3,z\n', [], ["line 3", "opens a quote"]),
+        ('a,b\n1,x\n2,"y\n3,"z"\n', [], ["line 3", "opens a quote"]),
         ("a\tb\n1\t2\n3\t4\n5\t6\t7\n", [], ["line 4", r'"5\t6\t7"', r'a "\t"']),
-        ("a,b\n", [], ["no rows"]),
+        ("a,b\n", ["header_line=1"], ["no rows"]),
         ("a:b\n1:2\n", [], ['"a:b"', ".delimiter"]),
         ("# a,b\n\n", [], ["only empty lines and comments"]),
-        ("a\n1\n2\noops\n", [], ["no column of numbers", '"oops" on line 4']),
-        ("a;b\n1,5;1\n2,5;2\nx;3\n", ["column=a"], ['"x" on line 4']),
-        ("a,b\n1,1\ntrue,2\n", ["column=a"], ['"true" on line 3', '"1" on line 2']),
-        ("a,b\n18446744073709551615,1\n", ["column=a"], ["line 2", "int64 cannot hold"]),
-        ("a,b\n9007199254740993,1\n,2\n", ["column=a"], ["line 2", "lose digits"]),
-        ("a,a,b\n1,2,3\n", ["column=a"], ["shares its name"]),
-        (CLEAN, ["column=name"], ['"ann" on line 2', "only numbers"]),
         (CLEAN, ["column=y"], ['no column "y"', '"id", "name", "x", "ok"']),
         (CLEAN, ["header_line=9"], ["ends before line 9"]),
         (CLEAN, ["header_line=-1"], [".header_line cannot be -1"]),
@@ -268,19 +381,11 @@ def test_a_refusal_names_the_line_the_value_and_the_fix(save, contents, options,
     assert [part for part in parts if part not in message] == [], message
 
 
-def test_a_stray_word_is_reported_and_the_other_columns_are_read(save):
-    path = save("a,b,c\n1,2,x\n3,4,y\n5,oops,z\n")
-    assert_same(read(path), {"a": [1, 3, 5]})
-    warning = dump(path).stderr
-    assert '"oops" on line 4' in warning
-    assert '"c"' not in warning
-
-
 def test_the_limits_are_those_that_the_manual_states(save):
     assert len(read(save("7," * 65535 + "7\n"))) == 65536
     assert "more than 65536 columns" in refusal(save("7," * 65536 + "7\n"))
     longest = "1," + "x" * (4 * 2**20 - 2)
-    assert_same(read(save(f"a,b\n{longest}\r\n2,y\n")), {"a": [1, 2]})
+    assert_same(read(save(f"a,b\n{longest}\r\n2,y\n")), {"a": [1, 2], "b": [longest[2:], "y"]})
     assert "line 2 of" in refusal(save(f"a,b\n{longest}x\n"))
 
 
@@ -289,6 +394,13 @@ def test_an_endless_line_is_refused_without_reading_on(save):
     with path.open("r+b") as file:
         file.truncate(2**40)
     assert "more than 4 MiB" in refusal(path)
+
+
+def test_gzipped_text_past_the_limit_is_refused_in_little_memory(save):
+    path = save(gzip.compress(b"1,2\n" * 2**22) * 65, "big.csv.gz")
+    reader = Reader(program("dump_dataset"), path.parent)
+    reader.limit_memory(256)
+    assert 'big.csv.gz" has more than 1 GiB' in reader.error(path)
 
 
 def test_a_batch_reads_only_around_its_rows_and_once_for_all_columns(save):
@@ -302,20 +414,19 @@ def test_a_batch_reads_only_around_its_rows_and_once_for_all_columns(save):
 def test_several_files_get_one_type_for_each_column(save, tmp_path):
     save("n,x,ok,note\n1,2,true,\n", "part-1.csv")
     save("x;n;ok;note\n0,5;2;;fine\n", "part-2.csv")
-    assert_same(read(tmp_path / "part-*.csv"), {"n": [1, 2], "x": [2, 0.5], "ok": [1, NAN]})
+    expected = {"n": [1, 2], "x": [2, 0.5], "ok": [1, NAN], "note": [None, "fine"]}
+    assert_same(read(tmp_path / "part-*.csv"), expected)
+    assert columns_of(tmp_path / "part-*.csv")["note"]["why_not_numbers"] == ""
 
 
-def test_several_files_with_no_readable_column_in_common_are_refused(save):
-    message = refusal(save("a,b\n1,x\n", "1.csv"), save("a,b\ny,2\n", "2.csv"))
-    assert '2.csv" has "y" on line 2' in message
+def test_a_column_that_is_text_in_one_file_is_text_in_all(save):
+    column = columns_of(save("a,b\n1.50,1\n", "1.csv"), save("a,b\ny,2\n", "2.csv"))["a"]
+    assert column["values"] == ["1.50", "y"]
+    assert '2.csv" has "y" on line 2' in column["why_not_numbers"]
 
 
-def test_a_column_that_another_file_would_round_is_left_out(tmp_path):
-    (tmp_path / "a.csv").write_text("id,x\n1700000000000000001,1\n1700000000000000002,2\n")
-    (tmp_path / "b.csv").write_text("id,x\n5,3\n,4\n")
-    assert_same(read(tmp_path / "*.csv"), {"x": [1, 2, 3, 4]})
-
-
-def test_a_header_of_mostly_numbers_gets_a_warning(tmp_path):
-    (tmp_path / "a.csv").write_text("63,?,145,1\n67,1,160,0\n37,1,130,0\n41,0,130,1\n")
-    assert "is taken for the header, though it is mostly numbers" in dump(tmp_path / "a.csv").stderr
+def test_a_column_that_another_file_would_round_is_text(save):
+    long = "1700000000000000001"
+    column = columns_of(save("id,x\n5,3\n,4\n", "1.csv"), save(f"id,x\n{long},1\n", "2.csv"))["id"]
+    assert column["values"] == ["5", None, long]
+    assert "lose digits" in column["why_not_numbers"]

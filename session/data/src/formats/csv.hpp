@@ -22,8 +22,8 @@ Json index_csv(const Path& path, const OpenOptions& options);
 TablePtr open_csv(const Path& path, const OpenOptions& options, const Json& index);
 
 /// Text states no types, so files that belong together may be given different ones. Among the parts
-/// that `open_csv` made, this turns a column whose types differ into float64, and leaves out of all
-/// a column that one of them cannot give. Throws Error if no column remains.
+/// that `open_csv` made, this turns a column whose types differ into float64, or into text if that
+/// cannot hold it in one of them.
 void reconcile_csv(std::vector<NamedTable>& parts);
 
 }  // namespace baton::detail

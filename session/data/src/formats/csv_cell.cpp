@@ -14,8 +14,8 @@ constexpr std::string_view kMinusSign = "\u2212";
 /// The last two are a no-break space and an apostrophe in Windows-1252.
 constexpr auto kGroupMarks = std::to_array<std::string_view>(
     {".", ",", " ", "'", "\u00A0", "\u2009", "\u202F", "\u2019", "\xA0", "\x92"});
-constexpr auto kMissing =
-    std::to_array<std::string_view>({"na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none"});
+constexpr auto kMissing = std::to_array<std::string_view>(
+    {"na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "?"});
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
@@ -82,8 +82,7 @@ Cell parse_spelled(std::string_view text, bool is_negative, char decimal_mark) {
 }
 
 Cell parse_word(std::string_view text, bool is_negative, std::string_view without_sign) {
-  constexpr std::size_t kLongest = 9;
-  if (text.size() > kLongest + kMinusSign.size()) return {};
+  if (without_sign.size() > std::string_view{"infinity"}.size()) return {};
   const std::string word = lower_case(text);
   if (std::ranges::find(kMissing, word) != kMissing.end()) return {CellKind::missing};
   if (word == "true") return {CellKind::boolean, 1, 1};

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <map>
-#include <utility>
 
 #include "core/text.hpp"
 #include "formats/csv_cell.hpp"
@@ -16,42 +15,26 @@ constexpr std::size_t kFewestLines = 8;
 constexpr std::size_t kMostLines = 200;
 constexpr std::size_t kEnoughBytes = std::size_t{1} << 18U;
 
-struct Preamble {
-  /// Where the lines worth a look begin: at the last of the leading comments, which may be a
-  /// header.
-  Position end;
-  char delimiter = 0;
-};
-
-/// The delimiter that a line such as `sep=;` announces, or 0.
-char announced_delimiter(std::string_view line) {
-  if (line.starts_with('"')) line.remove_prefix(1);
-  const bool announces = line.size() > 4 && lower_case(line.substr(0, 4)) == "sep=" &&
-                         line[4] != '"' && is_blank(line.substr(5), line[4]);
-  return announces ? line[4] : '\0';
-}
-
-Preamble read_preamble(const TextFile& text, std::int64_t header_line) {
-  Preamble preamble{{text.begin(), 1}};
-  RecordReader reader{text, kWholeLines, preamble.end};
-  bool has_comment = false;
-  while (const std::optional<Record> record = reader.next()) {
-    const std::string_view line = record->text;
-    if (record->start.line == header_line) return {record->start, preamble.delimiter};
-    if (const char delimiter = announced_delimiter(line)) {
-      preamble.delimiter = delimiter;
-      has_comment = false;
+/// Where the lines worth a look begin: at the last of the leading comments, which may be a header.
+/// A line such as `sep=;` sets a `delimiter` that is 0.
+Position skip_preamble(const TextFile& text, std::int64_t header_line, char& delimiter) {
+  RecordReader reader{text, kWholeLines, {text.begin(), 1}, text.size()};
+  Position comment{0, 0};
+  while (const Record* record = reader.next()) {
+    if (record->start.line == header_line) return record->start;
+    const std::string_view line = record->text.substr(record->text.starts_with("\"s") ? 1 : 0);
+    if (line.size() > 4 && lower_case(line.substr(0, 4)) == "sep=" && line[4] != '"' &&
+        line.find_first_not_of(std::string{' ', '"', line[4]}, 5) == std::string::npos) {
+      if (delimiter == 0) delimiter = line[4];
+      comment.line = 0;
     } else if (line.starts_with("# ") || line.starts_with("##") || line == "#") {
-      preamble.end = record->start;
-      has_comment = true;
+      comment = record->start;
     } else if (header_line == 0 && !trim(line).empty()) {
-      return {has_comment ? preamble.end : record->start, preamble.delimiter};
+      return comment.line > 0 ? comment : record->start;
     }
   }
-  if (header_line > 0) {
-    text.fail(fmt::format("ends before line {}. Correct .header_line.", header_line));
-  }
-  text.fail("has only empty lines and comments. Check what wrote it.");
+  text.fail(header_line > 0 ? fmt::format("ends before line {}. Correct .header_line.", header_line)
+                            : "has only empty lines and comments. Check what wrote it.");
 }
 
 char kind_letter(std::string_view cell) {
@@ -60,97 +43,104 @@ char kind_letter(std::string_view cell) {
   return kind == CellKind::word ? 'w' : kind == CellKind::missing ? 'n' : 'v';
 }
 
-std::size_t commonest_width(const std::vector<Line>& lines) {
-  const bool any_value = std::ranges::any_of(lines, &Line::has_value);
-  std::map<std::size_t, int> counts;
-  for (const Line& line : lines) {
-    if (line.has_value() || !any_value) ++counts[line.kinds.size()];
-  }
-  // In a tie, the header's vote counts.
-  const auto votes = [&](const auto& entry) {
-    const auto fits = [&](const Line& line) { return line.kinds.size() == entry.first; };
-    return std::pair{entry.second, std::ranges::count_if(lines, fits)};
-  };
-  return counts.empty() ? 0 : std::ranges::max_element(counts, {}, votes)->first;
-}
-
-/// Adds to `dialect.lines`, which keeps those that came before an Error.
-void read_lines(const TextFile& text, Position start, Dialect& dialect) {
-  RecordReader reader{text, dialect.delimiter, start};
-  Cells cells;
+/// Fills in `dialect` by its delimiter. It keeps the lines that came before an Error.
+void read_top(const TextFile& text, Position start, Dialect& dialect) {
+  RecordReader reader{text, dialect.delimiter, start, text.size()};
+  std::map<std::size_t, std::pair<int, int>> votes;  // For a width: lines with a value, and all.
   std::size_t bytes = 0;
   while (dialect.lines.size() < (bytes < kEnoughBytes ? kMostLines : kFewestLines)) {
-    const std::optional<Record> record = reader.next();
-    if (!record) break;
-    if (trim(record->text).empty()) continue;
-    split(record->text, dialect.delimiter, cells);
-    if (cells.size() > 1 && is_blank(record->text, dialect.delimiter)) continue;
-    Line& line = dialect.lines.emplace_back(Line{record->start, std::string{record->text}, {}});
-    for (const std::string_view cell : cells) line.kinds += kind_letter(cell);
+    const Record* const record = reader.next();
+    if (record == nullptr) break;
+    if (are_empty(record->cells) && record->text != "\"\"") continue;
+    Line& line = dialect.lines.emplace_back(Line{record->start, std::string{record->text}});
+    for (const std::string_view cell : record->cells) {
+      line.kinds += kind_letter(line.cells.emplace_back(bare(cell)));
+    }
     // The words of a comment are parted by spaces too, but they are no cells.
     if (dialect.delimiter == ' ' && line.text.starts_with("# ")) line.kinds = "w";
     bytes += line.text.size();
+    auto& vote = votes[line.kinds.size()];
+    vote = {vote.first + (line.has('v') ? 1 : 0), vote.second + 1};
+    if (vote > votes[dialect.width]) dialect.width = line.kinds.size();
   }
 }
 
-Dialect try_delimiter(const TextFile& text, Position start, char delimiter) {
-  Dialect dialect{delimiter, 0, {}};
+/// The lines of the usual width, and the values in them. Zeros if it does not part the cells.
+std::pair<std::size_t, std::ptrdiff_t> score(const TextFile& text, Position start, char delimiter,
+                                             char decimal_mark) {
+  Dialect dialect{delimiter};
   try {
-    read_lines(text, start, dialect);
+    read_top(text, start, dialect);
   } catch (const IoError&) {
     throw;
   } catch (const Error&) {
     // The quotes may be sound with another delimiter. With the chosen one, this comes up again.
   }
-  dialect.width = commonest_width(dialect.lines);
-  return dialect;
-}
-
-/// The lines of the usual width, and the values in them. Zeros if it does not part the cells.
-std::pair<int, std::ptrdiff_t> score(const Dialect& dialect) {
-  int lines = 0;
   std::ptrdiff_t values = 0;
-  for (const Line& line : dialect.lines) {
-    if (line.kinds.size() != dialect.width) continue;
-    ++lines;
-    values += std::ranges::count(line.kinds, 'v');
+  bool has_quotes = false;
+  for (const Line* row : dialect.rows()) {
+    values += std::ranges::count(row->kinds, 'v');
+    has_quotes = has_quotes || row->text.find('"') != std::string::npos;
   }
-  if (dialect.width < 2 || values == 0) return {};
-  return {lines, values};
+  // Spaces part words too, and a decimal comma that is not in quotes parts nothing.
+  if (delimiter == ' ' ? values == 0 : delimiter == decimal_mark && !has_quotes) return {};
+  return {dialect.width > 1 ? dialect.rows().size() : 0, dialect.width > 1 ? values : 0};
 }
 
-bool has_quoted_cells(const Dialect& dialect) {
-  return std::ranges::any_of(dialect.lines, [](const Line& line) {
-    return line.text.find("\",") != std::string::npos || line.text.find(",\"") != std::string::npos;
-  });
-}
-
-char detect_delimiter(const TextFile& text, Position start, char decimal_mark) {
-  char best = 0;
-  std::pair<int, std::ptrdiff_t> best_score;
-  // The comma comes late, so that it loses a tie: it is also a decimal mark.
-  for (const char delimiter : {'\t', ';', '|', ',', ' '}) {
-    if (delimiter == ' ' && best != 0) break;
-    const Dialect dialect = try_delimiter(text, start, delimiter);
-    if (delimiter == decimal_mark && !has_quoted_cells(dialect)) continue;
-    if (const auto points = score(dialect); points > best_score) {
-      best = delimiter;
-      best_score = points;
-    }
-  }
-  return best != 0 ? best : decimal_mark == ',' ? ';' : ',';
+/// Of a number with a decimal comma: whether it could be two labels, as "3,17" and not "3,07".
+bool may_be_list(std::string_view number) {
+  return number.find_first_not_of("0123456789,") == std::string::npos &&
+         (number.find(",0") == std::string::npos || number.ends_with(",0"));
 }
 
 }  // namespace
 
-Dialect find_dialect(const TextFile& text, const OpenOptions& options) {
-  const Preamble preamble = read_preamble(text, options.header_line.value_or(0));
-  Dialect dialect{options.delimiter != 0 ? options.delimiter : preamble.delimiter, 0, {}};
-  if (dialect.delimiter == 0) {
-    dialect.delimiter = detect_delimiter(text, preamble.end, options.decimal_mark);
+std::vector<const Line*> Dialect::rows(const Line* below) const {
+  std::vector<const Line*> found;
+  for (const Line& line : lines) {
+    if ((below == nullptr || &line > below) && line.kinds.size() == width) found.push_back(&line);
   }
-  read_lines(text, preamble.end, dialect);
-  dialect.width = commonest_width(dialect.lines);
+  return found;
+}
+
+char Dialect::decimal_mark(const Line* below) const {
+  const std::vector<const Line*> body = rows(below);
+  bool has_point = false;
+  bool has_comma = false;
+  for (std::size_t column = 0; column < width; ++column) {
+    const auto is_word = [&](const Line* row) { return row->kinds[column] == 'w'; };
+    if (2 * std::ranges::count_if(body, is_word) > std::ssize(body)) continue;
+    // Lists are of several lengths, and are seldom put between semicolons.
+    const bool allows_lists =
+        delimiter == ',' || (delimiter != ';' && std::ranges::any_of(body, [&](const Line* row) {
+                               return parse_cell(row->cells[column], '.').kind == CellKind::whole;
+                             }));
+    for (const Line* row : body) {
+      const std::string& cell = row->cells[column];
+      const bool by_point = parse_cell(cell, '.').has_value();
+      const bool by_comma = parse_cell(cell, ',').has_value();
+      has_point = has_point || (by_point && !by_comma);
+      has_comma = has_comma || (by_comma && !by_point && !(allows_lists && may_be_list(cell)));
+    }
+  }
+  return has_point == has_comma ? '\0' : has_point ? '.' : ',';
+}
+
+Dialect find_dialect(const TextFile& text, const OpenOptions& options) {
+  Dialect dialect{options.delimiter};
+  const Position start = skip_preamble(text, options.header_line.value_or(0), dialect.delimiter);
+  if (dialect.delimiter == 0) {
+    dialect.delimiter = options.decimal_mark == ',' ? ';' : ',';
+    std::pair<std::size_t, std::ptrdiff_t> best;
+    // The comma comes late, so that it loses a tie: it is also a decimal mark.
+    for (const char delimiter : {'\t', ';', '|', ',', ' '}) {
+      if (delimiter == ' ' && best.second > 0) break;
+      const auto points = score(text, start, delimiter, options.decimal_mark);
+      if (points > best) dialect.delimiter = delimiter;
+      best = std::max(best, points);
+    }
+  }
+  read_top(text, start, dialect);
   return dialect;
 }
 

@@ -3,35 +3,34 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
+#include <cmath>
+#include <set>
 #include <span>
 
 #include "core/encoding.hpp"
-#include "core/log.hpp"
-#include "core/process.hpp"
 #include "formats/csv_cell.hpp"
 #include "formats/csv_dialect.hpp"
 
 namespace baton::detail::csv {
 namespace {
 
-constexpr std::string_view kNoRows = "has no rows of numbers. Check what wrote it.";
-
-/// As a cell's text is meant: in UTF-8, with doubled quotes made single.
-std::string name_in(std::string_view cell, const std::string& encoding) {
-  std::string name;
-  for (std::size_t i = 0; i < cell.size(); ++i) {
-    name += cell[i];
-    if (cell.substr(i).starts_with("\"\"")) ++i;
-  }
-  return to_utf8(name, encoding);
+/// NumPy writes a header as a comment.
+std::vector<std::string> names_in(const Line& line, char delimiter) {
+  Cells cells;
+  split(std::string_view{line.text}.substr(line.text.starts_with("# ") ? 2 : 0), delimiter,
+        Quotes::enclose, cells);
+  std::vector<std::string> names;
+  for (const std::string_view cell : cells) names.emplace_back(trim(text_of(cell)));
+  return names;
 }
 
-/// The header's cells. NumPy writes a header as a comment.
-Cells header_cells(const Line& line, char delimiter) {
-  Cells cells;
-  split(std::string_view{line.text}.substr(line.text.starts_with("# ") ? 2 : 0), delimiter, cells);
-  return cells;
+/// Whether `top` could be of the same column as `cell`, unlike a year over prices.
+bool is_like(const Cell& top, const Cell& cell) {
+  const auto is_year = [](const Cell& number) {
+    return number.whole >= 1800 && number.whole <= 2100;
+  };
+  return cell.has_value() && (top.kind != CellKind::whole || cell.kind != CellKind::real) &&
+         (!is_year(top) || is_year(cell)) && std::abs(top.real) <= 10 * (std::abs(cell.real) + 1);
 }
 
 /// Tells the header from titles and rows, by what the columns hold further down.
@@ -39,100 +38,60 @@ class HeaderFinder {
  public:
   HeaderFinder(const TextFile& text, const Dialect& dialect)
       : text_(text), dialect_(dialect), usual_(dialect.width, ' ') {
-    std::vector<const Line*> rows;
-    for (const Line& line : dialect.lines) {
-      if (line.kinds.size() == dialect.width && line.has_value()) rows.push_back(&line);
-    }
-    if (rows.empty()) {
-      text.fail(
-          fmt::format("has no rows of numbers at its top, which is {}. If it is a table, set "
-                      ".delimiter and .header_line.",
-                      excerpt(dialect.lines.front().text)));
-    }
-    for (std::size_t column = 0; column < dialect.width; ++column) {
-      std::array<int, 2> counts{};  // Of words and values.
+    const std::vector<const Line*> rows = dialect.rows();
+    for (std::size_t column = 0; column < usual_.size(); ++column) {
+      int lead = 0;  // Of values over words.
       for (const Line* row : std::span{rows}.subspan(rows.size() / 2)) {
-        if (row->kinds[column] != ' ') ++counts.at(row->kinds[column] == 'w' ? 0 : 1);
+        if (row->kinds[column] == ' ') continue;
+        lead += row->kinds[column] == 'w' ? -1 : 1;
+        usual_[column] = lead >= 0 ? 'v' : 'w';
       }
-      if (counts[0] + counts[1] > 0) usual_[column] = counts[1] >= counts[0] ? 'v' : 'w';
     }
   }
+
+  /// What each column mostly holds, in the letters of Line::kinds.
+  [[nodiscard]] const std::string& usual() const { return usual_; }
 
   /// Null if there is none.
   [[nodiscard]] const Line* find() const {
-    const Line* header = nullptr;
-    const Line* title = nullptr;
-    const Line* comment = nullptr;
-    const Line* first_row = nullptr;
+    if (usual_.find('v') == std::string::npos) return header_of_text();
+    const Line* above = nullptr;  // The last title or comment above the first row.
+    const Line* row = nullptr;
     for (const Line& line : dialect_.lines) {
-      if (is_comment(line)) {
-        if (first_row == nullptr) comment = &line;
-      } else if (is_row(line)) {
-        if (first_row == nullptr) first_row = &line;
+      const bool is_comment = line.text.starts_with("# ");
+      if (is_row(line)) {
+        if (row == nullptr) row = &line;
         // One with gaps may yet be a note above the header, such as "Version,2,,".
-        if (header != nullptr || is_full(line)) break;
-      } else if (is_header(line, first_row)) {
-        if (header != nullptr && line.has_value()) break;
-        if (header == nullptr || follows_gap(line)) header = &line;
-        first_row = nullptr;
-      } else if (first_row == nullptr) {
-        title = &line;
+        if (is_full(line)) break;
+      } else if (!is_comment && is_header(line) && (row == nullptr || !line.has('v'))) {
+        return checked(line);
+      } else if (row == nullptr && (above == nullptr || !is_comment)) {
+        above = &line;
       }
     }
-    return choose(header, title, comment, first_row);
-  }
-
-  /// It may be a first sample with a stray word in it.
-  void warn_if_mostly_numbers(const Line& header) const {
-    if (current_place().rank != 0 ||
-        std::ranges::count(header.kinds, 'v') <= std::ranges::count(header.kinds, 'w'))
-      return;
-    if (!has_word_for_value(header)) return;
-    log(LogLevel::warning,
-        "line {} of {} is taken for the header, though it is mostly numbers: {}. Set .header_line "
-        "to it if that is right, or to 0 if it is a sample.",
-        header.start.line, text_.name(), excerpt(header.text));
-  }
-
-  /// A line of units, or a second header, would otherwise pass for a row of stray words.
-  void check_below(const Line& header) const {
-    if (&header == &dialect_.lines.back()) return;
-    const Line& line = *(&header + 1);
-    if (line.has_value() || line.text == header.text || line.text.starts_with('#')) return;
-    if (!has_word_for_value(line)) return;
-    text_.fail_at(line.start.line,
-                  fmt::format("has words and no number, like a second header below line {}: {}. "
-                              "Correct or delete it, or set .header_line to the last line above "
-                              "the numbers.",
-                              header.start.line, excerpt(line.text)));
+    if (row == nullptr) refuse(dialect_.lines.front());
+    return header_without_full_names(above, *row);
   }
 
  private:
-  [[nodiscard]] bool is_comment(const Line& line) const {
-    return line.text.starts_with('#') && !is_row(line);
-  }
-
-  /// Below a `first_row`, only a line with no numbers can still be the header.
-  [[nodiscard]] bool is_header(const Line& line, const Line* first_row) const {
-    return is_header(line) && (first_row == nullptr || !line.has_value());
-  }
-
-  [[nodiscard]] const Line* choose(const Line* header, const Line* title, const Line* comment,
-                                   const Line* first_row) const {
-    if (header != nullptr) return header;
-    if (first_row == nullptr) return &dialect_.lines.front();
-    if (title != nullptr) return unusual_header(*title, *first_row);
-    if (comment != nullptr && header_cells(*comment, dialect_.delimiter).size() == usual_.size()) {
-      return comment;
+  /// `above` is the last title or comment above the first row, or null.
+  [[nodiscard]] const Line* header_without_full_names(const Line* above, const Line& row) const {
+    if (above != nullptr && !above->text.starts_with("# ")) {
+      return above->kinds.size() == usual_.size() ? checked(*above) : above;
     }
-    return numbered_header(*first_row);
+    if (above != nullptr && names_in(*above, dialect_.delimiter).size() == usual_.size())
+      return above;
+    if (!has_numbers_for_names(row)) return nullptr;
+    if (row.kinds.front() != ' ') refuse(row);
+    return &row;
   }
 
-  [[nodiscard]] bool has_word_for_value(const Line& line) const {
+  [[nodiscard]] int words_over_numbers(const Line& line) const {
+    int count = 0;
     for (std::size_t i = 0; i < std::min(line.kinds.size(), usual_.size()); ++i) {
-      if (line.kinds[i] == 'w' && usual_[i] == 'v') return true;
+      if (line.kinds[i] == 'w' && usual_[i] == 'v') ++count;
     }
-    return false;
+    return count;
   }
 
   /// Whether it has something over each column in use. pandas leaves the first one unnamed.
@@ -144,121 +103,174 @@ class HeaderFinder {
   }
 
   [[nodiscard]] bool is_row(const Line& line) const {
-    return line.kinds.size() == usual_.size() && !has_word_for_value(line) &&
-           (line.has_value() || line.kinds.find('w') == std::string::npos);
+    return line.kinds.size() == usual_.size() && words_over_numbers(line) == 0 &&
+           (line.has('v') || !line.has('w') || is_full(line));
   }
 
   [[nodiscard]] bool is_header(const Line& line) const {
-    return is_full(line) && has_word_for_value(line) &&
+    return is_full(line) && words_over_numbers(line) > 0 &&
            line.kinds.find_last_not_of(' ') < usual_.size();
   }
 
-  [[nodiscard]] static bool follows_gap(const Line& line) {
-    return line.start.line > (&line - 1)->start.line + 1;
+  /// Refuses what may be a sample with a stray word, or has units or a second header below it.
+  [[nodiscard]] const Line* checked(const Line& header) const {
+    if (words_over_numbers(header) <= std::ranges::count(header.kinds, 'v') &&
+        !has_numbers_for_names(header))
+      refuse(header);
+    if (&header == &dialect_.lines.back()) return &header;
+    const Line& next = *(&header + 1);
+    if (!next.has('v') && words_over_numbers(next) > 0 && next.text != header.text &&
+        !next.text.starts_with('#')) {
+      text_.fail_at(next.start.line,
+                    fmt::format("has words and no number, like a second header: {}. Delete it, or "
+                                "set .header_line to the last line above the samples.",
+                                excerpt(next.text)));
+    }
+    return &header;
   }
 
-  /// The last line above the rows, though it does not name each of their columns.
-  [[nodiscard]] const Line* unusual_header(const Line& line, const Line& row) const {
-    const auto names = std::ranges::count(line.kinds, 'w');
-    if (line.kinds.size() == usual_.size() && names > 1) return &line;
+  /// Whether its numbers count the columns from 0, or are distinct and unlike all below them.
+  [[nodiscard]] bool has_numbers_for_names(const Line& line) const {
+    const std::vector<const Line*> rows = dialect_.rows(&line);
+    std::set<std::string> seen;
+    bool counts = true;
+    bool differs = !rows.empty();
+    for (std::size_t i = 0; i < line.kinds.size(); ++i) {
+      if (line.kinds[i] != 'v') continue;
+      counts = counts && line.cells[i] == std::to_string(seen.size());
+      differs =
+          differs && std::ranges::none_of(rows, [&](const Line* row) {
+            return is_like(parse_with_any_mark(line.cells[i]), parse_with_any_mark(row->cells[i]));
+          });
+      if (!seen.insert(line.cells[i]).second) return false;
+    }
+    return is_full(line) && !seen.empty() && (differs || (counts && seen.size() > 1));
+  }
+
+  /// With no numbers to go by, a header is a line of names that come up nowhere below, one of
+  /// which is a plain word over cells that all have spaces or digits.
+  [[nodiscard]] const Line* header_of_text() const {
+    const Line& top = *dialect_.rows().front();
+    const std::vector<const Line*> rows = dialect_.rows(&top);
+    bool stands_out = false;
+    for (std::size_t i = 0; i < usual_.size(); ++i) {
+      const auto repeats = [&](const Line* row) { return row->cells[i] == top.cells[i]; };
+      const auto has_word = [&](const Line* row) {
+        return row->kinds[i] == 'w' &&
+               row->cells[i].find_first_of(" 0123456789") == std::string::npos;
+      };
+      if (top.kinds[i] != ' ' && std::ranges::any_of(rows, repeats)) refuse(top);
+      stands_out = stands_out ||
+                   (usual_[i] == 'w' && has_word(&top) && std::ranges::none_of(rows, has_word));
+    }
+    if (!stands_out || usual_.size() == 1 || &top != &dialect_.lines.front()) refuse(top);
+    return &top;
+  }
+
+  [[noreturn]] void refuse(const Line& line) const {
     text_.fail_at(
         line.start.line,
-        fmt::format(
-            "is {}, which does not fit the {} cells of line {}, {}. If it is the header, "
-            "give each column a name{}. If it is a title, delete it or start it with \"# \".",
-            excerpt(line.text), usual_.size(), row.start.line, excerpt(row.text),
-            dialect_.delimiter == ','
-                ? ", or set .decimal_mark to ',' if those commas are decimal marks"
-                : ", or set .delimiter"));
-  }
-
-  /// Numbers can be names too: pandas counts columns from 0, and people head them with years.
-  [[nodiscard]] const Line* numbered_header(const Line& line) const {
-    Cells cells;
-    split(line.text, dialect_.delimiter, cells);
-    const std::size_t first = line.kinds.find('v');
-    if (first == std::string::npos) return nullptr;
-    const std::int64_t start = parse_cell(cells[first], '.').whole;
-    if (start != 0 && (start < 1900 || start > 2100)) return nullptr;
-    for (std::size_t i = first; i < cells.size(); ++i) {
-      if (cells[i] != std::to_string(start + static_cast<std::int64_t>(i - first))) return nullptr;
-    }
-    if (first == 1 && cells[0].empty() && start == 0) return &line;
-    if (cells.size() - first < 2) return nullptr;
-    text_.fail_at(line.start.line,
-                  fmt::format("could be a header or a row: {}. Set .header_line to {} if it names "
-                              "the columns, or to 0 if it is a row.",
-                              excerpt(line.text), line.start.line));
+        fmt::format("could be a header or a row: {}. Set .header_line to the line that names the "
+                    "columns, or to 0 if none does.{}",
+                    excerpt(line.text),
+                    usual_.size() == 1 ? " If it has several cells, set .delimiter." : ""));
   }
 
   const TextFile& text_;
   const Dialect& dialect_;
-  /// What each column mostly holds, in the letters of Line::kinds.
   std::string usual_;
 };
 
-void take_header(const TextFile& text, const Dialect& dialect, const Line& header, Layout& layout) {
-  if (&header == &dialect.lines.back()) text.fail(kNoRows);
-  const Cells cells = header_cells(header, dialect.delimiter);
-  const std::string encoding = detect_encoding(header.text);
-  for (std::size_t i = 0; i < cells.size(); ++i) {
-    if (i < layout.width) {
-      layout.names[i] = name_in(cells[i], encoding);
-    } else if (!cells[i].empty()) {
-      text.fail_at(header.start.line,
-                   fmt::format("names {} in cell {}, but the rows below have only {}. Make the "
-                               "header fit them, or correct .header_line or .delimiter.",
-                               excerpt(cells[i]), i + 1, layout.width));
-    }
+/// Whether the first cells count the rows, or are words or in quotes, as pandas and R write them.
+bool has_row_names(const std::vector<const Line*>& rows) {
+  int count = !rows.empty() && rows.front()->cells[0] == "1" ? 1 : 0;
+  return std::ranges::all_of(rows, [&](const Line* row) {
+    return row->cells[0] == std::to_string(count++) || row->kinds[0] == 'w' || row->text[0] == '"';
+  });
+}
+
+/// One for each of the `used` cells, or none if `header` is a line to skip.
+std::vector<std::string> fitted_names(const TextFile& text, const Dialect& dialect,
+                                      std::size_t used, const Line& header,
+                                      const OpenOptions& options) {
+  std::vector<std::string> names = names_in(header, dialect.delimiter);
+  while (names.size() > dialect.width && names.back().empty()) names.pop_back();
+  const auto named = std::ssize(names) - std::ranges::count(names, "");
+  // A spreadsheet pads a title with delimiters.
+  const bool is_title = named == 1 && used > 1 && !names[0].empty() && !options.header_line;
+  if (names.size() >= used && names.size() <= dialect.width && !is_title) return names;
+
+  std::string advice = R"(If it is a title, start it with "# ". If it is the header, give each )"
+                       "column a name, or set .delimiter or .decimal_mark.";
+  if (parse_cell(header.cells[0], '.').whole > 0) {  // scikit-learn's count of the rows.
+    if (options.header_line) return {};
+    advice = fmt::format("Set .header_line to {} to skip it.", header.start.line);
+  } else if (names.size() + 1 == dialect.width && (named > 1 || header.text[0] == '"')) {
+    names.insert(names.begin(), "");
+    if (options.header_line || has_row_names(dialect.rows(&header))) return names;
+    advice = fmt::format("Name each column, or set .header_line to {} if the first is an index.",
+                         header.start.line);
   }
-  layout.header_width = cells.size();
-  if (header.kinds.find('w') != std::string::npos) layout.header = header.text;
-  layout.body = (&header + 1)->start;
+  text.fail_at(header.start.line,
+               fmt::format("is {}, which does not fit the {} cells of the rows below. {}",
+                           excerpt(header.text), dialect.width, advice));
+}
+
+/// Whether it has spaces around a number, or around any cell of a header.
+bool is_padded(const Line& line, const Line* header, char delimiter) {
+  Cells cells;
+  split(line.text, delimiter, Quotes::enclose, cells);
+  return std::ranges::any_of(cells, [&](std::string_view cell) {
+    return trim(cell) != cell && (&line == header || parse_with_any_mark(bare(cell)).has_value());
+  });
 }
 
 }  // namespace
 
-bool Layout::is_row(std::string_view record) const {
+bool RowFormat::is_row(const Record& record) const {
+  std::string_view text = record.text;
+  const bool fits = record.cells.size() == width;
   // With one column, writers put "" for a missing value, to tell it from an empty line.
-  if (is_blank(record, delimiter)) return width == 1 && trim(record) == "\"\"";
-  if (record.starts_with(kByteOrderMark)) record.remove_prefix(kByteOrderMark.size());
-  if (record == header) return false;
-  if (!record.starts_with('#')) return true;
+  if (are_empty(record.cells)) return width == 1 ? trim(text) == "\"\"" : keeps_empty_rows && fits;
+  if (is_lone_text) return true;
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  if (std::ranges::equal(text, header)) return false;
   // "#N/A" and "#ff0000" are cells, so a record of the right width needs to be plainly a comment.
-  Cells cells;
-  split(record, delimiter, cells);
-  const bool is_one_remark =
-      record.starts_with("# ") &&
-      (delimiter == ' ' ||
-       std::all_of(cells.begin() + 1, cells.end(), [](std::string_view c) { return c.empty(); }));
-  return !is_one_remark && (record.starts_with("#N/A") || cells.size() == width);
+  if (!text.starts_with("# ")) return fits || !text.starts_with('#') || text.starts_with("#N/A");
+  return fits && delimiter != ' ' && !are_empty(std::span{record.cells}.subspan(1));
 }
 
 Layout find_layout(const TextFile& text, const OpenOptions& options) {
   const Dialect dialect = find_dialect(text, options);
-  if (dialect.lines.empty()) text.fail(kNoRows);
+  if (dialect.lines.empty()) text.fail("has no rows. Check what wrote it.");
   if (dialect.width > kMostCells) {
-    text.fail(fmt::format("has more than {} columns, which is the limit. Store it as HDF5 or .npy.",
-                          kMostCells));
+    text.fail("has more than 65536 columns, which is the limit. Store it as HDF5 or .npy.");
   }
-  const Line& top = dialect.lines.front();
-  Layout layout{dialect.delimiter, dialect.width, std::vector<std::string>(dialect.width), 0, {},
-                top.start};
-  const Line* header = nullptr;
-  if (!options.header_line) {
-    const HeaderFinder finder{text, dialect};
-    header = finder.find();
-    if (header != nullptr) {
-      finder.check_below(*header);
-      finder.warn_if_mostly_numbers(*header);
-    }
-  } else if (*options.header_line > 0) {
-    if (top.start.line != *options.header_line) {
-      text.fail_at(*options.header_line, "is empty, so it is no header. Correct .header_line.");
-    }
-    header = &top;
+  const HeaderFinder finder{text, dialect};
+  const Line* header = options.header_line ? nullptr : finder.find();
+  if (const std::int64_t line = options.header_line.value_or(0); line > 0) {
+    header = &dialect.lines.front();
+    if (header->start.line != line) text.fail_at(line, "is empty. Correct .header_line.");
   }
-  if (header != nullptr) take_header(text, dialect, *header, layout);
+
+  const Line& top = header != nullptr ? *header : *dialect.rows().front();
+  Layout layout{
+      {.delimiter = dialect.delimiter,
+       .decimal_mark =
+           options.decimal_mark != 0 ? options.decimal_mark : dialect.decimal_mark(header),
+       .width = dialect.width,
+       .is_lone_text = finder.usual() == "w",
+       .keeps_empty_rows = options.header_line.has_value(),
+       .is_padded = dialect.delimiter == ' ' || is_padded(top, header, dialect.delimiter) ||
+                    is_padded(*dialect.rows().back(), header, dialect.delimiter)},
+      dialect.lines.front().start};
+  if (layout.format.is_lone_text) layout.start = {text.begin(), 1};
+  if (header == nullptr) return layout;
+  layout.start = header->start;
+  layout.has_header = true;
+  layout.names =
+      fitted_names(text, dialect, finder.usual().find_last_not_of(' ') + 1, *header, options);
+  if (header->has('w')) layout.format.header.assign(header->text.begin(), header->text.end());
   return layout;
 }
 

@@ -2,31 +2,30 @@
 
 #include <baton/dataset.hpp>
 
-#include <cstddef>
-#include <string>
-#include <string_view>
-#include <vector>
-
 #include "formats/csv_records.hpp"
 
 namespace baton::detail::csv {
 
-/// Where a file's table is, and what its columns are called.
-struct Layout {
+/// What it takes to tell a file's rows from its other records, and to read their cells.
+struct RowFormat {
   char delimiter = ',';
-  /// The cells in each row.
-  std::size_t width = 0;
-  /// One for each cell, and empty where there is no name.
-  std::vector<std::string> names;
-  /// The cells in the header, which trailing delimiters may set apart from `width`. 0 for none.
-  std::size_t header_width = 0;
-  /// The header as it is written, if no row of numbers could look the same.
-  std::string header;
-  /// No row comes before this.
-  Position body;
+  char decimal_mark = 0;          ///< 0 if the top of the file does not show it.
+  std::size_t width = 0;          ///< The cells in each row.
+  std::vector<char> header{};     ///< As it is written, if no row could look the same.
+  bool is_lone_text = false;      ///< One column of text, in which no line is a comment.
+  bool keeps_empty_rows = false;  ///< Those with all their delimiters.
+  bool is_padded = false;         ///< Whether the spaces around a cell are no part of its text.
 
-  /// Whether a record from `body` on is meant as a row: it is not empty, a comment or the header.
-  [[nodiscard]] bool is_row(std::string_view record) const;
+  /// Whether a record below the header is meant as a row: not empty, a comment or the header again.
+  [[nodiscard]] bool is_row(const Record& record) const;
+};
+
+struct Layout {
+  RowFormat format;
+  Position start;  ///< Of the header, or else of the first row.
+  bool has_header = false;
+  /// None if no column is named. A row may have empty cells past these.
+  std::vector<std::string> names{};
 };
 
 /// Looks only at the top of the file. Throws Error where it could be taken in two ways.

@@ -1,117 +1,107 @@
 #include "formats/csv_records.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+
+#include "core/encoding.hpp"
+#include "core/text.hpp"
 
 namespace baton::detail::csv {
 namespace {
 
+constexpr std::size_t kLongestRecord = std::size_t{4} << 20U;
 constexpr std::int64_t kPieceSize = std::int64_t{1} << 17U;
 constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
-constexpr std::string_view kQuoteAdvice =
-    "Close the quote. A cell whose text has quotes must be in quotes, with its own ones doubled.";
+constexpr std::string_view kOpenQuote =
+    "opens a quote that no cell ends with. A cell whose text has quotes must be in quotes, with "
+    "its own ones doubled.";
 
 bool is_space(char c) { return c == ' ' || c == '\t'; }
 bool is_break(char c) { return c == '\n' || c == '\r'; }
-bool delimits(char c, char delimiter) { return c == delimiter || (delimiter == ' ' && c == '\t'); }
 
-/// The index after the quote that closes the one at `open`, or the end.
-std::size_t after_quotes(std::string_view record, std::size_t open) {
-  std::size_t at = open;
-  while (at < record.size() && record[at] == '"') {
-    at = std::min(record.find('"', at + 1), record.size() - 1) + 1;
+/// The index after the quote that closes one at `at`, or npos.
+std::size_t after_quotes(std::string_view text, std::size_t at) {
+  while (at < text.size() && text[at] == '"') {
+    at = text.find('"', at + 1);
+    if (at != std::string::npos) ++at;
   }
   return at;
 }
 
+bool is_quoted(std::string_view cell) {
+  return cell.starts_with('"') && after_quotes(cell, 0) == cell.size();
+}
+
 }  // namespace
 
-RecordReader::RecordReader(const TextFile& text, char delimiter, Position start)
-    : text_(text), delimiter_(delimiter) {
-  seek(start, text.size());
-}
-
-void RecordReader::seek(Position start, std::int64_t end) {
-  buffer_.clear();
-  used_ = 0;
-  position_ = start;
-  loaded_ = start.offset;
-  end_ = end;
-}
-
-void RecordReader::check_length(std::size_t length) const {
-  if (length <= kLongestRecord) return;
-  text_.fail_at(position_.line,
-                fmt::format("starts a row of more than {} MiB, which is the limit. Look for a "
-                            "quote that is never closed, or store such rows as HDF5 or .npy.",
-                            kLongestRecord >> 20U));
-}
-
-bool RecordReader::ensure_loaded(std::size_t index) {
-  while (index >= buffer_.size() - used_) {
-    if (loaded_ >= end_) return false;
-    check_length(index > 0 ? index - 1 : 0);
-    buffer_.erase(0, used_);
-    used_ = 0;
-    loaded_ = text_.append(loaded_, std::min(end_, loaded_ + kPieceSize), buffer_);
-  }
-  return true;
-}
-
-bool RecordReader::starts_cell(std::size_t index) const {
-  // A comment ends with its line, whatever its quotes.
-  if (delimiter_ == kWholeLines || rest().starts_with("# ")) return false;
-  for (const std::string_view record = rest(); index > 0; --index) {
-    if (delimits(record[index - 1], delimiter_)) return true;
-    if (!is_space(record[index - 1])) return false;
-  }
-  return true;
-}
-
-std::size_t RecordReader::skip_quoted(std::size_t index) {
-  const std::int64_t breaks_before = breaks_;
-  const std::int64_t line = position_.line + breaks_;
-  while (true) {
-    if (!ensure_loaded(++index)) {
-      text_.fail_at(line, fmt::format("opens a quote that is never closed. {}", kQuoteAdvice));
+std::size_t split(std::string_view text, char delimiter, Quotes quotes, Cells& cells) {
+  const char tab = delimiter == ' ' ? '\t' : delimiter;
+  const auto pads = [&](char c) { return is_space(c) && (c != delimiter || c == ' '); };
+  const auto ends_cell = [&](char c) { return c == delimiter || c == tab || is_break(c); };
+  cells.clear();
+  for (std::size_t at = 0;; ++at) {
+    const std::size_t begin = at;
+    while (at < text.size() && pads(text[at])) ++at;
+    const std::size_t first = at;
+    if (quotes == Quotes::enclose) at = after_quotes(text, at);
+    if (at == std::string::npos) return at;
+    while (at < text.size() && !ends_cell(text[at])) ++at;
+    if (cells.size() <= kMostCells && (delimiter != ' ' || at > first)) {
+      cells.push_back(text.substr(begin, at - begin));
     }
-    const char c = rest()[index];
-    if (c == '\r' || (c == '\n' && rest()[index - 1] != '\r')) ++breaks_;
-    if (c == '"' && (!ensure_loaded(++index) || rest()[index] != '"')) break;
+    if (at == text.size() || is_break(text[at])) return at;
   }
-  // Two stray quotes would otherwise swallow the rows between them.
-  if (breaks_ > breaks_before && ensure_loaded(index)) {
-    const char next = rest()[index];
-    if (next != delimiter_ && !is_space(next) && !is_break(next)) {
-      text_.fail_at(line, fmt::format("opens a quote that runs into a cell on line {}. {}",
-                                      position_.line + breaks_, kQuoteAdvice));
-    }
-  }
-  return index;
 }
 
-std::optional<Record> RecordReader::next() {
-  if (!ensure_loaded(0)) return std::nullopt;
-  breaks_ = 0;
+std::size_t RecordReader::split_next() {
+  std::string_view text = rest_;
+  // What may be a comment ends with its line, even if it leaves a quote open.
+  const bool is_line = delimiter_ == kWholeLines || text.starts_with("# ");
+  if (is_line) text = text.substr(0, text.find_first_of("\r\n"));
+  const std::size_t length = split(text, delimiter_, Quotes::enclose, record_.cells);
+  return is_line && length == std::string::npos
+             ? split(text, delimiter_, Quotes::are_text, record_.cells)
+             : length;
+}
+
+const Record* RecordReader::next() {
   std::size_t length = 0;
-  while (ensure_loaded(length)) {
-    const std::string_view text = rest();
-    while (length < text.size() && !is_break(text[length]) && text[length] != '"') ++length;
-    if (length == text.size()) continue;
-    if (text[length] != '"') break;
-    length = starts_cell(length) ? skip_quoted(length) : length + 1;
+  while (true) {
+    length = split_next();
+    if (std::min(length, rest_.size()) > kLongestRecord) {
+      text_.fail_at(position_.line,
+                    "starts a row of more than 4 MiB, which is the limit. Look for a quote that is "
+                    "never closed, or store such rows as Parquet.");
+    }
+    // The end of a line may take two bytes.
+    if (loaded_ >= end_ || std::min(length, rest_.size()) + 2 <= rest_.size()) break;
+    buffer_.erase(0, buffer_.size() - rest_.size());
+    const std::int64_t count = std::min(end_ - loaded_, kPieceSize);
+    text_.append(loaded_, count, buffer_);
+    loaded_ += count;
+    rest_ = buffer_;
   }
-  check_length(length);
+  if (rest_.empty()) return nullptr;
+  if (length == std::string::npos) text_.fail_at(position_.line, kOpenQuote);
 
-  std::size_t taken = length;
-  if (ensure_loaded(taken) && rest()[taken] == '\r') ++taken;
-  if (ensure_loaded(taken) && rest()[taken] == '\n') ++taken;
-  const Record record{rest().substr(0, length), position_};
-  position_.offset += text_.stored_size(rest().substr(0, taken));
-  position_.line += breaks_ + 1;
-  used_ += taken;
-  return record;
+  record_.start = position_;
+  record_.text = rest_.substr(0, length);
+  if (record_.text.find('"') != std::string::npos) pass_quoted_lines();
+  const std::string_view taken =
+      rest_.substr(0, length + (rest_.substr(length, 2) == "\r\n" ? 2 : 1));
+  position_ = {position_.offset + std::ssize(taken), position_.line + 1};
+  rest_.remove_prefix(taken.size());
+  return &record_;
+}
+
+void RecordReader::pass_quoted_lines() {
+  for (const std::string_view cell : record_.cells) {
+    const std::int64_t first = position_.line;
+    for (std::size_t i = 1; i < cell.size(); ++i) {
+      if (cell[i] == '\r' || (cell[i] == '\n' && cell[i - 1] != '\r')) ++position_.line;
+    }
+    // Two stray quotes would otherwise swallow the rows between them.
+    if (position_.line > first && !is_quoted(trim(cell))) text_.fail_at(first, kOpenQuote);
+  }
 }
 
 std::string_view trim(std::string_view text) {
@@ -124,29 +114,25 @@ std::string_view trim(std::string_view text) {
   return text;
 }
 
-void split(std::string_view record, char delimiter, Cells& cells) {
-  cells.clear();
-  if (delimiter == ' ') record = trim(record);
-  for (std::size_t at = 0; at <= record.size() && cells.size() <= kMostCells; ++at) {
-    while (at < record.size() && is_space(record[at]) &&
-           (record[at] != delimiter || delimiter == ' ')) {
-      ++at;
-    }
-    const std::size_t begin = at;
-    at = after_quotes(record, at);
-    const std::size_t quoted = at - begin;
-    while (at < record.size() && !delimits(record[at], delimiter)) ++at;
-    const std::string_view cell = trim(record.substr(begin, at - begin));
-    const bool is_quoted = quoted >= 2 && cell.size() == quoted;
-    cells.push_back(is_quoted ? trim(cell.substr(1, quoted - 2)) : cell);
-  }
+std::string_view bare(std::string_view cell) {
+  cell = trim(cell);
+  return is_quoted(cell) ? trim(cell.substr(1, cell.size() - 2)) : cell;
 }
 
-bool is_blank(std::string_view record, char delimiter) {
+std::string text_of(std::string_view cell) {
+  std::string text;
+  if (const std::string_view inner = trim(cell); is_quoted(inner)) {
+    for (std::size_t i = 1; i + 1 < inner.size(); i += inner[i] == '"' ? 2 : 1) text += inner[i];
+  } else {
+    text = cell;
+  }
+  return is_utf8(text) ? text : to_utf8(text, "windows-1252");
+}
+
+bool are_empty(std::span<const std::string_view> cells) {
   // DOS programs end a file with Ctrl-Z.
-  return std::ranges::all_of(trim(record), [&](char c) {
-    return c == delimiter || is_space(c) || c == '"' || c == '\x1A';
-  });
+  return std::ranges::all_of(
+      cells, [](std::string_view cell) { return bare(cell).empty() || cell == "\x1A"; });
 }
 
 }  // namespace baton::detail::csv

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <utility>
 
 #include "core/encoding.hpp"
@@ -12,49 +11,51 @@
 namespace baton::detail::csv {
 namespace {
 
-constexpr std::size_t kMostUnpacked = std::size_t{1} << 30U;
-constexpr std::int64_t kHeadSize = 256;
+constexpr std::int64_t kMostInMemory = std::int64_t{1} << 30U;
 
-std::vector<std::byte> unpack(InputStream& input, const TextFile& text) {
-  std::vector<std::byte> contents;
+/// Keeps nothing, so that a file past the limit takes no memory.
+std::size_t size_to_hold(const Path& path, const TextFile& text) {
+  const std::unique_ptr<InputStream> input = open_stream(path);
   std::vector<std::byte> piece(std::size_t{1} << 16U);
-  while (const std::int64_t count = input.read(piece)) {
-    if (contents.size() + static_cast<std::size_t>(count) > kMostUnpacked) {
-      text.fail("unpacks to more than 1 GiB, and gzipped text is held in memory. Unpack it.");
+  std::int64_t size = 0;
+  while (const std::int64_t count = input->read(piece)) {
+    size += count;
+    if (size > kMostInMemory) {
+      text.fail(
+          "has more than 1 GiB of text, the limit for a file that is gzipped or in UTF-16. Save it "
+          "unpacked, in UTF-8.");
     }
-    contents.insert(contents.end(), piece.begin(), piece.begin() + count);
   }
-  contents.shrink_to_fit();
-  return contents;
+  return static_cast<std::size_t>(size);
 }
 
 }  // namespace
 
 TextFile::TextFile(Path path) : path_(std::move(path)) {
-  if (const std::unique_ptr<InputStream> input = open_stream(path_); input->size()) {
-    auto file = std::make_shared<const PooledFile>(path_);
-    size_ = file->size();
-    contents_ = std::move(file);
-  } else {
-    std::vector<std::byte> bytes = unpack(*input, *this);
-    size_ = std::ssize(bytes);
-    contents_ = bytes_in_memory(std::move(bytes));
-  }
+  const std::unique_ptr<InputStream> input = open_stream(path_);
+  std::string head(256, '\0');
+  head.resize(static_cast<std::size_t>(input->read(std::as_writable_bytes(std::span{head}))));
+  const std::string encoding = detect_encoding(head);
+  if (encoding.starts_with("UTF-32")) fail("is encoded as UTF-32. Save it as UTF-8.");
+  if (to_utf8(head, encoding).starts_with(kByteOrderMark)) begin_ = std::ssize(kByteOrderMark);
 
-  std::string head;
-  append_stored(0, std::min(size_, kHeadSize), head);
-  encoding_ = detect_encoding(head);
-  is_utf16_ = encoding_.starts_with("UTF-16");
-  if (encoding_.starts_with("UTF-32")) fail("is encoded as UTF-32. Save it as UTF-8.");
-  if (is_utf16_ && size_ % 2 != 0) {
-    fail("is cut short: it ends inside a UTF-16 character. Copy or export it again.");
+  const bool is_utf16 = encoding.starts_with("UTF-16");
+  if (input->size() && !is_utf16) {
+    size_ = *input->size();
+    contents_ = std::make_shared<const PooledFile>(path_);
+    return;
   }
-  if (is_utf16_) head = to_utf8(head, encoding_);
-  if (head.starts_with(kByteOrderMark)) begin_ = stored_size(kByteOrderMark);
-}
-
-std::int64_t TextFile::stored_size(std::string_view decoded) const {
-  return is_utf16_ ? utf16_size(decoded) : std::ssize(decoded);
+  std::vector<std::byte> bytes(size_to_hold(path_, *this));
+  if (open_stream(path_)->read(bytes) != std::ssize(bytes)) fail_changed();
+  if (is_utf16) {
+    if (bytes.size() % 2 != 0) fail("is cut short, inside a character. Copy or export it again.");
+    const std::string utf8 =
+        to_utf8({reinterpret_cast<const char*>(bytes.data()), bytes.size()}, encoding);
+    const auto converted = std::as_bytes(std::span{utf8});
+    bytes = {converted.begin(), converted.end()};
+  }
+  size_ = std::ssize(bytes);
+  contents_ = bytes_in_memory(std::move(bytes));
 }
 
 std::string TextFile::name() const { return quote(path_.string()); }
@@ -71,25 +72,10 @@ void TextFile::fail_changed() const {
   fail("has changed while in use. Put it back as it was, and leave data files alone during a run.");
 }
 
-void TextFile::append_stored(std::int64_t begin, std::int64_t end, std::string& out) const {
-  const auto count = static_cast<std::size_t>(end - begin);
-  if (count == 0) return;
-  out.resize(out.size() + count);
-  contents_->read(begin, std::as_writable_bytes(std::span{out}.last(count)));
-}
-
-std::int64_t TextFile::append(std::int64_t begin, std::int64_t end, std::string& out) const {
-  if (!is_utf16_) {
-    append_stored(begin, end, out);
-    return end;
-  }
-  std::string stored;
-  append_stored(begin, end, stored);
-  out += to_utf8(stored, encoding_);
-  // Half of a surrogate pair is read again with the next piece.
-  if (end - begin <= 2 || !out.ends_with(kReplacementCharacter)) return end;
-  out.resize(out.size() - kReplacementCharacter.size());
-  return end - 2;
+void TextFile::append(std::int64_t offset, std::int64_t count, std::string& out) const {
+  const std::size_t before = out.size();
+  out.resize(before + static_cast<std::size_t>(count));
+  contents_->read(offset, std::as_writable_bytes(std::span{out}.subspan(before)));
 }
 
 std::string excerpt(std::string_view text) {

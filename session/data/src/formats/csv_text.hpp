@@ -9,8 +9,8 @@
 
 namespace baton::detail::csv {
 
-/// A text file, which may be gzipped. Offsets count the bytes of its unpacked contents, in their
-/// own encoding. Thread-safe.
+/// A text file. One that is gzipped or in UTF-16 is held in memory, unpacked and in UTF-8, and
+/// offsets count those bytes. Thread-safe.
 class TextFile {
  public:
   explicit TextFile(Path path);
@@ -19,11 +19,7 @@ class TextFile {
   [[nodiscard]] std::int64_t begin() const { return begin_; }
   [[nodiscard]] std::int64_t size() const { return size_; }
 
-  /// Appends the bytes from `begin` to `end`, with UTF-16 turned into UTF-8. Returns the offset
-  /// that it reached, which is before `end` if that lies inside a character.
-  std::int64_t append(std::int64_t begin, std::int64_t end, std::string& out) const;
-  /// How many of the file's bytes gave `decoded`.
-  [[nodiscard]] std::int64_t stored_size(std::string_view decoded) const;
+  void append(std::int64_t offset, std::int64_t count, std::string& out) const;
 
   /// Throws Error: "<path> <cause>".
   [[noreturn]] void fail(std::string_view cause) const;
@@ -34,12 +30,8 @@ class TextFile {
   [[nodiscard]] std::string name() const;
 
  private:
-  void append_stored(std::int64_t begin, std::int64_t end, std::string& out) const;
-
   Path path_;
   RandomAccessPtr contents_;
-  std::string encoding_;
-  bool is_utf16_ = false;
   std::int64_t begin_ = 0;
   std::int64_t size_ = 0;
 };

@@ -43,7 +43,7 @@ def spread(values: Iterable[float], digits: int = 2) -> str:
 
 def speed() -> None:
     print("\nAn epoch's time, against pyarrow's in file order (target 1.5) and a datasets stream's")
-    for kind, rows in (("text", 200_000), ("tokens", 150_000), ("numbers", 2_000_000)):
+    for kind, rows in (("text", 200_000), ("tokens", 150_000), ("numbers", 1_000_000)):
         call("write", name=kind, kind=kind, rows=rows, files=4)
         rounds = call("speed", name=kind, rounds=ROUNDS, budget=BUDGET)
         for own in ("in strata", "in full"):

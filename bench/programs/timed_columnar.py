@@ -94,16 +94,22 @@ def read_stream(files: list[str]) -> None:
 
 
 def speed(name: str, rounds: int, budget: int) -> list[dict[str, float]]:
-    """Baton's time is that of the whole `fit`. A first round warms all of them up."""
+    """Baton's time is that of the whole `fit`. A first round warms all of them up.
+
+    The slow stream reads only one of the files, which are equal.
+    """
     files = sorted(map(str, Path(name).iterdir()))
     ways: dict[str, Callable[[], None]] = {
         "in strata": partial(read_epoch, f"{name}/*", budget),
         "in full": partial(read_epoch, f"{name}/*", None),
         "pyarrow": partial(read_in_order, files, True),
         "pyarrow with no Python values": partial(read_in_order, files, False),
-        "datasets": partial(read_stream, files),
-    }
-    return [{way: timed(work) for way, work in ways.items()} for _ in range(rounds + 1)][1:]
+        }
+    return [
+        {way: timed(work) for way, work in ways.items()}
+        | {"datasets": timed(partial(read_stream, files[:1])) * len(files)}
+        for _ in range(rounds + 1)
+    ][1:]
 
 
 def resume(name: str, steps: list[int], rounds: int, budget: int) -> list[list[float]]:

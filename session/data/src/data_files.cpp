@@ -21,12 +21,13 @@ namespace {
 
 /// Hosts may have different files at one path, so some of the content is a part of it.
 std::string index_key(const Path& path, const OpenOptions& options) {
+  constexpr std::int64_t kEndBytes = 256;
   std::error_code failure;
   const Path canonical = std::filesystem::canonical(path, failure);
   const std::unique_ptr<File> file = file_system().open(path, OpenMode::read);
   const std::string ends =
-      read_text(*file, 0, kPageSize) +
-      read_text(*file, std::max<std::int64_t>(file->size() - kPageSize, 0), kPageSize);
+      read_text(*file, 0, kEndBytes) +
+      read_text(*file, std::max<std::int64_t>(file->size() - kEndBytes, 0), kEndBytes);
   return fmt::format(
       "{} {} {} {}", (failure ? path : canonical).string(), file->size(), checksum(bytes_of(ends)),
       std::tuple{options.columns, int{options.delimiter}, int{options.decimal_mark},

@@ -36,6 +36,11 @@ def test_a_file_as_people_save_it_reads_the_same_and_dates_stay_text(read, saved
     assert read("data") == {key: [row[key] for row in ROWS] for key in ROWS[0]}
 
 
+def test_the_nan_that_python_writes_is_a_null(read):
+    write([{"x": 0.1, "t": "NaN"}, {"x": float("nan"), "t": "a"}, {"x": 1e300, "t": "b"}])
+    assert read("data") == {"x": [0.1, None, 1e300], "t": ["NaN", "a", "b"]}
+
+
 def test_types_and_keys_that_come_late_hold_for_all_rows(read):
     first = {"n": 1, "tags": [], "meta": None, "chat": [{"role": "user"}]}
     last = {"n": 0.5, "tags": [["a"]], "meta": {"k": True}, "chat": [{"tool": 7}], "new": "x"}

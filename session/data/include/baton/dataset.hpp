@@ -61,7 +61,8 @@ struct OpenOptions {
 };
 
 struct TokenOptions {
-  /// The integer type of a token. A flat file needs it, and is little-endian; a .npy file knows it.
+  /// The integer type of a token. A flat file needs it, and is little-endian. The files of NumPy,
+  /// Megatron and llm.c know it.
   std::optional<ElementType> type{};
   /// The tokens in a sample. Required.
   Count sequence_length = 0;

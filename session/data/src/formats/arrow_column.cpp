@@ -136,6 +136,20 @@ ArrowColumn::ArrowColumn(const ArrowBatch& batch, const ArrowField& field, bool 
     if (step.type.layout == Layout::fixed_list && step.level == column_->list_depth)
       numbers /= step.type.width;
   }
+  plain_rows_ = find_plain_rows();
+}
+
+const std::byte* ArrowColumn::find_plain_rows() const {
+  const Step& last = steps_.back();
+  if (!column_->is_array() || last.type.layout != ArrowType::Layout::number ||
+      last.type.type != column_->type)
+    return nullptr;
+  std::int64_t first = 0;
+  for (const Step& step : steps_) {
+    if (step.is_dictionary || step.array->null_count != 0) return nullptr;
+    first += step.array->offset * step.numbers;
+  }
+  return static_cast<const std::byte*>(last.array->buffers[1]) + (first * last.type.width);
 }
 
 void ArrowColumn::copy(std::size_t step, std::int64_t begin, std::int64_t end, Values& into) const {

@@ -20,6 +20,9 @@ class ArrowColumn {
   /// Throws Error for a number that the field's type cannot hold.
   void copy_row(std::int64_t row, Values& into) const { copy(0, row, row + 1, into); }
 
+  /// If the rows lie end to end, with no null and nothing to convert: the first. Otherwise null.
+  [[nodiscard]] const std::byte* plain_rows() const { return plain_rows_; }
+
  private:
   /// An array on the way down to the field's values.
   struct Step {
@@ -30,6 +33,7 @@ class ArrowColumn {
     std::int64_t numbers = 1;  ///< There, those in each element.
   };
 
+  [[nodiscard]] const std::byte* find_plain_rows() const;
   void copy(std::size_t step, std::int64_t begin, std::int64_t end, Values& into) const;
   /// `at` includes the array's own offset.
   void copy_element(std::size_t step, std::int64_t at, Values& into) const;
@@ -37,6 +41,7 @@ class ArrowColumn {
 
   const Column* column_;
   std::vector<Step> steps_;
+  const std::byte* plain_rows_ = nullptr;
 };
 
 }  // namespace baton::detail

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <mutex>
 #include <optional>
 #include <span>
@@ -90,39 +91,8 @@ class ColumnarTable final : public Table {
   }
 
   [[nodiscard]] Values read(std::size_t column, Rows rows) const override {
-    struct Held {
-      std::shared_ptr<const DecodedBlock> block;
-      const ArrowColumn* column;
-    };
-    std::map<std::size_t, Held> held;
-    std::int64_t held_bytes = 0;
     Values values{columns()[column]};
-    for (std::size_t done = 0; done < rows.size(); ++done) {
-      const auto number =
-          static_cast<std::size_t>(std::ranges::upper_bound(ends_, rows[done]) - ends_.begin());
-      const auto [file, block] = places_[number];
-      try {
-        auto found = held.find(number);
-        if (found == held.end()) {
-          // Only a shuffle that does not suit the storage needs so many at once.
-          if (held_bytes > kMostHeld) {
-            held.clear();
-            held_bytes = 0;
-          }
-          held_bytes += block->bytes;
-          auto decoded = fetch(number, column);
-          const ArrowColumn* const own =
-              &decoded->column(fields_[column], file->format == FileFormat::parquet);
-          found = held.emplace(number, Held{std::move(decoded), own}).first;
-        }
-        found->second.column->copy_row(rows[done] - (ends_[number] - block->rows), values);
-      } catch (...) {
-        rethrow_for_file(file->path, file->format);
-      }
-      // Growing by doubling would copy most bytes twice.
-      if (done == 15)
-        values.bytes.reserve(values.bytes.size() * (rows.size() + (rows.size() / 4)) / 16);
-    }
+    while (!rows.empty()) rows = rows.subspan(read_some(column, rows, values));
     return values;
   }
 
@@ -161,6 +131,59 @@ class ColumnarTable final : public Table {
     const ColumnarFile* file;
     const ColumnarBlock* block;
   };
+
+  struct Held {
+    std::size_t number = 0;
+    const ArrowColumn* column = nullptr;
+  };
+
+  /// Adds as many rows as it can hold the blocks of, and returns their number. It finds them all
+  /// before it copies any, so that the waits for memory overlap.
+  std::size_t read_some(std::size_t column, Rows rows, Values& values) const {
+    std::vector<std::shared_ptr<const DecodedBlock>> blocks;
+    std::array<Held, 509> recent{};  // By a block's number, modulo a prime.
+    std::vector<Held> found;
+    found.reserve(rows.size());
+    const std::size_t before = values.bytes.size();
+    std::size_t number = 0;
+    try {
+      for (std::int64_t bytes = 0; found.size() < rows.size() && bytes < kMostHeld;) {
+        number = block_of(rows[found.size()]);
+        Held& held = recent[number % recent.size()];
+        if (held.column == nullptr || held.number != number) {
+          blocks.push_back(fetch(number, column));
+          held = {number, &blocks.back()->column(fields_[column], places_[number].file->format ==
+                                                                      FileFormat::parquet)};
+          bytes += places_[number].block->bytes;
+        }
+        found.push_back(held);
+      }
+      for (std::size_t done = 0; done < found.size(); ++done) {
+        number = found[done].number;
+        const std::int64_t row = rows[done] - (number == 0 ? 0 : ends_[number - 1]);
+        if (const std::byte* const plain = found[done].column->plain_rows()) {
+          const std::byte* const item = plain + (static_cast<std::size_t>(row) * values.item_bytes);
+          values.bytes.insert(values.bytes.end(), item, item + values.item_bytes);
+        } else {
+          found[done].column->copy_row(row, values);
+        }
+        // Growing by doubling would copy most bytes twice.
+        if (done == 15)
+          values.bytes.reserve(values.bytes.size() +
+                               ((values.bytes.size() - before) * rows.size() / 14));
+      }
+    } catch (...) {
+      rethrow_for_file(places_[number].file->path, places_[number].file->format);
+    }
+    return found.size();
+  }
+
+  [[nodiscard]] std::size_t block_of(std::int64_t row) const {
+    // Most files have blocks of one size.
+    const auto guess = std::min(static_cast<std::size_t>(row / ends_.front()), ends_.size() - 1);
+    if (row < ends_[guess] && (guess == 0 || ends_[guess - 1] <= row)) return guess;
+    return static_cast<std::size_t>(std::ranges::upper_bound(ends_, row) - ends_.begin());
+  }
 
   [[nodiscard]] std::shared_ptr<const DecodedBlock> fetch(std::size_t number,
                                                           std::size_t column) const {

@@ -6,7 +6,6 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <charconv>
 #include <span>
 
 #include "core/encoding.hpp"
@@ -66,6 +65,23 @@ std::size_t first_line_size(std::string_view text) {
   return carriage + 1 < text.size() ? carriage + 1 : 0;
 }
 
+/// Of text that Arrow has refused. It does not always say where.
+std::size_t first_bad_row(ArrowLibrary& arrow, std::string_view text) {
+  std::vector<std::size_t> ends;
+  for (std::size_t end = text.find('\n'); end + 1 < text.size(); end = text.find('\n', end + 1))
+    ends.push_back(end + 1);
+  const auto is_sound = [&](std::size_t end) {
+    try {
+      ArrowBatch batch;
+      arrow.parse_json(text.substr(0, end), batch);
+    } catch (const Error&) {
+      return false;
+    }
+    return true;
+  };
+  return static_cast<std::size_t>(std::ranges::partition_point(ends, is_sound) - ends.begin());
+}
+
 }  // namespace
 
 void JsonBlock::add_line(std::string_view line, std::int64_t number) {
@@ -76,13 +92,13 @@ void JsonBlock::add_line(std::string_view line, std::int64_t number) {
   if (line[at] != '{') fail(kOneObject);
   text_ += '{';
   for (at = after_blanks(line, at + 1); line.substr(at).starts_with('"');) {
-    const std::size_t begin = at;
     const std::string_view key = line.substr(at, after_string(line, at) - at);
     const bool is_taken = takes(key);
-    if (is_taken) note_key(key);
+    if (is_taken) {
+      note_key(key);
+      text_.append(text_.ends_with('{') ? "" : ",").append(key);
+    }
     at = scan_value(line, at + key.size(), key, is_taken);
-    if (is_taken)
-      text_.append(text_.ends_with('{') ? "" : ",").append(line.substr(begin, at - begin));
     if (!line.substr(at).starts_with(',')) break;
     at = after_blanks(line, at + 1);
   }
@@ -93,6 +109,7 @@ void JsonBlock::add_line(std::string_view line, std::int64_t number) {
 
 std::size_t JsonBlock::scan_value(std::string_view line, std::size_t at, std::string_view key,
                                   bool is_taken) {
+  std::size_t copied = at;
   for (int depth = 0; at < line.size();) {
     const char c = line[at];
     std::size_t end = at + 1;
@@ -104,6 +121,10 @@ std::size_t JsonBlock::scan_value(std::string_view line, std::size_t at, std::st
       while (end < line.size() && is_part_of_number(line[end])) ++end;
       if (is_taken && is_too_long_for_double(line.substr(at, end - at)))
         long_keys_.insert(unquoted_key(key));
+    } else if (is_taken && line.substr(at).starts_with("NaN")) {
+      // Python writes a missing number so, although it is not JSON.
+      text_.append(line.substr(copied, at - copied)).append("null");
+      copied = end = at + 3;
     } else if (c == ',' || c == '}' || c == ']') {
       if (depth == 0) break;
       depth -= c == ',' ? 0 : 1;
@@ -113,6 +134,7 @@ std::size_t JsonBlock::scan_value(std::string_view line, std::size_t at, std::st
     }
     at = end;
   }
+  if (is_taken) text_.append(line.substr(copied, at - copied));
   return at;
 }
 
@@ -143,15 +165,10 @@ void JsonBlock::parse(ArrowBatch& into) const {
   try {
     arrow.parse_json(text_, into);
   } catch (const Error& error) {
-    constexpr std::string_view kInRow = " in row ";
     const std::string_view cause = error.what();
-    const std::size_t at = std::min(cause.rfind(kInRow), cause.size());
-    std::size_t row = 0;
-    if (at < cause.size())
-      std::from_chars(cause.data() + at + kInRow.size(), cause.data() + cause.size(), row);
     throw Error(fmt::format(
-        "line {}{}: {}{}", lines_[std::min(row, lines_.size() - 1)],
-        at < cause.size() ? "" : " or a later one", cause.substr(0, at),
+        "line {}: {}{}", lines_[first_bad_row(arrow, text_)],
+        cause.substr(0, cause.rfind(" in row ")),
         cause.find("changed from") == std::string_view::npos
             ? ""
             : ". A column has one type: mend it, or leave it out of OpenOptions::columns"));

@@ -31,7 +31,8 @@ class JsonBlock {
 
  private:
   [[nodiscard]] bool takes(std::string_view quoted_key) const;
-  /// Notes a value's keys and numbers. Returns where it ends: at a comma or a bracket after it.
+  /// Copies a value, and notes its keys and numbers. Returns where it ends: at a comma or a bracket
+  /// after it.
   std::size_t scan_value(std::string_view line, std::size_t at, std::string_view key,
                          bool is_taken);
   void note_key(std::string_view key);

@@ -22,6 +22,7 @@ JournalLine decode_line(std::string_view text) {
     if (const auto media = json.find("media"); media != json.end()) {
       line.images = media_from_json(*media);
     }
+    if (json.contains("step")) line.step = whole_number_at(json, "step");
     return line;
   } catch (const Json::exception& error) {
     throw Error(error.what());

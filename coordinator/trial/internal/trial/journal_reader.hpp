@@ -24,6 +24,8 @@ struct JournalLine {
   int attempt = 0;
   Metrics metrics{};
   std::vector<TrackedImage> images{};  ///< Their paths are relative to the trial's folder.
+  /// The training steps that had been taken. Nothing where the report's axis is its iteration.
+  std::optional<std::int64_t> step{};
 };
 
 /// Nothing if the text is torn or is not a journal line.

@@ -63,9 +63,10 @@ Decision Coordinator::decide(Signals signals) {
   return decision;
 }
 
-void Coordinator::record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint) {
+void Coordinator::record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint,
+                         std::optional<std::int64_t> step) {
   policy_.note_step(now());
-  trial_.record(iteration, metrics, has_checkpoint);
+  trial_.record(iteration, metrics, has_checkpoint, step);
 }
 
 void Coordinator::note_save(Seconds stall) {

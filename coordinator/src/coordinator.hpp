@@ -29,7 +29,8 @@ class Coordinator final : public Controller {
               const Watchdog& watchdog, const Summary* start);
 
   Decision decide(Signals signals) override;
-  void record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint) override;
+  void record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint,
+              std::optional<std::int64_t> step) override;
   void note_chance_to_save() override { policy_.note_step(now()); }
   void note_save(Seconds stall) override;
   void expect_points() override { trial_.ensure_recorded(); }

@@ -17,6 +17,7 @@
 #include "checkpoint/storage/standalone.hpp"
 #include "checkpoint/storage/stored_checkpoint.hpp"
 #include "core/text.hpp"
+#include "data/shards.hpp"
 
 namespace baton::python {
 namespace {
@@ -185,7 +186,10 @@ void bind_state(nb::module_& module) {
       .def("world_size", &Checkpoint::world_size)
       .def("metrics", [](const Checkpoint& checkpoint) { return to_dict(checkpoint.metrics()); })
       .def("has_positions",
-           [](const Checkpoint& checkpoint) { return !summary_of(checkpoint).positions.empty(); })
+           [](const Checkpoint& checkpoint) {
+             const auto& positions = summary_of(checkpoint).positions;
+             return positions.size() > positions.count(detail::kLoopPosition);
+           })
       .def("has_files",
            [](const Checkpoint& checkpoint) { return summary_of(checkpoint).has_files; })
       .def("entries", &stored_entries, WithoutGil{})

@@ -263,9 +263,9 @@ void Session::record_report(Metrics& reduced, Flags flags, const Reduced& plain_
   };
   const bool has_text = std::ranges::any_of(reduced, is_text);
   if (has_text) {
-    controller_->record(iteration_ + 1, redact(reduced), saves);
+    controller_->record(iteration_ + 1, redact(reduced), saves, shards_.finished_steps());
   } else {
-    controller_->record(iteration_ + 1, reduced, saves);
+    controller_->record(iteration_ + 1, reduced, saves, shards_.finished_steps());
   }
   if (plain_score.weight > 0) {
     note_score(plain_score.value, saves);

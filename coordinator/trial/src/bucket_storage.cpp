@@ -28,9 +28,10 @@ class BucketStorage final : public FolderStorage {
     mirror_.publish();
   }
 
-  void append(std::int64_t iteration, const Metrics& metrics) override {
+  void append(std::int64_t iteration, const Metrics& metrics,
+              std::optional<std::int64_t> step) override {
     mirror_.check();
-    FolderStorage::append(iteration, metrics);
+    FolderStorage::append(iteration, metrics, step);
   }
 
   /// A recovery point must not wait for the network. One that is ahead of the journal goes unused.

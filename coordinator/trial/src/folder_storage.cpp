@@ -50,7 +50,8 @@ void FolderStorage::write_record(const RunRecord& record) {
   replace_file(folder_ / kRunFile, encode_run_record(record));
 }
 
-void FolderStorage::append(std::int64_t iteration, const Metrics& metrics) {
+void FolderStorage::append(std::int64_t iteration, const Metrics& metrics,
+                           std::optional<std::int64_t> step) {
   const bool has_pictures = media_.has_waiting();
   const auto write = [&] {
     lease_.check_if_stale();
@@ -61,7 +62,7 @@ void FolderStorage::append(std::int64_t iteration, const Metrics& metrics) {
       lease_.check_if_stale();  // Writing them may have taken long.
     }
     const auto began = std::chrono::steady_clock::now();
-    journal_.value().append(iteration, start_.attempt, metrics, images);
+    journal_.value().append(iteration, start_.attempt, metrics, images, step);
     if (std::chrono::steady_clock::now() - began > kSlowAppend) journal_is_slow_ = true;
   };
   // A heartbeat costs more than a report does, so it is used only where the write may be slow.

@@ -21,7 +21,8 @@ class FolderStorage : public TrialStorage {
 
   void begin(const StartingPoint& start) override;
   void write_record(const RunRecord& record) override;
-  void append(std::int64_t iteration, const Metrics& metrics) override;
+  void append(std::int64_t iteration, const Metrics& metrics,
+              std::optional<std::int64_t> step) override;
   void sync() override;
   void finish() override;
   void note_full_disk() override;

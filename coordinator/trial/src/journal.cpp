@@ -287,11 +287,12 @@ void Journal::cut_at(std::int64_t size) {
 }
 
 void Journal::append(std::int64_t iteration, int attempt, const Metrics& metrics,
-                     std::span<const TrackedImage> images) {
+                     std::span<const TrackedImage> images, std::optional<std::int64_t> step) {
   const std::scoped_lock lock{mutex_};
-  fmt::format_to(std::back_inserter(unwritten_),
-                 R"({{"iteration": {}, "time": {}, "attempt": {}, "metrics": )", iteration,
-                 unix_time(), attempt);
+  const auto out = std::back_inserter(unwritten_);
+  fmt::format_to(out, R"({{"iteration": {}, )", iteration);
+  if (step) fmt::format_to(out, R"("step": {}, )", *step);
+  fmt::format_to(out, R"("time": {}, "attempt": {}, "metrics": )", unix_time(), attempt);
   append_json(unwritten_, metrics);
   if (!images.empty()) {
     unwritten_ += R"(, "media": )";

@@ -57,4 +57,15 @@ std::optional<PlacedLine> last_line_where(File& file, std::int64_t from,
   return last;
 }
 
+std::optional<JournalLine> line_at(File& file, std::int64_t iteration) {
+  auto found = last_line_where(
+      file, 0, [&](const JournalLine& line) { return line.iteration <= iteration; });
+  return found ? std::optional{std::move(found->line)} : std::nullopt;
+}
+
+std::optional<std::int64_t> step_at(const Path& trial_dir, std::int64_t iteration) {
+  const auto file = open_journal(trial_dir);
+  return file ? line_at(*file, iteration).value_or(JournalLine{}).step : std::nullopt;
+}
+
 }  // namespace baton::detail

@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "checkpoint/storage/store.hpp"
 #include "core/files.hpp"
 #include "core/json.hpp"
 #include "core/text.hpp"
@@ -16,6 +18,33 @@ namespace {
 
 constexpr std::int64_t kLargestFile = std::int64_t{256} << 20;
 constexpr std::int64_t kLargestInt = std::numeric_limits<int>::max() / 2;
+
+std::optional<std::int64_t> step_if_any(const Json& json, const char* key) {
+  return json.contains(key) ? std::optional{whole_number_at(json, key)} : std::nullopt;
+}
+
+Parent decode_parent(const Json& json) {
+  return {.id = json.at("id"),
+          .checkpoint = json.at("checkpoint").get<std::string>(),
+          .iteration = whole_number_at(json, "iteration"),
+          .attempt = static_cast<int>(whole_number_at(json, "attempt", kLargestInt)),
+          .step = step_if_any(json, "step")};
+}
+
+/// For a record from before parents were kept, which has only the path that was given.
+std::optional<Parent> parent_in_settings(const RunRecord& record) {
+  if (!record.settings.contains("resume_from")) return std::nullopt;
+  const auto* const given = std::get_if<std::string>(&record.settings.at("resume_from"));
+  const auto first = std::ranges::find_if(record.attempts, &AttemptRecord::start_iteration);
+  if (given == nullptr || given->empty() || first == record.attempts.end()) return std::nullopt;
+  Parent parent{.checkpoint = *given};
+  if (!parent.checkpoint.has_filename()) parent.checkpoint = parent.checkpoint.parent_path();
+  parent.iteration =
+      iteration_named(parent.checkpoint.filename().string()).value_or(first->start_iteration);
+  const bool is_own =
+      first != record.attempts.begin() && parent.folder().filename() == record.trial;
+  return is_own ? std::nullopt : std::optional{parent};
+}
 
 AttemptRecord decode_attempt(const Json& json) {
   const auto status = status_named(json.at("status").get<std::string>());
@@ -36,7 +65,9 @@ AttemptRecord decode_attempt(const Json& json) {
           .threads = json.value("threads", ""),
           .points = json.value("points", ""),
           .start_point = json.value("start_point", ""),
-          .start_point_time = json.value("start_point_time", 0.0)};
+          .start_point_time = json.value("start_point_time", 0.0),
+          .start_step = step_if_any(json, "start_step"),
+          .end_step = step_if_any(json, "end_step")};
 }
 
 Path abort_reason_path(const Path& trial_dir, int attempt) {
@@ -44,6 +75,21 @@ Path abort_reason_path(const Path& trial_dir, int attempt) {
 }
 
 }  // namespace
+
+Path Parent::folder() const {
+  const Path above = checkpoint.parent_path();
+  return above.filename() == kCheckpointsFolder ? above.parent_path() : Path{};
+}
+
+Json encode_parent(const Parent& parent) {
+  Json json{{"id", parent.id},
+            {"folder", parent.folder().string()},
+            {"checkpoint", parent.checkpoint.string()},
+            {"iteration", parent.iteration},
+            {"attempt", parent.attempt}};
+  if (parent.step) json["step"] = *parent.step;
+  return json;
+}
 
 Json encode_attempt(const AttemptRecord& attempt) {
   Json json{{"number", attempt.number},
@@ -56,6 +102,8 @@ Json encode_attempt(const AttemptRecord& attempt) {
             {"world_size", attempt.world_size},
             {"hosts", attempt.hosts},
             {"job", attempt.job}};
+  if (attempt.start_step) json["start_step"] = *attempt.start_step;
+  if (attempt.end_step) json["end_step"] = *attempt.end_step;
   if (attempt.arguments) json["arguments"] = *attempt.arguments;
   if (!attempt.threads.empty()) json["threads"] = attempt.threads;
   if (!attempt.points.empty()) json["points"] = attempt.points;
@@ -81,6 +129,7 @@ std::string encode_run_record(const RunRecord& record) {
             {"settings", metrics_to_json(record.settings)},
             {"params", metrics_to_json(record.params)},
             {"attempts", attempts}};
+  if (record.parent) json["parent"] = encode_parent(*record.parent);
   for (const auto& [dataset, first, end, iteration, time] : record.skips) {
     json["skips"].push_back({{"dataset", dataset},
                              {"first", first},
@@ -115,6 +164,8 @@ std::optional<RunRecord> decode_run_record(std::string_view text, const Path& or
                               whole_number_at(skip, "end", kMostSkipped),
                               whole_number_at(skip, "iteration"), skip.at("time")});
     }
+    record.parent =
+        json.contains("parent") ? decode_parent(json.at("parent")) : parent_in_settings(record);
     return record;
   } catch (const Refusal&) {
     throw;
@@ -168,9 +219,11 @@ void complete_dead_attempt(const Path& trial_dir, AttemptRecord& attempt) {
   attempt.status = Status::failed;
   attempt.ended = attempt.started;
   attempt.end_iteration = attempt.start_iteration;
+  attempt.end_step = attempt.start_step;
   if (const auto line = last_journal_line(trial_dir); line && line->attempt == attempt.number) {
     attempt.ended = line->time;
     attempt.end_iteration = line->iteration;
+    attempt.end_step = line->step;
   }
 
   if (path_exists(full_disk_marker(trial_dir, attempt.number))) {

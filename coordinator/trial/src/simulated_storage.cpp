@@ -72,7 +72,8 @@ class SimulatedStorage final : public TrialStorage {
 
   void write_record(const RunRecord& /*record*/) override {}
   void add_metrics(std::int64_t /*iteration*/, const Metrics& /*metrics*/) override {}
-  void append(std::int64_t /*iteration*/, const Metrics& /*metrics*/) override {}
+  void append(std::int64_t /*iteration*/, const Metrics& /*metrics*/,
+              std::optional<std::int64_t> /*step*/) override {}
   void sync() override {}
   void finish() override {}
   void note_full_disk() override {}

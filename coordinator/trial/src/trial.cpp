@@ -2,12 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <ranges>
 #include <set>
 #include <utility>
 
 #include "checkpoint/format/layout.hpp"
 #include "checkpoint_manager.hpp"
+#include "core/address.hpp"
 #include "core/files.hpp"
 #include "core/heartbeat.hpp"
 #include "core/log.hpp"
@@ -28,6 +30,15 @@ namespace {
 std::unique_ptr<TrialStorage> open_storage(const TrialOptions& options) {
   if (options.checkpoints.simulate) return open_simulated_storage(options.folder);
   return options.mirror != nullptr ? open_bucket_storage(options) : open_folder_storage(options);
+}
+
+/// Its step is 0 for now if it has any, since only the datasets can count them.
+Parent parent_at(const Path& checkpoint, const Summary& summary) {
+  return {.id = summary.trial_id,
+          .checkpoint = checkpoint,
+          .iteration = summary.iteration,
+          .attempt = summary.attempt,
+          .step = summary.positions.empty() ? std::nullopt : std::optional<std::int64_t>{0}};
 }
 
 }  // namespace
@@ -138,6 +149,7 @@ void Trial::choose(const std::optional<Summary>& verified, const std::vector<std
       throw Refusal(*problem + " Move it out to go on with this one.");
   }
   const int journal_attempt = last_journal_line(folder()).value_or(JournalLine{}).attempt;
+  const Path source = candidates_.empty() ? Path{} : candidates_.front();
   start_ =
       std::make_unique<StartingPoint>(choose_start({.trial_dir = location(),
                                                     .record = record_,
@@ -157,6 +169,10 @@ void Trial::choose(const std::optional<Summary>& verified, const std::vector<std
   } else if (!start_->is_resume && !options_.resume_from.empty()) {
     options_.settings.set("resume_from", options_.resume_from.string());
   }
+  if (!start_->is_resume) {
+    record_.parent.reset();
+    if (verified) record_.parent = parent_at(full_path(source), *verified);
+  }
   record_.id = start_->trial_id;
   storage_->checkpoints().set_trial_id(record_.id);
   attempt_.number = start_->attempt;
@@ -173,7 +189,18 @@ std::string Trial::refusal_without_batches() const {
       location().string(), start_->changed_arguments);
 }
 
-void Trial::begin(int world_size, std::vector<std::string> hosts) {
+void Trial::settle_steps(std::optional<std::int64_t> step) {
+  if (!start_->is_resume && record_.parent && record_.parent->step) record_.parent->step = step;
+  const auto last = last_journal_line(folder());
+  is_without_steps_ = last && !last->step;
+  if (is_without_steps_) return;
+  // Nothing is less than any number.
+  if (start_->is_resume) step = std::max(step, step_at(folder(), start_->iteration));
+  attempt_.start_step = attempt_.end_step = step;
+}
+
+void Trial::begin(int world_size, std::vector<std::string> hosts,
+                  std::optional<std::int64_t> step) {
   attempt_.started = unix_time();
   attempt_.world_size = world_size;
   attempt_.hosts = std::move(hosts);
@@ -181,6 +208,7 @@ void Trial::begin(int world_size, std::vector<std::string> hosts) {
   attempt_.arguments = options_.arguments;
   attempt_.threads = environment("OMP_NUM_THREADS").value_or("");
   storage_->begin(*start_);
+  settle_steps(step);
   if (!start_->is_finished) record_attempt();
   export_best();  // The last job may have died before it could.
   manager_->find_lenders();
@@ -226,10 +254,14 @@ void Trial::record_end() {
   }
 }
 
-void Trial::record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint) {
+void Trial::record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint,
+                   std::optional<std::int64_t> step) {
   manager_->note_report(metrics, has_checkpoint);
   ensure_recorded();
-  storage_->append(iteration, metrics);
+  step = is_without_steps_ ? std::nullopt : std::max(step, attempt_.end_step);
+  is_without_steps_ = !step;
+  storage_->append(iteration, metrics, step);
+  attempt_.end_step = step;
   last_report_ = metrics;
   attempt_.end_iteration = iteration;
 }

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "checkpoint_catalog.hpp"
 #include "core/log.hpp"
@@ -35,7 +36,8 @@ class TrialStorage {
   /// Holds pictures until the next `append`.
   virtual MediaStore& media() = 0;
   /// Adds a report to the journal. The first call rolls the journal back to the starting point.
-  virtual void append(std::int64_t iteration, const Metrics& metrics) = 0;
+  virtual void append(std::int64_t iteration, const Metrics& metrics,
+                      std::optional<std::int64_t> step) = 0;
   /// Makes the reports so far durable.
   virtual void sync() = 0;
   /// Writes the pictures that no report followed, and makes them and the journal durable.

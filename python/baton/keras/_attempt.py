@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from baton import _scope, session
+from baton import _core, _scope, session
 from baton._errors import Refusal
 from baton._state import State
 from baton.keras._model import (
@@ -98,6 +98,12 @@ class Attempt:
             if any(entry.name == _RATES for entry in self.checkpoint.entries()):
                 self.checkpoint.restore(State().replicated(_RATES, self.rates.stored))
             self.checkpoint.discard(CONFIG)  # Each save stores the program's.
+        self.count_steps()
+
+    def count_steps(self) -> None:
+        """Gives the reports their step."""
+        if _scope.current.is_in_train:
+            _core.set_loop_steps(self.progress.step)
 
     @staticmethod
     def current() -> "Attempt":

@@ -224,6 +224,7 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
         progress = self._attempt.progress
         progress.is_in_step = progress.is_validating = False
         progress.step += self._model.steps_per_execution
+        self._attempt.count_steps()
         progress.batch = batch + 1
         progress.logs = {k: v if isinstance(v, float) else None for k, v in (logs or {}).items()}
         if self.params["steps"] and progress.batch >= self.params["steps"]:

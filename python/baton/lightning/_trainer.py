@@ -6,7 +6,7 @@ from typing import Any
 
 import lightning.pytorch as pl
 
-from baton import _scope, session
+from baton import _core, _scope, session
 from baton._errors import Refusal
 from baton.lightning._alone import restoring
 from baton.lightning._loops import FitLoop
@@ -59,6 +59,7 @@ class Trainer(pl.Trainer):  # type: ignore[misc]
             super().fit(model, *data, ckpt_path, weights_only)
             return
         claim_trial("Trainer.fit")
+        _core.set_loop_steps(0)
         Evaluations.of_this_fit().check_model(model)
         if ckpt_global_batch is not None and ckpt_global_batch < 1:
             raise Refusal(f"ckpt_global_batch must be positive, not {ckpt_global_batch}")
@@ -87,6 +88,7 @@ class Trainer(pl.Trainer):  # type: ignore[misc]
     def _evaluated(self, evaluate: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         if not _scope.current.is_in_train:
             return evaluate(*arguments, **options)
+        _core.set_loop_steps(0)  # It may report before any step.
         with restoring(self):
             return evaluate(*arguments, **options)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from baton import session
+from baton import _core, session
 from baton._checkpoint import Checkpoint
 from baton._errors import Refusal
 from baton.torch._imported import TRAINER_STATE, read_tree
@@ -60,6 +60,7 @@ class Imported:
                 "epoch. Keep its data and its global batch."
             )
         order.steps = steps
+        _core.set_loop_steps(steps)
         order.epoch, order.steps_in_epoch = divmod(steps, order.steps_per_epoch)
 
     def restore_generators(self) -> None:

@@ -3,7 +3,7 @@ from typing import Any
 
 import transformers
 
-from baton import _scope, session
+from baton import _core, _scope, session
 from baton._errors import Refusal
 from baton.torch._trainers import Evaluations, claim_trial
 from baton.transformers import _ranks
@@ -27,6 +27,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc, unused-ignore]
             _ranks.join(self.args)
             self.args.enable_jit_checkpoint = False  # Baton saves at a SIGTERM.
             self._baton_journal = Journal()
+            _core.set_loop_steps(0)  # An evaluation may report before any step.
         super().create_accelerator_and_postprocess()
 
     def train(

@@ -17,7 +17,12 @@
 namespace baton::detail {
 namespace {
 
-constexpr const char* kLoopPosition = "baton/loop";
+std::int64_t step_in(const Metrics& position) {
+  constexpr std::int64_t kMost = std::int64_t{1} << 50;  // So that a sum cannot overflow.
+  const auto* const step =
+      position.contains("step") ? std::get_if<std::int64_t>(&position.at("step")) : nullptr;
+  return step != nullptr ? std::clamp<std::int64_t>(*step, 0, kMost) : 0;
+}
 
 NamedTable open_dataset(const std::string& name, const Dataset& dataset, DataFiles& files) {
   // Checkpoints store the name as JSON, from which it must come back the same.
@@ -171,14 +176,21 @@ StreamProgress Shards::progress() const {
 }
 
 void Shards::set_loop_steps(std::int64_t steps) const {
-  impl_->absent[kLoopPosition].set("step", steps);
+  impl_->absent[kLoopPosition].set("step", std::max(steps, loop_steps()));
 }
 
 std::int64_t Shards::loop_steps() const {
   const auto found = impl_->absent.find(kLoopPosition);
-  if (found == impl_->absent.end() || !found->second.contains("step")) return 0;
-  const auto* const steps = std::get_if<std::int64_t>(&found->second.at("step"));
-  return steps != nullptr ? *steps : 0;
+  return found != impl_->absent.end() ? step_in(found->second) : 0;
+}
+
+std::optional<std::int64_t> Shards::finished_steps() const {
+  if (impl_->shards.empty() && impl_->absent.empty()) return std::nullopt;
+  std::int64_t in_streams = progress().steps;
+  for (const auto& [name, position] : impl_->absent) {
+    if (name != kLoopPosition) in_streams += step_in(position);
+  }
+  return std::max(in_streams, loop_steps());
 }
 
 ReplicaLog& Shards::replica_log() const { return impl_->replica_log; }

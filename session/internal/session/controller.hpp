@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "checkpoint/format/description.hpp"
@@ -33,7 +34,8 @@ class Controller {
   /// `signals` are those that any rank has had.
   virtual Decision decide(Signals signals) = 0;
   /// Takes a reduced report. An exception ends the run.
-  virtual void record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint) = 0;
+  virtual void record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint,
+                      std::optional<std::int64_t> step) = 0;
   /// The program has asked whether to save since its last report, and has not reported since.
   virtual void note_chance_to_save() = 0;
   /// For the save that begins.

@@ -42,8 +42,8 @@ class StoredTrial : public ::testing::Test {
     EXPECT_THAT(storage.checkpoints().list(), ElementsAre(1, 2));
     storage.write_record({.id = "id"});
     storage.media().add("picture", {.png = "png"});
-    storage.append(3, {{"score", 30}});
-    storage.append(4, {{"score", 40}});
+    storage.append(3, {{"score", 30}}, {});
+    storage.append(4, {{"score", 40}}, {});
     int published = 0;
     storage.commit({.iteration = 3, .metrics = {{"score", 30}}}, [&] { ++published; });
     EXPECT_EQ(published, 1);

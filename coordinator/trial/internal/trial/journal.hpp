@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -36,7 +37,7 @@ class Journal {
 
   /// Does not throw IoError: the line waits in memory, and the next `append` or `sync` writes it.
   void append(std::int64_t iteration, int attempt, const Metrics& metrics,
-              std::span<const TrackedImage> images = {});
+              std::span<const TrackedImage> images = {}, std::optional<std::int64_t> step = {});
 
   /// Makes all lines so far durable. It may run on another thread, and does not hold up `append`.
   void sync();

@@ -1,7 +1,7 @@
 #pragma once
 
-// A journal's iterations and attempts only rise, so a line can be found by binary search. These
-// only read, and are safe from any thread while a job appends to the file or truncates it.
+// A journal's iterations, steps and attempts never fall, so a line can be found by binary search.
+// These only read, and are safe from any thread while a job appends to the file or truncates it.
 
 #include <cstdint>
 #include <functional>
@@ -29,5 +29,10 @@ std::optional<PlacedLine> first_line_in(File& file, std::int64_t from, std::int6
 /// that line, and of none after.
 std::optional<PlacedLine> last_line_where(File& file, std::int64_t from,
                                           const std::function<bool(const JournalLine&)>& holds);
+
+/// The line of that iteration, or else the last before it.
+std::optional<JournalLine> line_at(File& file, std::int64_t iteration);
+/// The step of that line, in a trial's journal.
+std::optional<std::int64_t> step_at(const Path& trial_dir, std::int64_t iteration);
 
 }  // namespace baton::detail

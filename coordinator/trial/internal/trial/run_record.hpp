@@ -39,6 +39,21 @@ struct AttemptRecord {
   std::string points{};   ///< The token on its recovery points. A rewind voids them by clearing it.
   std::string start_point{};    ///< The name of the one that it started from, if any,
   double start_point_time = 0;  ///< and when that was made.
+  /// Nothing where the journal has no steps.
+  std::optional<std::int64_t> start_step{};
+  std::optional<std::int64_t> end_step{};
+};
+
+/// The checkpoint that a branch began from. It may be gone by now.
+struct Parent {
+  std::string id{};  ///< Its trial's. Empty if that is not known.
+  Path checkpoint{};
+  std::int64_t iteration = 0;
+  int attempt = 0;  ///< The one that saved it, or 0 if that is not known.
+  std::optional<std::int64_t> step{};
+
+  /// Its trial's. Empty for a checkpoint that lay in none.
+  [[nodiscard]] Path folder() const;
 };
 
 /// Batches that `baton rewind --skip` has taken out of a stream, numbered as if none were.
@@ -64,6 +79,7 @@ struct RunRecord {
   Metrics params{};
   std::vector<AttemptRecord> attempts{};
   std::vector<SkippedBatches> skips{};
+  std::optional<Parent> parent{};
 
   /// The keep rules, `metric` and `order` among the settings.
   [[nodiscard]] CheckpointConfig ranking() const;
@@ -73,6 +89,7 @@ struct RunRecord {
 };
 
 Json encode_attempt(const AttemptRecord& attempt);
+Json encode_parent(const Parent& parent);
 std::string encode_run_record(const RunRecord& record);
 
 /// Nothing if the text is not a whole record, and then `problem` says why. Throws Refusal for a

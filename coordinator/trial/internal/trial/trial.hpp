@@ -95,8 +95,8 @@ class Trial {
   [[nodiscard]] std::string refusal_without_batches() const;
 
   /// Repairs what a crash has left, prunes, and records the attempt. If the trial has finished
-  /// already, the attempt is recorded only at its first report.
-  void begin(int world_size, std::vector<std::string> hosts);
+  /// already, the attempt is recorded only at its first report. `step` is the one it starts at.
+  void begin(int world_size, std::vector<std::string> hosts, std::optional<std::int64_t> step = {});
 
   /// Joins a framework's keep rules with the run's own, in place of any earlier ones. The trial
   /// remembers them, since it prunes before the program gives them again. No commit may be under
@@ -110,8 +110,10 @@ class Trial {
   MediaStore& media();
 
   /// Adds a report to the journal. The first call rolls the journal back to the starting point.
-  /// That call, and one with pictures, may wait for the disk.
-  void record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint);
+  /// That call, and one with pictures, may wait for the disk. A journal that began without steps
+  /// goes on without, and in any other they never fall.
+  void record(std::int64_t iteration, const Metrics& metrics, bool has_checkpoint,
+              std::optional<std::int64_t> step = {});
 
   /// Comes before a recovery point, which counts only if its attempt is recorded.
   void ensure_recorded();
@@ -136,6 +138,7 @@ class Trial {
  private:
   /// Only those that are newer than the newest of its own are looked at.
   void leave_out_foreign(std::map<std::int64_t, Path>& found);
+  void settle_steps(std::optional<std::int64_t> step);
   void record_attempt();
   void record_end();
   void export_best();
@@ -152,6 +155,7 @@ class Trial {
   std::unique_ptr<const StartingPoint> start_;
   AttemptRecord attempt_;
   bool is_recorded_ = false;
+  bool is_without_steps_ = false;
   std::optional<Metrics> last_report_;
 };
 

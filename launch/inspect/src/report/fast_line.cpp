@@ -35,6 +35,12 @@ bool take_plain_string(std::string_view& rest, std::string_view& text) {
   return take_word(rest, "\"");
 }
 
+bool take_step(std::string_view& rest, LineNumbers& line) {
+  line.step.reset();
+  if (!take_word(rest, R"(, "step": )")) return true;
+  return take_number(rest, line.step.emplace()) && line.step >= 0;
+}
+
 bool take_metric(std::string_view& rest, LineNumbers& line) {
   using Limits = std::numeric_limits<double>;
   std::string_view key;
@@ -64,9 +70,10 @@ bool read_line_fast(std::string_view text, LineNumbers& line) {
   double time = 0;
   unsigned attempt = 0;
   const bool has_head = detail::is_utf8(text) && take_word(text, R"({"iteration": )") &&
-                        take_number(text, line.iteration) && take_word(text, R"(, "time": )") &&
-                        take_number(text, time) && take_word(text, R"(, "attempt": )") &&
-                        take_number(text, attempt) && take_word(text, R"(, "metrics": {)");
+                        take_number(text, line.iteration) && take_step(text, line) &&
+                        take_word(text, R"(, "time": )") && take_number(text, time) &&
+                        take_word(text, R"(, "attempt": )") && take_number(text, attempt) &&
+                        take_word(text, R"(, "metrics": {)");
   if (!has_head) return false;
   if (text == "}}") return true;
   while (take_metric(text, line)) {

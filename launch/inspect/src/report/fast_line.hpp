@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -14,6 +15,7 @@ struct LineNumbers {
   };
 
   std::int64_t iteration = 0;
+  std::optional<std::int64_t> step{};
   std::vector<Number> numbers{};
 };
 

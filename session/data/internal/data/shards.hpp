@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -16,6 +17,9 @@
 namespace baton::detail {
 
 class ReplicaLog;
+
+/// The name among the positions of a loop that keeps its own.
+inline constexpr const char* kLoopPosition = "baton/loop";
 
 /// What the job has found out about a dataset, for its streams to check.
 struct DataChecks {
@@ -69,9 +73,12 @@ class Shards {
   [[nodiscard]] StreamProgress progress() const;
 
   /// For a loop that keeps its own position, on the thread that runs `train`: the steps that it has
-  /// finished in the whole run. They are stored among the positions, to show that a run gets on.
+  /// finished in the whole run. They are stored among the positions, and never fall.
   void set_loop_steps(std::int64_t steps) const;
   [[nodiscard]] std::int64_t loop_steps() const;
+  /// A report's step: the sum over the run's streams, with those of earlier attempts, or the loop's
+  /// count if that is ahead. Nothing for a run with no dataset and no such loop.
+  [[nodiscard]] std::optional<std::int64_t> finished_steps() const;
 
   [[nodiscard]] ReplicaLog& replica_log() const;
 

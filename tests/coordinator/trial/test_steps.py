@@ -1,0 +1,106 @@
+"""The step that the journal gives each report, and the parent that a branch keeps."""
+
+import json
+import shutil
+
+import pytest
+
+from support.job import run
+from support.python import Python
+from support.trainee import Trainee
+from support.trial import checkpoints, read_journal, read_run
+
+PROGRAM = """
+import sys
+import baton
+from baton import session
+
+names, steps = sys.argv[1].split(), int(sys.argv[2])
+state = baton.State().replicated("model", [0])
+
+def train():
+    if checkpoint := session.get_checkpoint():
+        checkpoint.restore(state)
+    else:
+        session.report({"before": 1})
+    streams = [session.get_dataset_shard(one).batches(global_size=2, steps=steps) for one in names]
+    for batches in zip(*streams):
+        if batches[0].step() % 5 == 4:
+            session.report({"loss": 1})
+            session.report({"score": 1}, state)
+    if not names:
+        session.report({"loss": 1}, state)
+
+datasets = {one: baton.Dataset.range(50) for one in names}
+sys.exit(baton.fit(baton.RunConfig(trackers=[], datasets=datasets), train).exit_code())
+"""
+
+
+def steps_of(trial):
+    return [line.get("step") for line in read_journal(trial)]
+
+
+def spans_of(trial):
+    return [(one.get("start_step"), one.get("end_step")) for one in read_run(trial)["attempts"]]
+
+
+@pytest.mark.parametrize(
+    ("attempts", "expected"),
+    [
+        ([("", 0)], [None, None]),
+        ([("a", 10)], [0, 5, 5, 10, 10]),
+        ([("a b", 10)], [0, 10, 10, 20, 20]),
+        ([("a", 5), ("a", 10)], [0, 5, 5, 10, 10]),
+        ([("a", 5), ("b", 5), ("", 0)], [0, 5, 5, 10, 10, 10]),
+        ([("", 0), ("a", 5)], [None] * 4),
+    ],
+    ids=["none", "one", "two", "resumed", "replaced", "begun-without"],
+)
+def test_a_report_has_the_steps_of_all_streams(tmp_path, attempts, expected):
+    python = Python(tmp_path)
+    for names, steps in attempts:
+        assert python.run(PROGRAM, names, steps).code == 0
+    assert steps_of(python.trial_dir) == expected
+
+
+@pytest.mark.parametrize("options", [{}, {"protect": "fence"}], ids=["checkpoint", "point"])
+def test_a_broken_run_has_the_steps_of_an_unbroken_one(tmp_path, options):
+    trainee = Trainee(tmp_path)
+    action = "throw" if options else "durable_then_SIGKILL"
+    assert run(trainee.command(at=9, do=action, early=1, **options)).code != 0
+    assert run(trainee.command(**options)).code == 0
+    assert steps_of(trainee.trial_dir) == [*range(1, 21)]
+    assert spans_of(trainee.trial_dir) == [(0, 8), (8 if options else 5, 20)]
+
+
+def test_a_journal_without_steps_goes_on_without(tmp_path):
+    trainee = Trainee(tmp_path)
+    assert run(trainee.command(steps=5)).code == 0
+    lines = read_journal(trainee.trial_dir)
+    for line in lines:
+        del line["step"]
+    text = "".join(json.dumps(line) + "\n" for line in lines)
+    (trainee.trial_dir / "metrics.jsonl").write_text(text)
+    assert run(trainee.command(steps=10)).code == 0
+    assert steps_of(trainee.trial_dir) == [None] * 10
+    assert spans_of(trainee.trial_dir)[1] == (None, None)
+
+
+def test_a_branch_keeps_its_parent_when_that_is_gone(tmp_path):
+    parent, branch = Trainee(tmp_path), Trainee(tmp_path, "branch")
+    assert run(parent.command()).code == 0
+    source = checkpoints(parent.trial_dir)[10]
+    expected = {
+        "id": read_run(parent.trial_dir)["id"],
+        "folder": str(parent.trial_dir),
+        "checkpoint": str(source),
+        "iteration": 10,
+        "attempt": 1,
+        "step": 10,
+    }
+    assert "parent" not in read_run(parent.trial_dir)
+    assert run(branch.command(resume_from=source, steps=15)).code == 0
+    shutil.rmtree(parent.trial_dir)
+    assert run(branch.command()).code == 0
+    assert read_run(branch.trial_dir)["parent"] == expected
+    assert steps_of(branch.trial_dir) == [*range(11, 21)]

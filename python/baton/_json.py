@@ -1,20 +1,36 @@
 """Plain Python values as strict JSON, from which they come back with the same types and bits."""
 
-import enum
 import json
 import math
+import struct
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from baton import _records
+from baton._columns import MIN_ITEMS, Packer, Unpacker, decoded, encoded, is_numeric
+
 _FACTORIES = (int, float, str, bool, list, dict, set)
 _AS_THEY_ARE = frozenset({type(None), bool, int, str})
 
+
+def float_text(value: float) -> str:
+    """Its repr, or its bits for a NaN that has others than the usual ones."""
+    bits = struct.pack(">d", value)
+    is_odd = math.isnan(value) and bits != struct.pack(">d", float("nan"))
+    return f"nan:{bits.hex()}" if is_odd else repr(float(value))
+
+
+def float_from(text: str) -> float:
+    bits = text.partition(":")[2]
+    return float(struct.unpack(">d", bytes.fromhex(bits))[0] if bits else text)
+
+
 # An object whose only key is one of these stands for what JSON lacks.
 _TAGS: dict[str, Callable[[Any], Any]] = {
-    "$float": float,
+    "$float": float_from,
     "$tuple": tuple,
     "$set": set,
     "$bytes": bytes.fromhex,
@@ -24,6 +40,9 @@ _TAGS: dict[str, Callable[[Any], Any]] = {
     "$OrderedDict": OrderedDict,
     "$defaultdict": lambda pair: defaultdict({f.__name__: f for f in _FACTORIES}[pair[0]], pair[1]),
     "$deque": lambda pair: deque(*pair),
+    "$array": lambda parts: decoded(parts[2], parts[0]).reshape(parts[1]).copy(),
+    "$record": lambda pair: _records.made(_records.class_for(pair[0]), [pair[1]])[0],
+    "$columns": lambda packed: Unpacker().unpack(packed),
 }
 
 
@@ -33,40 +52,14 @@ def to_json(
     """Raises TypeError, naming its place, for a value that is not plain.
 
     `other(value, place)` may give a plain stand-in for such a value. A place is like "a/0/b".
-    With `keeps_types`, NumPy's scalars and the containers of `collections` are plain too.
+    With `keeps_types`, NumPy's scalars and arrays, the containers of `collections` and dataclasses
+    are plain too, and long containers are stored as columns.
     """
     return json.dumps(_tagged(value, "", other, keeps_types), allow_nan=False)
 
 
 def from_json(text: str) -> Any:
     return json.loads(text, object_hook=_untagged)
-
-
-def filled(own: Any, stored: Any, seen: set[int]) -> Any:
-    """`stored`, in the containers of `own` where it has them, since the program may hold those."""
-    if isinstance(own, enum.Enum) and isinstance(own, type(stored)):
-        return next((member for member in type(own) if member == stored), stored)
-    kinds = (dict, list, tuple, set, deque)
-    if id(own) in seen or not any(isinstance(own, k) and isinstance(stored, k) for k in kinds):
-        return stored
-    seen.add(id(own))
-    if isinstance(own, dict):
-        items = {key: filled(own.get(key), item, seen) for key, item in stored.items()}
-        own.clear()
-        for key, item in items.items():
-            own[key] = item
-    elif isinstance(own, set):
-        own.clear()
-        own.update(stored)
-    else:
-        before = iter(own)
-        values = [filled(next(before, None), item, seen) for item in stored]
-        if isinstance(own, tuple):
-            is_named = len(getattr(own, "_fields", ())) == len(values) > 0
-            return type(own)(*values) if is_named else tuple(values)
-        own.clear()
-        own.extend(values)
-    return own
 
 
 def _tagged(
@@ -77,20 +70,12 @@ def _tagged(
             return item
         return _tagged(item, f"{place}/{key}" if place else str(key), other, keeps_types)
 
-    if keeps_types:
-        if isinstance(value, np.generic) and value.dtype.kind in "biufc":
-            return {"$numpy": [value.dtype.str, value.tobytes().hex()]}
-        if type(value) in (Counter, OrderedDict):
-            return {f"${type(value).__name__}": _tagged(dict(value), place, other, True)}
-        if isinstance(value, defaultdict) and value.default_factory in _FACTORIES:
-            factory = getattr(value.default_factory, "__name__", "")
-            return {"$defaultdict": [factory, _tagged(dict(value), place, other, True)]}
-        if isinstance(value, deque):
-            return {"$deque": [_tagged(list(value), place, other, True), value.maxlen]}
+    if keeps_types and (typed := _typed(value, place, other)) is not None:
+        return typed
     if value is None or isinstance(value, bool | int | str):
         return value
     if isinstance(value, float):
-        return value if math.isfinite(value) else {"$float": repr(float(value))}
+        return value if math.isfinite(value) else {"$float": float_text(value)}
     if isinstance(value, bytes):
         return {"$bytes": value.hex()}
     if isinstance(value, list | tuple | set):
@@ -108,6 +93,32 @@ def _tagged(
         return _tagged(other(value, place), place, None, keeps_types)
     where = f'its "{place}"' if place else "it"
     raise TypeError(f"{where} is a {type(value).__name__}, which cannot be saved without pickle")
+
+
+def _typed(value: Any, place: str, other: Callable[[Any, str], Any] | None) -> Any:
+    """What only `keeps_types` tags, or None."""
+
+    def inner(content: Any) -> Any:
+        return _tagged(content, place, other, True)
+
+    kind = type(value)
+    if isinstance(value, np.generic) and value.dtype.kind in "biufc":
+        return {"$numpy": [value.dtype.str, value.tobytes().hex()]}
+    if kind is np.ndarray and is_numeric(value.dtype):
+        return {"$array": [value.dtype.str, value.shape, encoded(value.tobytes())]}
+    if kind in (Counter, OrderedDict):
+        return {f"${kind.__name__}": inner(dict(value))}
+    if isinstance(value, defaultdict) and value.default_factory in _FACTORIES:
+        factory = getattr(value.default_factory, "__name__", "")
+        return {"$defaultdict": [factory, inner(dict(value))]}
+    if isinstance(value, deque):
+        return {"$deque": [inner(list(value)), value.maxlen]}
+    if kind in (list, dict) and len(value) >= MIN_ITEMS:
+        if packed := Packer().pack(value if kind is list else value.items()):
+            return {"$columns": packed} if kind is list else {"$dict": {"$columns": packed}}
+    elif _records.fields_of(kind) is not None:
+        return {"$record": [_records.label_of(kind), inner(_records.content_of(value))]}
+    return None
 
 
 def _untagged(value: dict[str, Any]) -> Any:

@@ -22,8 +22,9 @@ from baton._values import part_for
 class State:
     """Names what checkpoints save and restore. It copies nothing, and a restore works in place.
 
-    A value is a NumPy array or anything else with DLPack, a dict or a list of plain values, a
-    random generator of Python's or NumPy's, or a `baton.external`. A name is a path: "model/w".
+    A value is a NumPy array or anything else with DLPack, a dict, list, deque or dataclass of plain
+    values, a random generator of Python's or NumPy's, or a `baton.external`. A name is a path:
+    "model/w".
     """
 
     def __init__(self) -> None:

@@ -5,8 +5,9 @@ import functools
 import pickle
 import random
 import sys
+from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from baton import _core
 from baton._errors import Refusal
-from baton._json import filled, from_json, to_json
+from baton._filling import Filling, are_alike
+from baton._json import from_json, to_json
+from baton._records import is_mutable_dataclass
 from baton._transfer import FLOAT8, NARROW_FLOATS, Part, Placement, Restore, Save, Transfer
 
 Copy = Callable[[NDArray[Any]], object]
@@ -131,9 +134,11 @@ def external(
 
 
 def _refuse_item(value: Any, place: str) -> Any:
+    kind = f"array of {value.dtype}" if type(value) is np.ndarray else type(value).__name__
     raise TypeError(
-        f'its "{place}" is a {type(value).__name__}. A dict or a list in a State holds only '
-        "numbers, text and more of those: give an array an entry of its own."
+        f'its "{place}" is a {kind}. A container in a State holds only numbers, text, NumPy '
+        "arrays of numbers, dataclasses and more containers. Give a tensor an entry of its own, "
+        "or return it from the state_dict of an object for baton.torch.add."
     )
 
 
@@ -150,11 +155,11 @@ class _Container(_Held):
 
     def _prepare(self, text: str) -> Callable[[], None]:
         own, stored = self.value, from_json(text)
-        if not isinstance(own, dict if isinstance(stored, dict) else type(stored)):
+        if not are_alike(own, stored):
             raise TypeError(
                 f"it is a {type(stored).__name__} there, but a {type(own).__name__} here"
             )
-        return lambda: filled(own, stored, set())
+        return Filling(own, stored).apply
 
 
 @dataclass
@@ -222,11 +227,14 @@ def part_for(name: str, value: Any) -> Part:
         )
     if hasattr(value, "__dlpack__") and not isinstance(value, np.generic):
         return _Array(value)
-    if isinstance(value, dict | list):
+    is_record = is_mutable_dataclass(value) and not hasattr(value, "state_dict")
+    if isinstance(value, dict | list | deque) or is_record:
         return _Container(value)
     if engine := _random_state(value):
         return engine
-    if isinstance(value, bool | int | float | str | bytes | tuple | np.generic):
+    if isinstance(value, bool | int | float | str | bytes | tuple | np.generic) or (
+        is_dataclass(value) and not hasattr(value, "state_dict")
+    ):
         advice = "which a restore could not change. Keep it in a dict, and name that."
     elif type(value).__module__.startswith("torch") or hasattr(value, "state_dict"):
         advice = "which goes in through baton.torch.add."

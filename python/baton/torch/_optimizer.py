@@ -19,8 +19,8 @@ from baton.torch._regrouping import match_stages
 from baton.torch._settings import assign, given_settings, settings_of
 from baton.torch._stages import read_structures
 from baton.torch._steps import hold_saves_for
-from baton.torch._tensors import declare_tensors
-from baton.torch._tree import STRUCTURE, Reader, Writer, copy_tree, dtype_name, to_text
+from baton.torch._tensors import declare_tensors, dtype_name
+from baton.torch._tree import STRUCTURE, Reader, Writer, copy_tree, to_text
 
 _SETTINGS = "\0settings"  # Holds their place in a text.
 

@@ -24,7 +24,8 @@ class StatefulPart(Part):
             if changed := [key for key, old in self._attributes.items() if now.get(key) != old]:
                 problem = f'its state_dict is empty, although its "{changed[0]}" changes. {ADVICE}'
                 raise save.refusal(name, problem)
-        writer = Writer(save, placement)
+        # Subclasses look into the tree that is read, and so cannot take columns.
+        writer = Writer(save, placement, packs=type(self) is StatefulPart)
         folder = name + self._tag(save, placement)
         writer.finish(folder, {"state_dict": writer.describe(folder, values)} | self._notes(save))
 

@@ -13,6 +13,17 @@ from baton.torch import _copy, _gpu
 from baton.torch._shards import is_dtensor, local_views
 
 
+@functools.cache
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def dtype_named(name: str) -> torch.dtype:
+    if not isinstance(dtype := vars(torch).get(name), torch.dtype):
+        raise TypeError(f"this PyTorch has no dtype {name}")
+    return dtype
+
+
 class Binder:
     """Binds the tensors of one Part, for one save or restore."""
 

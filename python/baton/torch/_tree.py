@@ -15,9 +15,13 @@ from urllib.parse import quote
 import numpy as np
 import torch
 
+from baton import _records
+from baton._columns import MIN_ITEMS
+from baton._json import float_from, float_text
 from baton._transfer import Placement, Restore, Save
+from baton.torch._columns import TensorPacker, TensorUnpacker
 from baton.torch._shards import is_dtensor
-from baton.torch._tensors import Binder
+from baton.torch._tensors import Binder, dtype_name, dtype_named
 
 STRUCTURE = "structure.json"
 
@@ -27,23 +31,12 @@ _SEQUENCES = (tuple, set, frozenset, torch.Size)
 _KINDS: dict[str, Any] = {kind.__name__: kind for kind in _MAPPINGS + _SEQUENCES}
 _CODE = (types.FunctionType, types.MethodType, types.BuiltinFunctionType, functools.partial)
 _LEAVES: dict[str, Callable[[Any], Any]] = {
-    "float": float,
+    "float": float_from,
     "bytes": bytes.fromhex,
-    "complex": lambda parts: complex(*map(float, parts)),
+    "complex": lambda parts: complex(*map(float_from, parts)),
     "numpy": lambda scalar: np.frombuffer(bytes.fromhex(scalar[1]), scalar[0])[0],
     "device": torch.device,
 }
-
-
-@functools.cache
-def dtype_name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
-
-
-def dtype_named(name: str) -> torch.dtype:
-    if not isinstance(dtype := vars(torch).get(name), torch.dtype):
-        raise TypeError(f"this PyTorch has no dtype {name}")
-    return dtype
 
 
 @functools.lru_cache(maxsize=1 << 16, typed=True)
@@ -60,8 +53,10 @@ def to_text(description: Any) -> str:
 class Writer:
     """Binds the arrays of a tree, and describes it."""
 
-    def __init__(self, save: Save, placement: Placement) -> None:
+    def __init__(self, save: Save, placement: Placement, *, packs: bool = False) -> None:
+        """With `packs`, long lists become columns. What a Reader then builds needs `copy_tree`."""
         self.binder = Binder(save, placement)
+        self._packs = packs
         self._save = save
         self._numbers: dict[int, int] = {}  # Of the tensors so far, by their ids.
 
@@ -89,6 +84,9 @@ class Writer:
             return {kind.__name__: items}
         if isinstance(value, torch.Tensor):
             return self._tensor(name, value)
+        may_pack = self._packs and kind in (list, collections.deque) and len(value) >= MIN_ITEMS
+        if may_pack and (packed := TensorPacker().pack(value)):
+            return {"columns": [kind.__name__, getattr(value, "maxlen", None), packed]}
         if kind is list:
             return self._each(name, value)
         if kind in _SEQUENCES:
@@ -110,9 +108,9 @@ class Writer:
     def _leaf(self, name: str, value: Any) -> Any:
         kind = type(value)
         if kind is float:
-            return {"float": repr(value)}
+            return {"float": float_text(value)}
         if kind is complex:
-            return {"complex": [repr(value.real), repr(value.imag)]}
+            return {"complex": [float_text(value.real), float_text(value.imag)]}
         if kind is bytes:
             return {"bytes": value.hex()}
         if kind is np.ndarray:
@@ -126,7 +124,20 @@ class Writer:
             return {"device": str(value)}
         if isinstance(value, _CODE):
             return {"function": None}
+        if _records.fields_of(kind) is not None:
+            try:
+                content = _records.content_of(value)
+            except TypeError as error:
+                raise self._save.refusal(name, str(error)) from None
+            return {"record": [_records.label_of(kind), self._walk(name, content)]}
         raise self._save.refusal(name, f"it is a {kind.__name__}, which only pickle could save")
+
+
+class _Packed:
+    """Stands for a list or a deque, which `copy_tree` unpacks. That is quicker than a copy."""
+
+    def __init__(self, unpack: Callable[[], Any]) -> None:
+        self.unpack = unpack
 
 
 class Reader:
@@ -177,6 +188,10 @@ class Reader:
             return _KINDS[kind](self._each(name, content, own))
         if kind == "deque":
             return collections.deque(self._each(name, content[0], own), content[1])
+        if kind == "columns":
+            return self._packed(name, own, *content)
+        if kind == "record":
+            return self._record(name, own, *content)
         if kind == "array":
             array = np.empty(content[1], content[0])
             self._new_binder.transfer.array(name, self._new_binder.placement, array)
@@ -190,6 +205,36 @@ class Reader:
     def _each(self, name: str, items: list[Any], own: Any) -> list[Any]:
         owns = dict(enumerate(own)) if isinstance(own, list | tuple) else {}
         return [self.build(f"{name}/{i}", item, owns.get(i)) for i, item in enumerate(items)]
+
+    def _record(self, name: str, own: Any, label: list[Any], description: Any) -> Any:
+        is_record = _records.fields_of(type(own)) is not None
+        content = self.build(name, description, _records.content_of(own) if is_record else None)
+        if self._skips:
+            return None
+        try:
+            return _records.made(_records.class_for(label), [content])[0]
+        except TypeError as error:
+            raise self._restore.refusal(name, str(error)) from None
+
+    def _packed(self, name: str, own: Any, kind: str, maxlen: int | None, packed: Any) -> _Packed:
+        def unpack() -> list[Any]:
+            try:
+                return TensorUnpacker().unpack(packed)
+            except (TypeError, ValueError) as error:
+                raise self._restore.refusal(name, str(error)) from None
+
+        if kind == "deque":
+            return _Packed(lambda: collections.deque(unpack(), maxlen))
+        kept: dict[int, torch.Tensor] = {}
+        # A list of tensors that has not grown may be weights, which others hold too.
+        if isinstance(own, list) and len(own) == packed[0] and any(map(torch.is_tensor, own)):
+            for at, (one, stored) in enumerate(zip(own, unpack(), strict=True)):
+                are_tensors = torch.is_tensor(one) and torch.is_tensor(stored)
+                fits = are_tensors and (one.dtype, one.shape) == (stored.dtype, stored.shape)
+                if fits and self._claim(one):
+                    kept[at] = one
+                    self._restore.on_success(functools.partial(one.detach().copy_, stored))
+        return _Packed(lambda: [kept.get(at, item) for at, item in enumerate(unpack())])
 
     def _mapping(self, name: str, kind: Any, items: list[Any], own: Any) -> Any:
         owns = own if isinstance(own, dict) else {}
@@ -237,6 +282,10 @@ def read_structure(restore: Restore, name: str, placement: Placement) -> Any:
 def copy_tree(value: Any, shared: set[int]) -> Any:
     """A deep copy for `load_state_dict` to keep or change. Tensors in `shared` are not copied."""
     kind = type(value)
+    if kind in _PLAIN or kind is float:
+        return value
+    if kind is _Packed:
+        return value.unpack()
     if kind in _MAPPINGS:
         copied = value.copy()
         for key, item in value.items():
@@ -248,4 +297,8 @@ def copy_tree(value: Any, shared: set[int]) -> Any:
         return kind((copy_tree(item, shared) for item in value), value.maxlen)
     if isinstance(value, torch.Tensor) and id(value) not in shared:
         return value.detach().clone()
-    return value.copy() if kind is np.ndarray else value
+    if kind is np.ndarray:
+        return value.copy()
+    if _records.fields_of(kind) is not None:
+        return _records.made(kind, [copy_tree(_records.content_of(value), shared)])[0]
+    return value

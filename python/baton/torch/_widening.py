@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from baton._transfer import Placement, Restore
 from baton.torch._shards import is_dtensor
-from baton.torch._tensors import Binder, why_unsupported
-from baton.torch._tree import dtype_name
+from baton.torch._tensors import Binder, dtype_name, why_unsupported
 
 _WIDTHS = {"bfloat16": 2, "float16": 2, "float32": 4, "float64": 8}
 

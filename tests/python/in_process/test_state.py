@@ -189,7 +189,7 @@ def test_what_cannot_be_saved_is_named_and_stores_nothing(fit):
     misaligned = np.zeros(3, "i1,f8")["f1"]
 
     def train():
-        for bad in [*arrays, misaligned, {"f": print}, [np.zeros(2)], cycle, [10**5000]]:
+        for bad in [*arrays, misaligned, {"f": print}, [np.zeros(2, "O")], cycle, [10**5000]]:
             with pytest.raises(baton.Refusal, match='cannot save the state entry "z"'):
                 session.report({}, state_of(a=np.ones(2), z=bad))
         with pytest.raises(baton.Refusal, match='"a//b"'):

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from baton._transfer import REPLICATED, Restore, Save
-from baton.torch._tensors import why_unsupported
-from baton.torch._tree import Reader, Writer, dtype_name, dtype_named, to_text
+from baton.torch._tensors import dtype_name, dtype_named, why_unsupported
+from baton.torch._tree import Reader, Writer, to_text
 
 LARGE_BYTES = 64 << 10
 

@@ -92,6 +92,8 @@ baton_add_test(python/torch ${pytest} ${folder}/torch)
 baton_add_test(python/keras ${pytest} ${folder}/keras)
 baton_add_test(python/lightning ${pytest} ${folder}/lightning)
 baton_add_test(python/arrow ${CMAKE_CURRENT_SOURCE_DIR}/tools/python-env arrow pytest ${folder}/arrow)
+baton_add_test(python/arrow/oldest ${CMAKE_CURRENT_SOURCE_DIR}/tools/python-env oldest-arrow pytest
+  ${folder}/arrow/test_json_lines.py ${folder}/arrow/test_columns.py -k "not cpp and not save_to_disk")
 # A rank that fails says why at once: the others may be waiting for it, or may abort the job.
 list(APPEND pytest --exitfirst --capture=no --color=no)
 set(exports -x TEST_BUILD_DIR -x PYTHONDONTWRITEBYTECODE)

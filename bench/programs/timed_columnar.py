@@ -94,22 +94,16 @@ def read_stream(files: list[str]) -> None:
 
 
 def speed(name: str, rounds: int, budget: int) -> list[dict[str, float]]:
-    """Baton's time is that of the whole `fit`. A first round warms all of them up.
-
-    The slow stream reads only one of the files, which are equal.
-    """
+    """Baton's time is that of the whole `fit`. A first round warms all of them up."""
     files = sorted(map(str, Path(name).iterdir()))
     ways: dict[str, Callable[[], None]] = {
         "in strata": partial(read_epoch, f"{name}/*", budget),
         "in full": partial(read_epoch, f"{name}/*", None),
         "pyarrow": partial(read_in_order, files, True),
         "pyarrow with no Python values": partial(read_in_order, files, False),
-        }
-    return [
-        {way: timed(work) for way, work in ways.items()}
-        | {"datasets": timed(partial(read_stream, files[:1])) * len(files)}
-        for _ in range(rounds + 1)
-    ][1:]
+            "datasets": partial(read_stream, files),
+    }
+    return [{way: timed(work) for way, work in ways.items()} for _ in range(rounds + 1)][1:]
 
 
 def resume(name: str, steps: list[int], rounds: int, budget: int) -> list[list[float]]:
@@ -174,6 +168,7 @@ def train(folder: str, seeds: int) -> dict[str, list[float]]:
 
     orders: dict[str, dict[str, Any]] = {
         "in full": {},
+        "in 32 strata": {"shuffle_memory": 16 << 20},
         "in 8 strata, the fewest": {"shuffle_memory": 1},
         "in file order": {"shuffle": False},
     }

@@ -21,6 +21,7 @@ class ParquetFile:
         self._source = pa.OSFile(path)
         self._plain = self._reader()
         self._with_dictionaries: Any = None
+        self._growth: dict[int, float] = {}
         self._metadata = self._plain.metadata
         self.schema = self._plain.schema_arrow
 
@@ -34,9 +35,18 @@ class ParquetFile:
         for number in range(self._metadata.num_row_groups):
             group = self._metadata.row_group(number)
             chunks = [group.column(leaf) for leaf in range(group.num_columns)]
-            sizes = [chunk.total_uncompressed_size for chunk in chunks]
+            sizes = [self._unpacked_size(number, leaf, one) for leaf, one in enumerate(chunks)]
             blocks.append((group.num_rows, number, sizes, [chunk.num_values for chunk in chunks]))
         return blocks
+
+    def _unpacked_size(self, group: int, leaf: int, chunk: Any) -> int:
+        """Strings that are stored by how they differ from the last are measured, once."""
+        stored: int = chunk.total_uncompressed_size
+        if "DELTA_BYTE_ARRAY" not in chunk.encodings or stored == 0:
+            return stored
+        if leaf not in self._growth:
+            self._growth[leaf] = max(self.read(group, leaf).get_total_buffer_size() / stored, 1)
+        return int(stored * self._growth[leaf])
 
     def read(self, address: int, leaf: int) -> Any:
         chunk = self._metadata.row_group(address).column(leaf)
@@ -63,7 +73,7 @@ class IpcFile:
         self._reader = open_reader(self._source, options=pa.ipc.IpcReadOptions(use_threads=False))
 
     def list_blocks(self) -> list[Block]:
-        """Where the file is mapped, only the batches' headers are read."""
+        """Where the file is mapped, a batch's values are read only if they are compressed."""
         mapped = IpcFile(self._path, self._is_stream, is_mapped=True)
         return mapped._walk_stream() if self._is_stream else mapped._walk_file()
 
@@ -110,6 +120,15 @@ def _without_dates(kind: Any) -> Any:
     return kind
 
 
+def _is_valid(table: Any) -> bool:
+    """Before Arrow 27, a list that begins with a null loses it while its type is being inferred."""
+    try:
+        table.validate()
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
 def parse_json(text: bytes) -> Any:
     def parse(schema: Any = None) -> Any:
         whole = pyarrow.json.ReadOptions(use_threads=False, block_size=len(text))
@@ -118,6 +137,6 @@ def parse_json(text: bytes) -> Any:
 
     table = parse()
     inferred = pa.struct(table.schema)
-    if (wanted := _without_dates(inferred)) != inferred:
+    if (wanted := _without_dates(inferred)) != inferred or not _is_valid(table):
         table = parse(pa.schema(wanted))
     return _as_batch(table)

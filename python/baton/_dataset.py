@@ -13,7 +13,14 @@ Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
 def _path_list(files: Paths) -> list[str | os.PathLike[str]]:
-    return [files] if isinstance(files, str | os.PathLike) else list(files)
+    if isinstance(files, str | os.PathLike):
+        return [files]
+    if hasattr(files, "column_names") or hasattr(files, "columns"):
+        raise Refusal(
+            f"a dataset is opened from files, not from a {type(files).__name__}. Save that first, "
+            "with to_parquet or save_to_disk."
+        )
+    return list(files)
 
 
 class Dataset:

@@ -138,7 +138,7 @@ class DatasetShard:
         may_change_order: bool = False,
         replica: int | None = None,
         replicas: int | None = None,
-        shuffle_memory: int | None = None,
+        shuffle_memory: float | None = None,
     ) -> BatchStream:
         """The training stream, over all epochs. It goes on from where the checkpoint was taken.
 
@@ -148,8 +148,9 @@ class DatasetShard:
         rank gets number `replica`. Sums and means then count each replica once.
         """
         order = (shuffle, drop_last, micro_size, block_size, may_change_order)
+        budget = None if shuffle_memory is None else int(shuffle_memory)
         return BatchStream(
-            self._core.batches(global_size, epochs, steps, *order, replica, replicas, shuffle_memory)
+            self._core.batches(global_size, epochs, steps, *order, replica, replicas, budget)
         )
 
     def scan(

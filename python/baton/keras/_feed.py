@@ -200,6 +200,7 @@ def fit(
     shuffle: bool = True,
     drop_last: bool = False,
     block_size: int = 0,
+    shuffle_memory: float | None = None,
     validation_data: Any = None,
     validation_freq: int | Sequence[int] = 1,
     callbacks: Iterable[Any] = (),
@@ -212,7 +213,7 @@ def fit(
     ReportCheckpointCallback, one is added.
     """
     options: dict[str, Any] = {"shuffle": shuffle, "drop_last": drop_last, "block_size": block_size}
-    options["global_size"] = global_size
+    options |= {"global_size": global_size, "shuffle_memory": shuffle_memory}
     per_epoch = _checked(shard).batches(**options, epochs=epochs, steps=steps).steps_per_epoch()
     if per_epoch == 0:
         raise Refusal(f"with drop_last, {shard.dataset_size()} samples make no batch")

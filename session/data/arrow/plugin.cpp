@@ -12,6 +12,8 @@
 #include <parquet/arrow/reader.h>
 #include <parquet/metadata.h>
 
+#include <algorithm>
+#include <map>
 #include <new>
 
 #include "data/arrow_library.hpp"
@@ -57,7 +59,7 @@ class ParquetFile final : public ArrowFile {
       blocks.push_back({metadata_->RowGroup(number)->num_rows(), number});
       for (int leaf = 0; leaf < metadata_->num_columns(); ++leaf) {
         const auto chunk = chunk_of(number, leaf);
-        blocks.back().bytes.push_back(chunk->total_uncompressed_size());
+        blocks.back().bytes.push_back(unpacked_size(number, leaf, *chunk));
         blocks.back().values.push_back(chunk->num_values());
       }
     }
@@ -76,6 +78,21 @@ class ParquetFile final : public ArrowFile {
   }
 
  private:
+  /// Strings that are stored by how they differ from the last are measured, once.
+  std::int64_t unpacked_size(int group, int leaf, const parquet::ColumnChunkMetaData& chunk) {
+    const std::int64_t stored = chunk.total_uncompressed_size();
+    if (std::ranges::count(chunk.encodings(), parquet::Encoding::DELTA_BYTE_ARRAY) == 0 ||
+        stored == 0)
+      return stored;
+    double& growth = growth_[leaf];
+    if (growth == 0) {
+      const std::int64_t decoded =
+          arrow::util::TotalBufferSize(*checked(plain_->ReadRowGroup(group, {leaf})));
+      growth = std::max(static_cast<double>(decoded) / static_cast<double>(stored), 1.0);
+    }
+    return static_cast<std::int64_t>(static_cast<double>(stored) * growth);
+  }
+
   [[nodiscard]] std::unique_ptr<parquet::ColumnChunkMetaData> chunk_of(int group, int leaf) const {
     try {
       return metadata_->RowGroup(group)->ColumnChunk(leaf);
@@ -102,6 +119,7 @@ class ParquetFile final : public ArrowFile {
   std::unique_ptr<parquet::arrow::FileReader> plain_;
   std::shared_ptr<parquet::FileMetaData> metadata_;
   std::unique_ptr<parquet::arrow::FileReader> with_dictionaries_;
+  std::map<int, double> growth_;  ///< By leaf.
 };
 
 class IpcFile final : public ArrowFile {
@@ -125,7 +143,7 @@ class IpcFile final : public ArrowFile {
     check(arrow::ExportSchema(*(stream_ ? stream_->schema() : file_->schema()), &into.schema));
   }
 
-  /// Where the file is mapped, only the batches' headers are read.
+  /// Where the file is mapped, a batch's values are read only if they are compressed.
   std::vector<ArrowBlock> list_blocks() override {
     return IpcFile{path_, stream_ != nullptr, true}.walk();
   }
@@ -195,7 +213,9 @@ class Library final : public ArrowLibrary {
     };
     auto table = parse();
     const auto inferred = arrow::struct_(table->schema()->fields());
-    if (const auto wanted = without_dates(inferred); !wanted->Equals(inferred)) {
+    // Before Arrow 27, a list that begins with a null loses it while its type is being inferred.
+    if (const auto wanted = without_dates(inferred);
+        !wanted->Equals(inferred) || !table->Validate().ok()) {
       options.explicit_schema = arrow::schema(wanted->fields());
       table = parse();
     }

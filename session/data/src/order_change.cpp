@@ -109,7 +109,10 @@ void OrderChange::carry_parts(const Metrics& old_fingerprint, const Metrics& fin
   const Interleaving interleaving{old_order_.parts};
   for (MixedPart& part : new_order_.parts) {
     const auto old = std::ranges::find(old_order_.parts, part.name, &MixedPart::name);
-    if (old == old_order_.parts.end()) continue;
+    if (old == old_order_.parts.end()) {
+      restarted_parts_.push_back(part.name);
+      continue;
+    }
     part.drawn =
         old->drawn + interleaving.count(static_cast<std::size_t>(old - old_order_.parts.begin()),
                                         old_order_.samples_before(next_.step));

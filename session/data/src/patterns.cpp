@@ -127,7 +127,7 @@ void check_is_file(const Path& path) {
   if (status.type == FileType::directory) {
     throw Error(
         fmt::format("{} is a folder. Name a data file in it, or several by a pattern like {}.",
-                    name, quote((path / "*.npy").string())));
+                    name, quote((path / "part-*").string())));
   }
   if (status.type != FileType::regular) {
     throw Error(fmt::format("{} is not a regular file. Save the data to one.", name));

@@ -273,6 +273,14 @@ SampleOrder Shard::order_to_continue(const SampleOrder& wanted, bool may_change)
   const OrderChange change{dataset_->name, position_, wanted, checks_.fingerprint};
   if (!change.matters()) return position_.order;
   if (!may_change) throw Refusal(change.refusal(resumed_from_));
+  const auto& skips = position_.skips.ranges();
+  if (!skips.empty() && skips.back().first > position_.skips.batch_of(position_.step)) {
+    throw Refusal(
+        fmt::format("cannot change the batches of dataset {} yet: a skip lies ahead, before step "
+                    "{}, and would then leave out "
+                    "other samples. Train past it first, or forget it with baton rewind --skip 0.",
+                    quote(dataset_->name), position_.skips.steps_before(skips.back().first)));
+  }
   const std::string warning = change.warning();
   if (std::exchange(last_warning_, warning) != warning && place_.rank == 0) {
     log_message(LogLevel::warning, warning);

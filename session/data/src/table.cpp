@@ -6,7 +6,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <set>
+#include <utility>
 
 #include "core/text.hpp"
 
@@ -98,17 +100,24 @@ class ZipTable final : public Table {
     return origins_[column].table->read(origins_[column].column, rows);
   }
 
-  /// Those of the largest part. Each may need two of every other part's.
+  /// Those of the largest part. Each needs all the other parts' blocks that it overlaps.
   [[nodiscard]] Blocks blocks() const override {
-    Blocks main;
-    Blocks others;
-    for (const auto& [name, table] : parts_) {
-      Blocks own = table->blocks();
-      if (own.bytes > main.bytes) std::swap(own, main);
-      others.bytes += own.bytes;
-      others.largest += 2 * own.largest;
+    std::vector<Blocks> all;
+    all.reserve(parts_.size());
+    for (const auto& [name, table] : parts_) all.push_back(table->blocks());
+    if (all.empty()) return {};
+    std::ranges::stable_sort(all, std::greater{}, &Blocks::bytes);
+    Blocks& main = all.front();
+    for (const Blocks& other : std::span{all}.subspan(1)) {
+      std::ptrdiff_t overlapped = 0;
+      for (std::int64_t begin = 0; const std::int64_t end : main.ends) {
+        const auto first = std::ranges::upper_bound(other.ends, std::exchange(begin, end));
+        overlapped = std::max(overlapped, std::ranges::lower_bound(other.ends, end) - first + 1);
+      }
+      main.bytes += other.bytes;
+      main.largest += std::min(overlapped * other.largest, other.bytes);
     }
-    return {std::move(main.ends), main.bytes + others.bytes, main.largest + others.largest};
+    return main;
   }
 
   [[nodiscard]] std::optional<std::uint64_t> digest(std::size_t column) const override {

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import baton
+from baton._arrow import ParquetFile
 from baton._shard import numbers_of
 from support.datasets import Reader
 from support.job import run
@@ -86,10 +87,33 @@ def test_decimals_and_times_are_numbers(read):
     columns = {
         "price": [decimal.Decimal("19.99"), decimal.Decimal("-0.07")],
         "id": pa.array([decimal.Decimal(2**62 + 1), None], pa.decimal128(38)),
+        "spark": pa.array(map(decimal.Decimal, ["54843.4", "0"]), pa.decimal128(38, 18)),
         "day": [datetime.date(1970, 1, 3), datetime.date(1969, 12, 31)],
     }
     pq.write_table(pa.table(columns), "data")
-    assert read("data") == {"price": [19.99, -0.07], "id": [2**62 + 1, None], "day": [2, -1]}
+    assert read("data") == {
+        "price": [19.99, -0.07],
+        "id": [2**62 + 1, None],
+        "spark": [54843.4, 0],
+        "day": [2, -1],
+    }
+
+
+@pytest.mark.parametrize("writer", ["parquet", "stream"])
+def test_tensors_have_their_shape_and_other_extensions_are_not_misread(read, writer):
+    values = np.arange(12).reshape(2, 2, 3)
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray
+    periods = pa.field("period", pa.int64(), metadata={"ARROW:extension:name": "pandas.other"})
+    table = pa.table({"x": tensors(values), "turned": tensors(values.transpose(0, 2, 1))})
+    WRITERS[writer](table.append_column(periods, [[648, 649]]), "data")
+    assert read("data") == {"x": values.tolist()}
+
+
+def test_strings_that_share_prefixes_count_at_their_full_size():
+    table = pa.table({"url": ["x" * 10_000] * 400})
+    encoding = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}
+    pq.write_table(table, "data", row_group_size=200, **encoding)
+    assert all(sizes[0] >= 2_000_000 for _, _, sizes, _ in ParquetFile(b"data").list_blocks())
 
 
 def test_python_gets_masks_times_and_tensors_that_hide_no_null(in_train):

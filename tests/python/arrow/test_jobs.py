@@ -110,11 +110,12 @@ def test_a_rewind_skips_batches_and_records_that(python):
         assert cause in error_line(baton("rewind", trial, 5, "--skip", wrong))
     assert len(series(trial, "rows")) == 15
 
-    assert "will skip 3 batches before step 5." in baton("rewind", trial, 5, "--skip", 3).stdout
+    for again in (3, "5-7"):
+        assert "skip 3 batches before step 5." in baton("rewind", trial, 5, "--skip", again).stdout
     assert train(python, 2, steps=15) == order[:5] + order[8:18]
     assert "skip 2 batches before step 12." in baton("rewind", trial, 10, "--skip", "12-13").stdout
     recorded = json.loads((trial / "run.json").read_text())["skips"]
-    assert [(one["first"], one["end"]) for one in recorded] == [(5, 8), (15, 17)]
+    assert [(one["first"], one["end"]) for one in recorded] == [(5, 8), (5, 8), (15, 17)]
     assert baton("rewind", trial, 5).stdout.count("will skip") == 2
     assert train(python, 1, steps=15) == order[:5] + order[8:15] + order[17:20]
 

@@ -41,6 +41,17 @@ def test_the_nan_that_python_writes_is_a_null(read):
     assert read("data") == {"x": [0.1, None, 1e300], "t": ["NaN", "a", "b"]}
 
 
+@pytest.mark.parametrize("items", [[1, 2], [0.5, 1.5], ["x", "y"], [[1], []]])
+def test_a_first_list_that_begins_with_a_null_keeps_it(read, items):
+    write([{"a": [None, None, *items]}, {"a": items}])
+    assert read("data") == {"a": [[None, None, *items], items]}
+
+
+def test_a_nested_key_can_be_left_out(read):
+    write([{"m": [{"c": "hi", "r": "user"}, None, {"r": "bot", "c": [{"t": 1}]}]}, {"m": []}, {}])
+    assert read("data", columns=["m/r"]) == {"m/r": [["user", None, "bot"], [], None]}
+
+
 def test_types_and_keys_that_come_late_hold_for_all_rows(read):
     first = {"n": 1, "tags": [], "meta": None, "chat": [{"role": "user"}]}
     last = {"n": 0.5, "tags": [["a"]], "meta": {"k": True}, "chat": [{"tool": 7}], "new": "x"}
@@ -82,6 +93,10 @@ def test_a_column_that_cannot_be_read_is_refused_unless_it_is_left_out(read, wro
     [
         (b'{"x": 1}\n{"x": "cut', "line 2 is not one whole object"),
         (b'{"x": 1}{"x": 2}\n', "line 1 is not one whole object"),
+        (b'# note\n{"x": 1, "y": 2}\n{"x": 3, "y": 4}\n', "line 1 is not one whole object"),
+        (b'{"x": {"0": 1, "1": 2}}', "all is one object"),
+        (b'{"a/b": 1, "a": {"b": 2}}\n', "two fields would both be"),
+        (b'{"x": []}\n' * 4096 + b'{"x": {"y": 1}}\n', '"x/y" holds int64 from line 4097 on'),
         (b'{"x": 1}\n[1]\n', "line 2 is not one whole object"),
         (json.dumps({"data": [{"x": 1}]}, indent=1).encode(), "line 1 is not one whole object"),
         (b'{"x": 1}\n{"x": tru}\n', "line 2: "),
@@ -91,7 +106,7 @@ def test_a_column_that_cannot_be_read_is_refused_unless_it_is_left_out(read, wro
         (b'{"x": 1}\n' * 4096 + b'{"x": {"y": 1}}\n', '"x/y" holds int64 from line 4097 on'),
         (gzip.compress(b'{"x": "' + b"a" * (70 << 20), 1), "line 1 has over 64 MiB"),
     ],
-    ids=range(10),
+    ids=range(14),
 )
 def test_a_wrong_file_is_refused_with_its_line(read, saved, cause):
     Path("data").write_bytes(saved)

@@ -29,6 +29,19 @@ TEST(Skips, LeaveOutTheirBatchesOnceWhereverTheRunIsResumed) {
   }
 }
 
+TEST(Skips, ThatLieAheadRefuseAChangeOfOrder) {
+  Positions positions;
+  attempt(Dataset::range(100), 1, {.global_size = 4, .steps = 2}, positions);
+  Rank rank{Dataset::range(100)};
+  rank.shards.resume(positions, kOrigin);
+  const BatchOptions larger{.global_size = 8, .may_change_order = true};
+  rank.shards.skip("train", {2, 4});
+  EXPECT_EQ(rank->batches(larger).steps_per_epoch(), 13);
+  rank.shards.skip("train", {9, 10});
+  EXPECT_THAT(message_of<Refusal>([&] { return rank->batches(larger); }),
+              ::testing::HasSubstr("a skip lies ahead, before step 7"));
+}
+
 TEST(Skips, StayInTheCheckpointsThatHavePassedThem) {
   const Dataset dataset = Dataset::range(100);
   Positions positions;

@@ -430,3 +430,11 @@ def test_a_column_that_another_file_would_round_is_text(save):
     column = columns_of(save("id,x\n5,3\n,4\n", "1.csv"), save(f"id,x\n{long},1\n", "2.csv"))["id"]
     assert column["values"] == ["5", None, long]
     assert "lose digits" in column["why_not_numbers"]
+
+
+def test_a_row_of_text_that_looks_like_a_comment_is_a_row_or_is_refused(tmp_path):
+    path = tmp_path / "text.csv"
+    path.write_text("text,note\nsome words,a\n# Heading one,\nmore words,b\nlast words,c\n")
+    assert read(path, "header_line=1")["text"][1] == "# Heading one"
+    path.write_text("text,a,b\nsome words,a,b\n#tag foo,c\nmore words,d,e\nlast words,f,g\n")
+    assert "line 3" in dump(path, "header_line=1").stderr

@@ -105,7 +105,7 @@ int rewind(const std::string& path, const std::string& checkpoint,
         (trial_dir / detail::kRunFile).string()));
   }
   auto skips = record.value_or(detail::RunRecord{}).skips;
-  if (skip) change_skips(skips, *skip, summary);
+  if (skip) change_skips(skips, *skip, summary, record.value().attempts.back().started);
   const auto last_line = detail::last_journal_line(folder);
   const bool has_later_reports = last_line && last_line->iteration > iteration;
   if (checkpoints.rbegin()->first == iteration && !has_later_reports) {

@@ -64,8 +64,13 @@ std::string choose_stream(const std::map<std::string, detail::Position>& streams
 }  // namespace
 
 void change_skips(std::vector<detail::SkippedBatches>& skips, const std::string& request,
-                  const detail::Summary& summary) {
-  const auto streams = streams_of(summary, skips);
+                  const detail::Summary& summary, double last_start) {
+  // Steps are those of the last attempt, so that asking again changes nothing until another has
+  // run.
+  std::vector<detail::SkippedBatches> in_effect = skips;
+  std::erase_if(in_effect,
+                [&](const detail::SkippedBatches& one) { return one.time > last_start; });
+  const auto streams = streams_of(summary, in_effect);
   const std::string name = choose_stream(streams, request);
   const detail::Position& position = streams.at(name);
   const std::int64_t next = position.skips.batches_in(position.step);
@@ -73,7 +78,8 @@ void change_skips(std::vector<detail::SkippedBatches>& skips, const std::string&
   const std::size_t dash = amount.find('-');
   const std::int64_t number = number_in_skip(amount.substr(0, dash), request);
 
-  detail::SkippedBatches skip{name, next, next + number, summary.iteration, detail::unix_time()};
+  detail::SkippedBatches skip{name, next, position.skips.batches_in(position.step + number),
+                              summary.iteration, detail::unix_time()};
   if (dash != std::string_view::npos) {
     const std::int64_t last = number_in_skip(amount.substr(dash + 1), request);
     if (number < position.step || last < number) {
@@ -87,6 +93,7 @@ void change_skips(std::vector<detail::SkippedBatches>& skips, const std::string&
     skip.end = position.skips.batch_of(last) + 1;
   }
   if (skip.first < skip.end) {
+    skip.time = std::max(skip.time, last_start + 1e-3);  // Hosts' clocks may differ.
     skips.push_back(skip);
   } else {
     std::erase_if(skips, [&](const detail::SkippedBatches& one) {

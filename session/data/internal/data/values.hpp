@@ -14,6 +14,8 @@ namespace baton::detail {
 /// The name of a column that its source does not name.
 inline constexpr const char* kOnlyColumn = "data";
 
+inline bool is_integer_type(ElementType type) { return type <= ElementType::uint64; }
+
 struct Column {
   enum class Kind : std::uint8_t { number, time, text, bytes };
 

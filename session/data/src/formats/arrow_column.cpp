@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
+#include <charconv>
 #include <cstring>
 #include <span>
 
@@ -209,7 +209,11 @@ void ArrowColumn::convert(const Step& step, std::int64_t at, Values& into) const
   const __int128_t whole = integer_at(step.type, *step.array, at);
   const auto real = static_cast<double>(whole);
   if (step.type.scale > 0) {
-    add_number(real / std::pow(10.0, step.type.scale), into);
+    // A division would round twice.
+    const std::string digits = fmt::format("{}e-{}", whole, step.type.scale);
+    double nearest = 0;
+    std::from_chars(digits.data(), digits.data() + digits.size(), nearest);
+    add_number(nearest, into);
   } else if (column_->type == ElementType::float64 && static_cast<__int128_t>(real) == whole) {
     add_number(real, into);
   } else if (column_->type == ElementType::int64 && static_cast<std::int64_t>(whole) == whole) {

@@ -4,12 +4,16 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cstring>
 #include <span>
+#include <utility>
 
+#include "core/json.hpp"
 #include "core/text.hpp"
 
 namespace baton::detail {
@@ -75,6 +79,45 @@ void read_time_format(std::string_view format, ArrowType& type) {
                   unit == 'D' || unit == 's' ? "" : "s");
 }
 
+/// Empty if the field has none by that key. It is a count, and then each text after its length.
+std::string_view metadata_of(const ArrowSchema& schema, std::string_view key) {
+  const char* at = schema.metadata;
+  const auto take_count = [&at] {
+    std::int32_t count = 0;
+    std::memcpy(&count, std::exchange(at, at + sizeof count), sizeof count);
+    return static_cast<std::size_t>(count);
+  };
+  const auto take_text = [&] {
+    const std::size_t size = take_count();
+    return std::string_view{std::exchange(at, at + size), size};
+  };
+  for (std::size_t left = at == nullptr ? 0 : take_count(); left > 0; --left) {
+    const std::string_view name = take_text();
+    if (const std::string_view value = take_text(); name == key) return value;
+  }
+  return {};
+}
+
+/// Notes where an extension type gives what it stores another meaning.
+void read_extension(const ArrowSchema& schema, ArrowField& field, Dimensions& fixed) {
+  const std::string_view name = metadata_of(schema, "ARROW:extension:name");
+  const Json details = Json::parse(metadata_of(schema, "ARROW:extension:metadata"), nullptr, false);
+  const bool is_tensor = name == "arrow.fixed_shape_tensor" && details.contains("shape") &&
+                         std::string_view{schema.format}.starts_with("+w:");
+  const bool is_permuted =
+      is_tensor && !std::ranges::is_sorted(details.value("permutation", Dimensions{}));
+  if (is_permuted || name.starts_with("pandas.") ||
+      (!name.empty() && std::string_view{schema.format} == "+s")) {
+    field.why_unreadable =
+        fmt::format("has the {}type {}", is_permuted ? "permuted " : "", quote(name));
+  } else if (is_tensor && element_count(details.at("shape")) == fixed.back() &&
+             *schema.children[0]->format != '+' &&
+             ArrowType{schema.children[0]->format}.kind == Column::Kind::number) {
+    fixed.pop_back();
+    for (const Json& extent : details.at("shape")) fixed.push_back(extent);
+  }
+}
+
 /// `fixed` has the lengths of the fixed lists right above, which are a number's shape.
 ArrowField leaf_field(ArrowField field, const ArrowSchema& schema, const Dimensions& fixed) {
   const ArrowType type{schema.format};
@@ -107,6 +150,7 @@ void add_fields(const ArrowSchema& schema, ArrowField above, Dimensions fixed, i
     return add_fields(*schema.dictionary, above, fixed, depth + 1, all);
   const ArrowType type{schema.format};
   if (schema.n_children == 0 && type.layout != ArrowLayout::structure) {
+    read_extension(schema, above, fixed);
     all.push_back(leaf_field(std::move(above), schema, fixed));
     return;
   }
@@ -116,6 +160,7 @@ void add_fields(const ArrowSchema& schema, ArrowField above, Dimensions fixed, i
     above.column.list_depth +=
         std::exchange(fixed, {}).size() + (type.layout == ArrowLayout::list ? 1 : 0);
   }
+  read_extension(schema, above, fixed);
   if (type.layout == ArrowLayout::unknown)
     above.why_unreadable = fmt::format("has Arrow's type {}", quote(schema.format));
   for (const ArrowSchema* child :

@@ -54,6 +54,4 @@ struct ArrowType {
   std::string time_type{};
 };
 
-inline bool is_integer_type(ElementType type) { return type <= ElementType::uint64; }
-
 }  // namespace baton::detail

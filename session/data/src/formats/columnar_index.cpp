@@ -94,7 +94,8 @@ ColumnarIndex index_with_arrow(const Path& path, FileFormat format,
   return index;
 }
 
-ColumnarIndex index_json_lines(const Path& path, const std::vector<std::string>& columns) {
+ColumnarIndex index_json_lines(const Path& path, const std::vector<std::string>& columns,
+                               bool ends_line) {
   ColumnarIndex index;
   FieldUnion all;
   cut_json_lines(path, columns, [&](const JsonBlock& block, std::int64_t begin, std::int64_t end) {
@@ -104,6 +105,16 @@ ColumnarIndex index_json_lines(const Path& path, const std::vector<std::string>&
     index.blocks.push_back({block.rows(), begin, end - begin, block.bytes()});
   });
   index.fields = all.fields();
+  const auto is_nested = [](const ArrowField& field) {
+    return field.path.size() > 1 || field.column.list_depth > 0;
+  };
+  if (!ends_line && index.blocks.size() == 1 && index.blocks[0][0] == 1 &&
+      std::ranges::all_of(index.fields, is_nested)) {
+    throw Error(
+        "all is one object, as in plain JSON. Save a line for each sample, as pandas's "
+        "to_json(lines=True, "
+        "orient=\"records\") does. If that is one sample, end its line");
+  }
   return index;
 }
 
@@ -118,6 +129,9 @@ void check_stream_has_end(File& file) {
 
 [[noreturn]] void fail_to_unite(const ArrowField& a, std::string_view a_origin, const ArrowField& b,
                                 std::string_view b_origin) {
+  if (a.column.name == b.column.name && a.path != b.path)
+    throw Error(fmt::format("{} two fields would both be the column {}. Rename one.", b_origin,
+                            quote(a.column.name)));
   throw Error(fmt::format(
       "{} holds {} {}, but {} holds {} {}. A column has one type: mend it, or leave it out of "
       "OpenOptions::columns.",
@@ -154,12 +168,14 @@ Json index_columnar(const Path& path, FileFormat format, const std::vector<std::
   try {
     const std::unique_ptr<File> file = file_system().open(path, OpenMode::read);
     if (format == FileFormat::arrow_stream) check_stream_has_end(*file);
+    const bool is_gzipped = !open_stream(path)->size();
+    const bool ends_line = is_gzipped || read_text(*file, file->size() - 1, 1) != "}";
     const ColumnarIndex index = format == FileFormat::json_lines
-                                    ? index_json_lines(path, columns)
+                                    ? index_json_lines(path, columns, ends_line)
                                     : index_with_arrow(path, format, columns);
     return {{"fields", index.fields},          {"leaves", index.leaves},
             {"blocks", index.blocks},          {"size", file->size()},
-            {"digest", digest_of_file(*file)}, {"is_gzipped", !open_stream(path)->size()}};
+            {"digest", digest_of_file(*file)}, {"is_gzipped", is_gzipped}};
   } catch (...) {
     rethrow_for_file(path, format);
   }
@@ -187,7 +203,8 @@ std::vector<ArrowField> FieldUnion::fields() const {
     const auto inner = known_.lower_bound(name + "/");
     const bool is_struct = inner != known_.end() && inner->first.starts_with(name + "/") &&
                            inner->second.field.path.size() > known.field.path.size();
-    if (is_struct && !known.field.is_untyped)
+    if (is_struct && (!known.field.is_untyped ||
+                      known.field.column.list_depth > inner->second.field.column.list_depth))
       fail_to_unite(known.field, known.origin, inner->second.field, inner->second.origin);
     if (!is_struct) in_order.emplace(known.number, known.field);
   }

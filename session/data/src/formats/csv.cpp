@@ -16,7 +16,7 @@ namespace baton::detail {
 namespace csv {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RowFormat, delimiter, decimal_mark, width, header, is_lone_text,
-                                   keeps_empty_rows, is_padded)
+                                   is_all_text, keeps_empty_rows, is_padded)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Field, name, cell, type, is_mostly_numbers, why_not_real)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Index, format, fields, rows, offsets, stride)
 

@@ -236,6 +236,8 @@ bool RowFormat::is_row(const Record& record) const {
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   if (std::ranges::equal(text, header)) return false;
   // "#N/A" and "#ff0000" are cells, so a record of the right width needs to be plainly a comment.
+  if (is_all_text && fits) return true;
+  if (is_all_text && !text.starts_with("# ")) return !text.starts_with("##");
   if (!text.starts_with("# ")) return fits || !text.starts_with('#') || text.starts_with("#N/A");
   return fits && delimiter != ' ' && !are_empty(std::span{record.cells}.subspan(1));
 }
@@ -260,6 +262,8 @@ Layout find_layout(const TextFile& text, const OpenOptions& options) {
            options.decimal_mark != 0 ? options.decimal_mark : dialect.decimal_mark(header),
        .width = dialect.width,
        .is_lone_text = finder.usual() == "w",
+       .is_all_text =
+           finder.usual().starts_with('w') && finder.usual().find('v') == std::string::npos,
        .keeps_empty_rows = options.header_line.has_value(),
        .is_padded = dialect.delimiter == ' ' || is_padded(top, header, dialect.delimiter) ||
                     is_padded(*dialect.rows().back(), header, dialect.delimiter)},

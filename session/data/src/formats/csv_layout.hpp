@@ -9,10 +9,11 @@ namespace baton::detail::csv {
 /// What it takes to tell a file's rows from its other records, and to read their cells.
 struct RowFormat {
   char delimiter = ',';
-  char decimal_mark = 0;          ///< 0 if the top of the file does not show it.
-  std::size_t width = 0;          ///< The cells in each row.
-  std::vector<char> header{};     ///< As it is written, if no row could look the same.
-  bool is_lone_text = false;      ///< One column of text, in which no line is a comment.
+  char decimal_mark = 0;       ///< 0 if the top of the file does not show it.
+  std::size_t width = 0;       ///< The cells in each row.
+  std::vector<char> header{};  ///< As it is written, if no row could look the same.
+  bool is_lone_text = false;   ///< One column of text, in which no line is a comment.
+  bool is_all_text = false;  ///< A line of the right width is then a row, whatever it starts with.
   bool keeps_empty_rows = false;  ///< Those with all their delimiters.
   bool is_padded = false;         ///< Whether the spaces around a cell are no part of its text.
 

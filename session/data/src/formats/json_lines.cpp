@@ -90,21 +90,44 @@ void JsonBlock::add_line(std::string_view line, std::int64_t number) {
   if (at == line.size()) return;
   lines_.push_back(number);
   if (line[at] != '{') fail(kOneObject);
-  text_ += '{';
-  for (at = after_blanks(line, at + 1); line.substr(at).starts_with('"');) {
-    const std::string_view key = line.substr(at, after_string(line, at) - at);
-    const bool is_taken = takes(key);
-    if (is_taken) {
-      note_key(key);
-      text_.append(text_.ends_with('{') ? "" : ",").append(key);
+  if (after_blanks(line, select(line, at, "", 0)) != line.size()) fail(kOneObject);
+  text_ += '\n';
+}
+
+std::size_t JsonBlock::select(std::string_view line, std::size_t at, const std::string& prefix,
+                              int depth) {
+  if (depth > kDeepestJson)
+    fail(fmt::format("is nested over {} deep, which is the limit", kDeepestJson));
+  const bool is_object = line[at] == '{';
+  const char closing = is_object ? '}' : ']';
+  text_ += line[at];
+  const std::size_t empty_size = text_.size();
+  for (at = after_blanks(line, at + 1); at < line.size() && line[at] != closing;) {
+    std::string_view key = R"("")";
+    std::string name = prefix;
+    Share share = Share::some;
+    if (is_object) {
+      key = line.substr(at, after_string(line, at) - at);
+      at = after_blanks(line, at + key.size());
+      if (!key.starts_with('"') || !line.substr(at).starts_with(':')) fail(kOneObject);
+      at = after_blanks(line, at + 1);
+      if (!columns_->empty()) name += unquoted_key(key) + "/";
+      share = share_of(name);
     }
-    at = scan_value(line, at + key.size(), key, is_taken);
+    if (share != Share::none && text_.size() > empty_size) text_ += ',';
+    if (share != Share::none && is_object) {
+      note_key(key);
+      text_.append(key) += ':';
+    }
+    const bool is_nested = line.substr(at).starts_with('{') || line.substr(at).starts_with('[');
+    at = share == Share::some && is_nested ? after_blanks(line, select(line, at, name, depth + 1))
+                                           : scan_value(line, at, key, share != Share::none);
     if (!line.substr(at).starts_with(',')) break;
     at = after_blanks(line, at + 1);
   }
-  if (!line.substr(at).starts_with('}') || after_blanks(line, at + 1) != line.size())
-    fail(kOneObject);
-  text_ += "}\n";
+  if (!line.substr(at).starts_with(closing)) fail(kOneObject);
+  text_ += closing;
+  return at + 1;
 }
 
 std::size_t JsonBlock::scan_value(std::string_view line, std::size_t at, std::string_view key,
@@ -138,11 +161,13 @@ std::size_t JsonBlock::scan_value(std::string_view line, std::size_t at, std::st
   return at;
 }
 
-bool JsonBlock::takes(std::string_view quoted_key) const {
-  if (columns_->empty()) return true;
-  const std::string key = unquoted_key(quoted_key);
-  return std::ranges::any_of(
-      *columns_, [&](const std::string& name) { return !key.empty() && is_within(name, key); });
+JsonBlock::Share JsonBlock::share_of(const std::string& name) const {
+  Share share = columns_->empty() ? Share::all : Share::none;
+  for (const std::string& column : *columns_) {
+    if (is_within(name, column)) return Share::all;
+    if (column.starts_with(name)) share = Share::some;
+  }
+  return share;
 }
 
 void JsonBlock::note_key(std::string_view key) {
@@ -165,13 +190,13 @@ void JsonBlock::parse(ArrowBatch& into) const {
   try {
     arrow.parse_json(text_, into);
   } catch (const Error& error) {
-    const std::string_view cause = error.what();
+    std::string_view cause = error.what();
+    cause = cause.substr(0, std::min(cause.rfind(" in row "), cause.find_last_not_of('.') + 1));
     throw Error(fmt::format(
-        "line {}: {}{}", lines_[first_bad_row(arrow, text_)],
-        cause.substr(0, cause.rfind(" in row ")),
-        cause.find("changed from") == std::string_view::npos
-            ? ""
-            : ". A column has one type: mend it, or leave it out of OpenOptions::columns"));
+        "line {}: {}{}", lines_[first_bad_row(arrow, text_)], cause,
+        cause.find("Column(") == std::string_view::npos
+            ? ". Arrow takes no Infinity, no half of a surrogate pair, and no integer past 64 bits"
+            : ". Mend that, or leave it out of OpenOptions::columns"));
   }
   if (long_keys_.empty()) return;
   for (const ArrowField& field : fields_of(into.schema)) {

@@ -30,7 +30,13 @@ class JsonBlock {
   [[nodiscard]] std::int64_t bytes() const;
 
  private:
-  [[nodiscard]] bool takes(std::string_view quoted_key) const;
+  enum class Share : std::uint8_t { none, some, all };
+
+  /// How much of the member with this name, which ends in "/", is taken.
+  [[nodiscard]] Share share_of(const std::string& name) const;
+  /// Copies what is taken of the object or the list at `at`, whose members' names begin with
+  /// `prefix`. Returns where that ends.
+  std::size_t select(std::string_view line, std::size_t at, const std::string& prefix, int depth);
   /// Copies a value, and notes its keys and numbers. Returns where it ends: at a comma or a bracket
   /// after it.
   std::size_t scan_value(std::string_view line, std::size_t at, std::string_view key,

@@ -141,7 +141,11 @@ bool is_markup(std::string_view text) {
 
 bool is_json_lines(std::string_view text) {
   text = from_first_letter(text);
-  if (!text.starts_with('{')) return false;
+  // A stray line may lie on top. No table has a row like the next, as its quotes would be doubled.
+  if (!text.starts_with('{')) {
+    const std::string_view next = from_first_letter(text.substr(first_line_of(text).size()));
+    return next.starts_with("{\"") && after_json_line(next);
+  }
   // Anything like an object counts, so that the JSON reader says what is wrong with it.
   const std::string_view inside = from_first_letter(text.substr(1));
   const bool starts_member =

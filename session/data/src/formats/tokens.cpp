@@ -18,8 +18,6 @@ struct Tokens {
   std::int64_t count;
 };
 
-bool is_integer(ElementType type) { return type <= ElementType::uint64; }
-
 void check_range(std::string_view option, std::int64_t value, std::int64_t least) {
   constexpr std::int64_t kMost = kMostBytesAtOnce / 8;
   if (value < least || value > kMost) {
@@ -33,7 +31,7 @@ Tokens npy_tokens(const Path& path, const TokenOptions& options) {
   const ArrayHeader header = read_npy_header(file);
   auto [field, fault] = header.fields.front();
   const ElementType type = field.column.type;
-  if (!fault.empty() || !is_integer(type) || header.record_bytes != size_of(type)) {
+  if (!fault.empty() || !is_integer_type(type) || header.record_bytes != size_of(type)) {
     file.fail(fmt::format(
         "holds {}, and tokens are integers in one dimension. Flatten it, or use Dataset::open.",
         header.type_and_shape));
@@ -102,7 +100,7 @@ TablePtr open_tokens(const std::vector<Path>& files, const TokenOptions& options
   check_range("sequence_length", length, 1);
   check_range("stride", stride, 1);
   check_range("header_bytes", options.header_bytes, 0);
-  if (options.type && !is_integer(*options.type)) {
+  if (options.type && !is_integer_type(*options.type)) {
     throw Error(fmt::format("TokenOptions::type is {}. Set it to the tokens' integer type.",
                             to_string(*options.type)));
   }

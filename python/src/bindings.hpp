@@ -77,6 +77,7 @@ void bind_state(nb::module_& module);
 void bind_data(nb::module_& module);
 void bind_session(nb::module_& module);
 void bind_places(nb::module_& module);
+void bind_history(nb::module_& module);
 void bind_trainers(nb::module_& module);
 void bind_trackers(nb::module_& module);
 void bind_fit(nb::module_& module);

@@ -52,6 +52,7 @@ NB_MODULE(_core, module) {
   python::bind_data(module);
   python::bind_session(module);
   python::bind_places(module);
+  python::bind_history(module);
   python::bind_trainers(module);
   python::bind_trackers(module);
   python::bind_fit(module);

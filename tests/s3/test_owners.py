@@ -58,7 +58,7 @@ def test_of_two_jobs_that_race_one_trains_and_the_other_is_refused(trainee, prox
         stopped = baton("stop", "--wait", trainee.trial)
         assert winner.wait().code == 75
     saved = trainee.trial.checkpoints()[-1]
-    assert (stopped.code, f"stopped at iteration {saved}," in stopped.stdout) == (0, True)
+    assert (stopped.code, f"stopped at step {saved}," in stopped.stdout) == (0, True)
     assert trainee.starts() == [0]
     trainee.assert_is_as_if_unbroken(steps=saved, save_every=saved)
 

@@ -281,4 +281,4 @@ def test_status_and_the_page_show_what_a_failure_cost(trainee):
     page = (trainee.trial_dir / "report.html").read_text()
     for text in (baton("status", trainee.trial_dir).stdout, page):
         assert "rank 1 on " in text
-        assert ", 2 iterations" in text
+        assert ", 2 steps" in text

@@ -48,7 +48,7 @@ void add_rewind(CommandLine& line) {
                "Newer checkpoints and reports are set aside. Nothing is deleted.",
                [path, checkpoint, skip] { return inspect::rewind(*path, *checkpoint, *skip); });
   add_path(command, "TRIAL", *path, "The trial");
-  command.add_option("ITERATION", *checkpoint, "The checkpoint's iteration, or its name")
+  command.add_option("STEP", *checkpoint, "The checkpoint's step, its iteration or its name")
       ->type_name("N")
       ->required();
   command

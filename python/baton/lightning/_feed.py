@@ -14,7 +14,7 @@ from lightning.pytorch.trainer.states import RunningStage
 from lightning.pytorch.utilities.seed import isolate_rng
 from torch.utils import data
 
-from baton import session
+from baton import _core, session
 from baton._checkpoint import Checkpoint
 from baton._errors import Refusal
 from baton._replaced import replaced
@@ -130,6 +130,8 @@ class Feed:
         loop, order = self._trainer.fit_loop, self.order
         order.begin_epoch(loop.epoch_progress.current.processed)
         order.steps_in_epoch = loop.epoch_loop.batch_progress.current.ready // order.accumulation
+        order.steps = order.steps or self._trainer.global_step
+        _core.set_loop_steps(order.steps)
 
     def _take_over(self, loader: Any) -> Batches | Stream:
         earlier, stored, self._resuming = self._batches, self._resuming, None

@@ -34,6 +34,7 @@ def test_the_list_gives_scores_sizes_and_reasons(tmp_path):
     assert rows(baton("checkpoints", trainee.trial_dir))[1:] == [
         [
             path.name,
+            str(at),
             f"{scores[at]:g}",
             f"{(path / 'state.h5').stat().st_size / 1024:.1f} KiB",
             reasons[at],

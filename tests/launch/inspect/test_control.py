@@ -23,7 +23,7 @@ def test_stop_saves_and_the_next_run_goes_on(tmp_path, ranks):
 
     (saved,) = checkpoints(trainee.trial_dir)
     assert stopped.code == 0
-    assert f"stopped at iteration {saved}," in stopped.stdout
+    assert f"stopped at step {saved}," in stopped.stdout
     assert report["status"] == "preempted"
     assert report["attempts"][0]["reason"] == "stopped by baton stop"
     assert not list(trainee.trial_dir.glob(".*"))
@@ -114,8 +114,8 @@ def test_a_rewind_that_is_refused_or_needless_changes_nothing(tmp_path):
         "10": f"{file} is damaged",
         "12": "The nearest is at 10 or 15.",
         "99": "The nearest is at 20.",
-        "5x": "is not an iteration",
-        "9" * 30: "is not an iteration",
+        "5x": "is not a step or an iteration",
+        "9" * 30: "is not a step or an iteration",
     }.items():
         assert why in error_line(baton("rewind", trial, name))
     assert "already" in baton("rewind", trial, 20).stdout

@@ -133,7 +133,7 @@ def test_a_live_run_is_drawn_up_to_its_summary(tmp_path):
         page = report(trainee.trial_dir)
         assert tiles(page)["status"][0] == "running"
         last = buckets(page, "score")[-1]
-        assert last[0 if len(last) == 2 else 1] == int(tiles(page)["iteration"][0])
+        assert last[0 if len(last) == 2 else 1] == int(tiles(page)["step"][0])
         job.signal(signal.SIGUSR1)
         assert job.wait().code == 75
 

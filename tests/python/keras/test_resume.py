@@ -3,7 +3,8 @@
 import signal
 
 import baton
-from support.keras_trials import Fed, run, saved, values
+import baton.keras
+from support.keras_trials import Fed, X, Y, at_step, make_model, preempt, run, saved, values
 from support.python import Python
 
 
@@ -43,3 +44,13 @@ def test_one_rank_goes_on_inside_an_epoch_of_two(tmp_path):
     run("alone", rest, resume_from=checkpoint)
     assert [len(batch) for batch in rest.batches] == [5, 1]
     assert int(rest.model.optimizer.iterations.numpy()) == 6
+
+
+def test_a_report_of_keras_own_fit_has_its_step_across_a_stop():
+    def train(*callbacks):
+        callbacks = [*callbacks, baton.keras.ReportCheckpointCallback()]
+        make_model().fit(X[:10], Y[:10], batch_size=2, epochs=2, verbose=0, callbacks=callbacks)
+
+    run("main", lambda: train(at_step(7, preempt)), ends="preempted", datasets={})
+    result = run("main", train, datasets={})
+    assert baton.history(result.trial_dir)["step"] == [5, 7, 10]

@@ -68,6 +68,7 @@ def test_it_ends_as_the_original_did_even_after_a_stop(step, when):
     assert moved.batches[0] == [step % 6 * 4, step % 6 * 4 + 1]
     moved.run(resume_from=checkpoint)
     assert moved.trainer.global_step == own.global_step == 18
+    assert baton.history(moved.result.trial_dir)["step"][-1] == 18
     assert_same(moved.trainer.optimizers[0].state_dict(), own.optimizers[0].state_dict())
     assert digest(moved.model.state_dict()) == digest(own.lightning_module.state_dict())
 

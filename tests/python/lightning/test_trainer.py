@@ -278,3 +278,10 @@ def test_so_is_one_that_train_itself_imports():
 
     assert "pytorch_lightning" not in sys.modules
     assert "use baton.lightning.Trainer" in fit(train).error
+
+
+def test_a_reports_step_is_the_trainers_across_a_stop():
+    script = Script("main", breaks={5: terminate}, options={"max_epochs": 1}).run_through_stops()
+    table = baton.history(script.result.trial_dir)
+    assert table["step"] == table["metrics/step"]
+    assert table["step"][-1] == script.trainer.global_step

@@ -461,3 +461,15 @@ def test_train_is_refused_outside_fit_and_a_second_time():
 def test_a_resume_that_would_get_other_batches_is_refused(words, change):
     attempt("main", stop_at=1)
     assert words in attempt("main", **change).result.error
+
+
+def test_a_reports_step_is_the_trainers_from_an_evaluation_before_training_and_across_a_stop():
+    def call(trainer):
+        trainer.evaluate()
+        return trainer.train()
+
+    attempt("main", stop_at=3, call=call, **BY_STEPS)
+    resumed = attempt("main", call=call, **BY_STEPS)
+    table = baton.history(resumed.result.trial_dir)
+    assert table["step"] == table["metrics/step"]
+    assert (table["step"][0], table["step"][-1]) == (0, resumed.output.global_step)

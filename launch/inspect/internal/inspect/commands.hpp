@@ -39,7 +39,7 @@ int verify(const std::string& path);
 /// Asks the trial's job to save and stop. If the wait times out, the request stays in force.
 int stop(const StopOptions& options);
 
-/// Sets aside the checkpoints and reports after `checkpoint`, which is an iteration or a
+/// Sets aside the checkpoints and reports after `checkpoint`, which is a step, an iteration or a
 /// checkpoint's name. It holds the trial's lease, and refuses a running trial. If it fails part of
 /// the way, the trial still resumes, from that checkpoint or a later one. `skip` is the
 /// value of --skip.

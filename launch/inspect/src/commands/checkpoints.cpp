@@ -9,6 +9,7 @@
 #include "core/quantities.hpp"
 #include "inspect/commands.hpp"
 #include "reading/checkpoint_list.hpp"
+#include "reading/journal_search.hpp"
 #include "table.hpp"
 #include "trial/run_record.hpp"
 #include "trial/trial_view.hpp"
@@ -118,9 +119,12 @@ int show_checkpoints(const std::string& path) {
   const CheckpointList list = list_checkpoints(trial_dir);
 
   std::vector<Row> rows;
-  const auto add = [&](const Path& folder, const Metrics& metrics, Cell why) {
+  const StepFinder steps{trial_dir};
+  const bool has_steps = steps.has_steps();
+  const auto add = [&](const Path& folder, const detail::Summary& summary, Cell why) {
     Row row{{folder.filename().string()}};
-    if (!config.metric.empty()) row.push_back(metric_cell(metrics, config.metric));
+    if (has_steps) row.push_back(number_cell(steps.text(summary.iteration, summary.attempt)));
+    if (!config.metric.empty()) row.push_back(metric_cell(summary.metrics, config.metric));
     row.push_back(size_cell(folder));
     row.push_back(std::move(why));
     rows.push_back(std::move(row));
@@ -129,21 +133,23 @@ int show_checkpoints(const std::string& path) {
   const KeepReasons reasons{config, list.candidates(config.metric)};
   for (const ListedCheckpoint& checkpoint : list.readable) {
     const bool is_latest = &checkpoint == &list.readable.back();
-    add(checkpoint.folder, checkpoint.metrics,
+    add(checkpoint.folder, checkpoint,
         {record || is_latest ? reasons.of(checkpoint) : "unknown without run.json"});
   }
   for (const UnreadableCheckpoint& checkpoint : list.unreadable) {
     add(checkpoint.folder, {}, {"unreadable: " + checkpoint.error, detail::Style::bad});
   }
   if (const auto model = detail::find_best_model(trial_dir)) {
-    add(model->folder(), model->summary().metrics,
+    detail::Summary summary = model->summary();
+    add_scores(list.scores, summary);
+    add(model->folder(), summary,
         {"the model of " + detail::checkpoint_name(model->summary().iteration)});
   }
   const Path folder = detail::CheckpointStore{trial_dir}.folder();
   for (const std::string& name : detail::list_if_present(folder)) {
     if (const std::string why = why_set_aside(name); !why.empty()) {
       const auto summary = summary_if_readable(folder / name);
-      add(folder / name, summary ? summary->metrics : Metrics{}, {why, detail::Style::warning});
+      add(folder / name, summary.value_or(detail::Summary{}), {why, detail::Style::warning});
     }
   }
 
@@ -152,6 +158,7 @@ int show_checkpoints(const std::string& path) {
     return 0;
   }
   Row top{heading("checkpoint")};
+  if (has_steps) top.push_back(number_heading("step"));
   if (!config.metric.empty()) top.push_back(number_heading(config.metric));
   top.push_back(number_heading("size"));
   top.push_back(heading("why it is kept"));

@@ -6,10 +6,14 @@
 #include <span>
 
 #include "checkpoint/state/state.hpp"
+#include "checkpoint/storage/store.hpp"
+#include "core/address.hpp"
 #include "core/quantities.hpp"
 #include "inspect/commands.hpp"
 #include "reading/checkpoint_list.hpp"
+#include "reading/journal_search.hpp"
 #include "table.hpp"
+#include "trial/scores.hpp"
 
 namespace baton::inspect {
 namespace {
@@ -28,8 +32,16 @@ Path find_checkpoint(const std::string& path) {
   return list.readable.back().folder;
 }
 
+/// Empty if it does not lie in the trial that saved it.
+Path trial_of(const detail::StoredCheckpoint& checkpoint) {
+  Path trial = detail::full_path(checkpoint.folder()).parent_path();
+  if (trial.filename() == detail::kCheckpointsFolder) trial = trial.parent_path();
+  const std::string& id = checkpoint.summary().trial_id;
+  return !id.empty() && id == trial_id_of(trial) ? trial : Path{};
+}
+
 void print_summary(const detail::StoredCheckpoint& checkpoint) {
-  const detail::Summary& summary = checkpoint.summary();
+  detail::Summary summary = checkpoint.summary();
   const auto& files = checkpoint.index().files;
   std::int64_t bytes = 0;
   for (const detail::FileRecord& file : files) bytes += file.head_size + file.body_size;
@@ -42,6 +54,11 @@ void print_summary(const detail::StoredCheckpoint& checkpoint) {
       {heading("size"),
        {fmt::format("{} in {}", detail::format_size(bytes),
                     count_text(std::ssize(files), "file"))}}};
+  if (const Path trial = trial_of(checkpoint); !trial.empty()) {
+    add_scores(detail::read_scores(trial), summary);
+    if (const auto step = StepFinder{trial}.step(summary.iteration, summary.attempt))
+      rows.insert(rows.begin() + 1, {heading("step"), {std::to_string(*step)}});
+  }
   if (!summary.params.empty()) rows.push_back({heading("params"), {pairs_text(summary.params)}});
   if (!summary.metrics.empty()) rows.push_back({heading("metrics"), {pairs_text(summary.metrics)}});
   for (const auto& [name, position] : summary.positions) {

@@ -1,8 +1,6 @@
-#include <fmt/format.h>
-#include <fmt/ranges.h>
+#include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <ranges>
 
 #include "checkpoint/storage/store.hpp"
@@ -11,6 +9,7 @@
 #include "core/text.hpp"
 #include "held_trial.hpp"
 #include "inspect/commands.hpp"
+#include "reading/checkpoint_choice.hpp"
 #include "reading/checkpoint_list.hpp"
 #include "table.hpp"
 #include "trial/journal.hpp"
@@ -23,17 +22,6 @@ namespace {
 
 using Checkpoints = std::map<std::int64_t, Path>;
 
-std::int64_t parse_iteration(const std::string& text) {
-  if (const auto named = detail::iteration_named(text)) return *named;
-  std::int64_t iteration = -1;
-  const char* const end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, iteration).ptr != end || iteration < 0) {
-    throw Refusal(fmt::format("{} is not an iteration such as 940, or a name such as {}.",
-                              detail::quote(text), detail::checkpoint_name(940)));
-  }
-  return iteration;
-}
-
 void refuse_if_running(const Path& trial_dir) {
   const auto file = detail::find_live_owner(trial_dir, true);
   if (!file) return;
@@ -45,18 +33,8 @@ void refuse_if_running(const Path& trial_dir) {
 
 detail::Summary require_intact(const Path& trial_dir, const Checkpoints& checkpoints,
                                std::int64_t iteration) {
-  const auto found = checkpoints.lower_bound(iteration);
-  if (found == checkpoints.end() || found->first != iteration) {
-    std::vector<std::int64_t> nearest;
-    if (found != checkpoints.begin()) nearest.push_back(std::prev(found)->first);
-    if (found != checkpoints.end()) nearest.push_back(found->first);
-    throw Refusal(fmt::format(
-        "cannot rewind {}: it has no checkpoint at iteration {}. {}", trial_dir.string(), iteration,
-        nearest.empty() ? "It has none at all."
-                        : fmt::format("The nearest is at {}.", fmt::join(nearest, " or "))));
-  }
   try {
-    const detail::StoredCheckpoint checkpoint{found->second};
+    const detail::StoredCheckpoint checkpoint{checkpoints.at(iteration)};
     check_belongs(checkpoint, trial_id_of(trial_dir));
     checkpoint.verify();
     return checkpoint.summary();
@@ -89,14 +67,15 @@ void update_record(const Path& trial_dir, std::int64_t iteration,
 
 int rewind(const std::string& path, const std::string& checkpoint,
            const std::optional<std::string>& skip) {
-  const std::int64_t iteration = parse_iteration(checkpoint);
-  const std::string name = detail::checkpoint_name(iteration);
+  const CheckpointChoice choice{checkpoint};
   const Path trial_dir = find_trial(path);
   refuse_if_running(trial_dir);  // The lease would wait for the job to end.
   HeldTrial held{trial_dir};
   const Path& folder = held.folder();
 
   const Checkpoints checkpoints = detail::CheckpointStore{trial_dir}.list();
+  const std::int64_t iteration = choice.among(checkpoints, trial_dir, "rewind");
+  const std::string name = detail::checkpoint_name(iteration);
   const detail::Summary summary = require_intact(trial_dir, checkpoints, iteration);
   const auto record = detail::read_run_record(folder);
   if (skip && (!record || record->attempts.empty())) {
@@ -136,8 +115,8 @@ int rewind(const std::string& path, const std::string& checkpoint,
 
   for (const Path& one : aside) print_line(fmt::format("Set aside {}.", one.string()));
   if (has_later_reports) {
-    print_line(fmt::format("Moved the reports after iteration {} to {}.", iteration,
-                           (trial_dir / "logs").string()));
+    print_line(
+        fmt::format("Moved the reports after {} to {}.", name, (trial_dir / "logs").string()));
   }
   if (const auto model = detail::find_best_model(trial_dir);
       model && model->summary().iteration > iteration) {

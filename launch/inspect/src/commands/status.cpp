@@ -35,18 +35,14 @@ Json json_of(const Path& folder, const std::vector<TrialEntry>& entries, const R
 }
 
 struct Columns {
+  LeadingColumns leading;
   std::set<std::string> params{};
   std::vector<std::string> metrics{};
 };
 
 Row row_of(const TrialEntry& entry, const Columns& columns, const Ranking& ranking) {
-  Row row{{entry.folder.filename().string()},
-          status_cell(entry.summary ? entry.summary->status() : kUnreadable)};
-  if (!entry.summary) {
-    row.push_back(number_cell("-"));
-    return row;
-  }
-  row.push_back(number_cell(std::to_string(entry.summary->iteration)));
+  Row row = columns.leading.of(entry);
+  if (!entry.summary) return row;
   const Metrics& params = entry.summary->view.record.params;
   for (const std::string& key : columns.params) {
     row.push_back(number_cell(params.contains(key) ? exact_text(params.at(key)) : "-"));
@@ -77,12 +73,12 @@ void print_trials(const Path& folder, const std::vector<TrialEntry>& entries,
                   const Ranking& ranking) {
   constexpr std::size_t kMostOtherMetrics = 3;
   const auto [shared, differing] = split_params(entries);
-  Columns columns{differing, metric_names(entries)};
+  Columns columns{LeadingColumns{entries}, differing, metric_names(entries)};
   std::erase(columns.metrics, ranking.metric);
   columns.metrics.resize(std::min(columns.metrics.size(), kMostOtherMetrics));
   if (!ranking.metric.empty()) columns.metrics.push_back(ranking.metric);
 
-  Row top{heading("trial"), heading("status"), number_heading("iteration")};
+  Row top = columns.leading.headings();
   for (const std::string& key : columns.params) top.push_back(number_heading(key));
   for (const std::string& key : columns.metrics) top.push_back(number_heading(key));
   if (!ranking.metric.empty()) top.push_back(number_heading("best saved"));
@@ -97,12 +93,14 @@ void print_trials(const Path& folder, const std::vector<TrialEntry>& entries,
 }
 
 std::string progress_text(const TrialSummary& summary) {
-  std::string text = fmt::format("iteration {}", summary.iteration);
+  std::string text = moment_text(summary.iteration, summary.step);
   if (summary.last_report_time) {
     text += fmt::format(", {} ago", duration_text(detail::unix_time() - *summary.last_report_time));
   }
-  if (const TrainingTime& training = summary.training; training.seconds > 0 && training.steps > 0) {
-    const double rate = static_cast<double>(training.steps) / training.seconds;
+  const TrainingTime& training = summary.training;
+  const std::int64_t count = summary.has_steps() ? training.steps : training.iterations;
+  if (training.seconds > 0 && count > 0) {
+    const double rate = static_cast<double>(count) / training.seconds;
     text += rate >= 1 ? fmt::format(", {:.1f} a second", rate)
                       : fmt::format(", one in {}", duration_text(1 / rate));
   }
@@ -128,7 +126,8 @@ void add_checkpoints(std::vector<Row>& rows, const TrialSummary& summary, const 
   const auto finite = std::ranges::find_if_not(list.readable.rbegin(), list.readable.rend(),
                                                &ListedCheckpoint::has_diverged);
   if (finite != list.readable.rbegin()) {
-    std::string text = fmt::format("by iteration {}", finite.base()->iteration);
+    const std::int64_t first = finite.base()->iteration;
+    std::string text = "by " + moment_text(first, StepFinder{trial_dir}.step(first));
     if (finite != list.readable.rend()) text += "; the last finite checkpoint is " + shown(*finite);
     rows.push_back({heading("diverged"), {text, detail::Style::bad}});
   }
@@ -147,6 +146,10 @@ void print_summary(const TrialSummary& summary, const Path& trial_dir) {
           detail::Owner::decode(summary.view.owner ? summary.view.owner->text : "")) {
     rows.push_back({heading("held by"), {owner->describe()}});
   }
+  if (const auto& parent = summary.view.record.parent) {
+    rows.push_back({heading("parent"),
+                    {fmt::format("{} ({})", parent_text(*parent), parent->checkpoint.string())}});
+  }
   rows.push_back({heading("progress"), {progress_text(summary)}});
   rows.push_back({heading("goodput"),
                   {fmt::format("{:.1f}% ({} of kept training in {})", 100 * summary.goodput(),
@@ -161,10 +164,11 @@ void print_summary(const TrialSummary& summary, const Path& trial_dir) {
 
 void print_metrics(const TrialSummary& summary) {
   if (summary.metrics.empty()) return;
-  std::vector<Row> rows{{}, {heading("metric"), number_heading("iteration"), heading("value")}};
+  std::vector<Row> rows{{}, {heading("metric"), number_heading(summary.axis()), heading("value")}};
   for (const auto& [key, latest] : summary.metrics) {
-    rows.push_back(
-        {{key}, number_cell(std::to_string(latest.iteration)), {rounded_text(latest.value)}});
+    rows.push_back({{key},
+                    number_cell(summary.on_axis(latest.iteration, latest.step)),
+                    {rounded_text(latest.value)}});
   }
   print_table(rows);
 }

@@ -33,8 +33,8 @@ void print_outcome(const Path& trial_dir) {
   }
   const auto& checkpoints = summary.checkpoints.readable;
   print_line(fmt::format(
-      "It {} at iteration {}, and {}.", summary.view.record.is_finished() ? "finished" : "stopped",
-      summary.iteration,
+      "It {} at {}, and {}.", summary.view.record.is_finished() ? "finished" : "stopped",
+      moment_text(summary.iteration, summary.step),
       checkpoints.empty() ? "has no checkpoint"
                           : "its latest is " + checkpoints.back().folder.filename().string()));
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "checkpoint/storage/store.hpp"
+#include "trial/scores.hpp"
 #include "trial/trial_view.hpp"
 
 namespace baton::inspect {
@@ -37,7 +38,18 @@ CheckpointList list_checkpoints(const Path& trial_dir) {
       if (!was_removed(folder)) list.unreadable.push_back({folder, error.what()});
     }
   }
+  list.scores = detail::read_scores(trial_dir);
+  for (ListedCheckpoint& checkpoint : list.readable) add_scores(list.scores, checkpoint);
   return list;
+}
+
+void add_scores(const std::vector<detail::JournalLine>& scores, detail::Summary& checkpoint) {
+  const auto own =
+      std::ranges::lower_bound(scores, checkpoint.iteration, {}, &detail::JournalLine::iteration);
+  if (own == scores.end() || own->iteration != checkpoint.iteration ||
+      own->attempt != checkpoint.attempt)
+    return;
+  for (const auto& [key, value] : own->metrics) checkpoint.metrics.set(key, value);
 }
 
 std::optional<detail::Summary> summary_if_readable(const Path& folder) {

@@ -10,6 +10,7 @@
 #include "checkpoint/retention.hpp"
 #include "checkpoint/storage/stored_checkpoint.hpp"
 #include "reading/target.hpp"
+#include "trial/journal_reader.hpp"
 
 namespace baton::inspect {
 
@@ -26,6 +27,8 @@ struct UnreadableCheckpoint {
 struct CheckpointList {
   std::vector<ListedCheckpoint> readable{};
   std::vector<UnreadableCheckpoint> unreadable{};
+  /// As `read_scores`, also of checkpoints that are gone. Those in `readable` have theirs.
+  std::vector<detail::JournalLine> scores{};
 
   [[nodiscard]] std::vector<detail::Candidate> candidates(const std::string& metric) const;
   /// Null if none can be called the best.
@@ -35,6 +38,9 @@ struct CheckpointList {
 
 /// A checkpoint that a running job prunes meanwhile is left out.
 CheckpointList list_checkpoints(const Path& trial_dir);
+
+/// Adds its own of a trial's `scores` to a checkpoint's metrics.
+void add_scores(const std::vector<detail::JournalLine>& scores, detail::Summary& checkpoint);
 
 /// Nothing if the folder is not a checkpoint, or cannot be read.
 std::optional<detail::Summary> summary_if_readable(const Path& folder);

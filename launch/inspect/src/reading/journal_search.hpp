@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +17,25 @@ namespace baton::inspect {
 struct LatestValue {
   Metrics::Value value{};
   std::int64_t iteration = 0;
+  std::optional<std::int64_t> step{};
+};
+
+/// Finds the steps of a trial's checkpoints, which are those of their reports.
+class StepFinder {
+ public:
+  explicit StepFinder(const detail::Path& trial_dir);
+
+  /// Whether `TrialSummary::has_steps` would hold.
+  [[nodiscard]] bool has_steps() const;
+  /// Nothing if the journal has no such line, or none by `attempt`, unless that is 0.
+  [[nodiscard]] std::optional<detail::JournalLine> line(std::int64_t iteration,
+                                                        int attempt = 0) const;
+  [[nodiscard]] std::optional<std::int64_t> step(std::int64_t iteration, int attempt = 0) const;
+  /// The same, or "-".
+  [[nodiscard]] std::string text(std::int64_t iteration, int attempt) const;
+
+ private:
+  std::unique_ptr<detail::File> journal_;
 };
 
 struct RecentReports {
@@ -32,11 +52,13 @@ struct AttemptSpan {
   double first_time = 0;
   double last_time = 0;
   std::int64_t last_iteration = 0;
+  std::optional<std::int64_t> last_step{};
 };
 
-/// The time from each attempt's first report to its last, and the steps taken in that time.
+/// The time from each attempt's first report to its last, and how far it came in that time.
 struct TrainingTime {
   double seconds = 0;
+  std::int64_t iterations = 0;
   std::int64_t steps = 0;
   std::optional<double> first_report{};
   std::vector<AttemptSpan> spans{};

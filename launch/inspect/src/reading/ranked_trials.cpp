@@ -139,6 +139,32 @@ std::string ranking_text(const std::string& metric, std::optional<Order> order) 
   return fmt::format("{} {}", order == Order::max ? "highest" : "lowest", metric);
 }
 
+LeadingColumns::LeadingColumns(const std::vector<TrialEntry>& entries) {
+  for (const TrialEntry& entry : entries) {
+    if (!entry.summary) continue;
+    has_steps_ = has_steps_ || entry.summary->has_steps();
+    has_parents_ = has_parents_ || entry.summary->view.record.parent.has_value();
+  }
+}
+
+Row LeadingColumns::headings() const {
+  Row row{heading("trial"), heading("status"), number_heading(has_steps_ ? "step" : "iteration")};
+  if (has_parents_) row.push_back(heading("parent"));
+  return row;
+}
+
+Row LeadingColumns::of(const TrialEntry& entry) const {
+  const Cell name{entry.folder.filename().string()};
+  if (!entry.summary) return {name, status_cell("unreadable"), number_cell("-")};
+  const TrialSummary& trial = *entry.summary;
+  const bool is_odd = has_steps_ && !trial.has_steps() && trial.iteration > 0;
+  Row row{name, status_cell(trial.status()),
+          number_cell((is_odd ? "iteration " : "") + trial.on_axis(trial.iteration, trial.step))};
+  const auto& parent = trial.view.record.parent;
+  if (has_parents_) row.push_back({parent ? parent_text(*parent) : "-"});
+  return row;
+}
+
 std::vector<std::string> metric_names(const std::vector<TrialEntry>& entries) {
   std::set<std::string> names;
   for (const TrialEntry& entry : entries) {

@@ -43,6 +43,20 @@ void refuse_ranking_options(const Path& trial_dir, const std::string& sort,
 /// "highest eval/accuracy".
 std::string ranking_text(const std::string& metric, std::optional<Order> order);
 
+/// The columns that a table of trials begins with: its name, its status, how far it has come, and
+/// its parent if any trial has one.
+class LeadingColumns {
+ public:
+  explicit LeadingColumns(const std::vector<TrialEntry>& entries);
+
+  [[nodiscard]] Row headings() const;
+  [[nodiscard]] Row of(const TrialEntry& entry) const;
+
+ private:
+  bool has_steps_ = false;
+  bool has_parents_ = false;
+};
+
 /// Those of all the trials, sorted.
 std::vector<std::string> metric_names(const std::vector<TrialEntry>& entries);
 

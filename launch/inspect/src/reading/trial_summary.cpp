@@ -31,11 +31,34 @@ std::int64_t last_kept_iteration(const TrialSummary& summary, bool has_reported)
 
 /// Adds metrics that the journal's last MiB lacks. Evaluations usually come with a checkpoint.
 void add_checkpoint_metrics(TrialSummary& summary) {
+  const StepFinder steps{summary.view.folder};
   for (const ListedCheckpoint& checkpoint : summary.checkpoints.readable | std::views::reverse) {
+    std::optional<std::int64_t> step;
     for (const auto& [key, value] : checkpoint.metrics) {
-      summary.metrics.try_emplace(key, LatestValue{value, checkpoint.iteration});
+      if (summary.metrics.contains(key)) continue;
+      if (summary.step && !step) step = steps.step(checkpoint.iteration);
+      summary.metrics.emplace(key, LatestValue{value, checkpoint.iteration, step});
     }
   }
+}
+
+void add_later_scores(TrialSummary& summary) {
+  for (const detail::JournalLine& score : summary.checkpoints.scores) {
+    for (const auto& [key, value] : score.metrics) {
+      LatestValue& latest = summary.metrics[key];
+      if (latest.iteration <= score.iteration) latest = {value, score.iteration, score.step};
+    }
+  }
+}
+
+Json number_or_null(std::optional<std::int64_t> number) { return number ? Json(*number) : Json{}; }
+
+std::string cost_text(const TrialSummary& summary, int attempt) {
+  const auto failure = summary.failures.find(attempt);
+  if (failure == summary.failures.end()) return "";
+  const auto& [iterations, steps, seconds] = failure->second;
+  return fmt::format("{}, {}", duration_text(seconds),
+                     count_text(summary.has_steps() ? steps : iterations, summary.axis()));
 }
 
 Json json_of(const AttemptRecord& attempt) {
@@ -59,7 +82,8 @@ void count_work_up_to_points(TrialSummary& summary) {
     if (next.start_point.empty() || next.start_point == maker.start_point || !is_kept) continue;
     auto span = std::ranges::lower_bound(spans, maker.number, {}, &AttemptSpan::attempt);
     if (span == later)
-      span = spans.insert(span, {maker.number, maker.started, maker.started, next.start_iteration});
+      span = spans.insert(span, {maker.number, maker.started, maker.started, next.start_iteration,
+                                 next.start_step});
     const double more = std::max(next.start_point_time - span->last_time, 0.0);
     span->last_time += more;
     summary.training.seconds += more;
@@ -70,7 +94,7 @@ void count_failures(TrialSummary& summary) {
   const std::vector<AttemptRecord>& attempts = summary.view.record.attempts;
   const std::vector<AttemptSpan>& spans = summary.training.spans;
   const double step = summary.training.seconds /
-                      static_cast<double>(std::max<std::int64_t>(summary.training.steps, 1));
+                      static_cast<double>(std::max<std::int64_t>(summary.training.iterations, 1));
   const auto span_of = [&](const AttemptRecord& attempt) {
     const auto found = std::ranges::find(spans, attempt.number, &AttemptSpan::attempt);
     const double ready = found == spans.end() ? attempt.started
@@ -82,6 +106,7 @@ void count_failures(TrialSummary& summary) {
     if (failed.status != Status::failed) continue;
     summary.failures[failed.number] = {
         std::max<std::int64_t>(failed.end_iteration - attempts[i].start_iteration, 0),
+        std::max<std::int64_t>(failed.end_step.value_or(0) - attempts[i].start_step.value_or(0), 0),
         std::max(span_of(attempts[i]).first - span_of(failed).second, 0.0)};
   }
 }
@@ -91,6 +116,15 @@ Json path_or_null(const ListedCheckpoint* checkpoint) {
 }
 
 }  // namespace
+
+std::string moment_text(std::int64_t iteration, std::optional<std::int64_t> step) {
+  return step > 0 ? fmt::format("step {}", *step) : fmt::format("iteration {}", iteration);
+}
+
+std::string parent_text(const detail::Parent& parent) {
+  const Path name = (parent.folder().empty() ? parent.checkpoint : parent.folder()).filename();
+  return fmt::format("{} at {}", name.string(), moment_text(parent.iteration, parent.step));
+}
 
 std::string_view status_of(const AttemptRecord& attempt) {
   const bool is_dead = attempt.status == Status::failed && attempt.reason.empty();
@@ -120,18 +154,12 @@ std::vector<Row> attempt_rows(const TrialSummary& summary,
                     {detail::utc_time(attempt.started)},
                     number_cell(duration_text(end_time(attempt) - attempt.started)),
                     number_cell(std::to_string(attempt.world_size)),
-                    number_cell(std::to_string(attempt.start_iteration)),
-                    number_cell(std::to_string(attempt.end_iteration)),
+                    number_cell(summary.on_axis(attempt.start_iteration, attempt.start_step)),
+                    number_cell(summary.on_axis(attempt.end_iteration, attempt.end_step)),
                     status_cell(status),
                     {status == "dead" ? "it left no word" : attempt.reason}});
     if (summary.failures.empty()) continue;
-    const auto failure = summary.failures.find(attempt.number);
-    rows.back().insert(
-        rows.back().end() - 1,
-        {failure == summary.failures.end()
-             ? ""
-             : fmt::format("{}, {}", duration_text(failure->second.seconds),
-                           count_text(failure->second.lost_iterations, "iteration"))});
+    rows.back().insert(rows.back().end() - 1, Cell{cost_text(summary, attempt.number)});
   }
   return rows;
 }
@@ -164,14 +192,19 @@ TrialSummary summarize_trial(const Path& trial_dir) {
   summary.checkpoints = list_checkpoints(folder);
   RecentReports recent = read_recent_reports(folder);
   summary.metrics = std::move(recent.values);
-  add_checkpoint_metrics(summary);
 
   AttemptRecord& last = summary.view.record.attempts.back();
   const bool has_reported = recent.last && recent.last->attempt >= last.number;
   const bool is_running = last.status == Status::running;
-  if (is_running && has_reported) last.end_iteration = recent.last->iteration;
+  if (is_running && has_reported) {
+    last.end_iteration = recent.last->iteration;
+    last.end_step = recent.last->step;
+  }
   summary.iteration = recent.last ? recent.last->iteration : last.start_iteration;
+  summary.step = recent.last ? recent.last->step : last.start_step;
   if (recent.last) summary.last_report_time = recent.last->time;
+  add_checkpoint_metrics(summary);
+  add_later_scores(summary);
 
   summary.training = measure_training(folder, last_kept_iteration(summary, has_reported));
   count_work_up_to_points(summary);
@@ -188,9 +221,11 @@ Json json_of(const TrialSummary& summary) {
   const detail::RunRecord& record = summary.view.record;
   Metrics metrics;
   Json iterations = Json::object();
+  Json steps = Json::object();
   for (const auto& [key, latest] : summary.metrics) {
     metrics.set(key, latest.value);
     iterations[key] = latest.iteration;
+    steps[key] = number_or_null(latest.step);
   }
   Json attempts = Json::array();
   for (const AttemptRecord& attempt : record.attempts) {
@@ -198,6 +233,7 @@ Json json_of(const TrialSummary& summary) {
     if (const auto failure = summary.failures.find(attempt.number);
         failure != summary.failures.end()) {
       attempts.back()["lost_iterations"] = failure->second.lost_iterations;
+      if (summary.step) attempts.back()["lost_steps"] = failure->second.lost_steps;
       attempts.back()["lost_seconds"] = failure->second.seconds;
     }
   }
@@ -210,9 +246,12 @@ Json json_of(const TrialSummary& summary) {
       {"path", summary.view.folder.string()},
       {"id", record.id},
       {"iteration", summary.iteration},
+      {"step", number_or_null(summary.step)},
+      {"parent", record.parent ? detail::encode_parent(*record.parent) : Json{}},
       {"params", detail::metrics_to_json(record.params)},
       {"metrics", detail::metrics_to_json(metrics)},
       {"metric_iterations", iterations},
+      {"metric_steps", steps},
       {"latest_checkpoint", path_or_null(readable.empty() ? nullptr : &readable.back())},
       {"best_checkpoint", path_or_null(summary.checkpoints.best(ranking.metric, ranking.order))},
       {"attempts", attempts},

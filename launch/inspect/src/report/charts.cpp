@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::size_t kMostBucketsInPage = 100'000;
 
-/// [iteration, value] for one finite value. Otherwise [first, last, how many are not finite], and
+/// [place, value] for one finite value. Otherwise [first, last, how many are not finite], and
 /// then the mean, least and greatest of the others, if there are any.
 std::string bucket_json(const Curve::Bucket& bucket) {
   if (bucket.count == 0) {
@@ -27,13 +27,16 @@ std::string bucket_json(const Curve::Bucket& bucket) {
                      bucket.not_finite, bucket.mean, bucket.least, bucket.greatest);
 }
 
-/// [iteration, score], or null.
-std::string best_json(const TrialSummary& trial, const std::string& key, const Ranking& ranking) {
-  if (key != ranking.metric) return "null";
+/// [place, score], or null.
+std::string best_json(const History& history, const std::string& key, const Ranking& ranking) {
+  if (key != ranking.metric || history.ancestor) return "null";
+  const TrialSummary& trial = *history.trial;
   const ListedCheckpoint* best = trial.checkpoints.best(key, ranking.order);
   if (best == nullptr) return "null";
   const double score = detail::score_in(best->metrics, key);
-  return std::isfinite(score) ? fmt::format("[{},{}]", best->iteration, score) : "null";
+  const auto place =
+      history.is_by_step ? StepFinder{trial.view.folder}.step(best->iteration) : best->iteration;
+  return place && std::isfinite(score) ? fmt::format("[{},{}]", *place, score) : "null";
 }
 
 /// Its data is a list of [the trial's place in the legend, its best checkpoint, its buckets].
@@ -45,7 +48,7 @@ std::string figure_html(const std::vector<History>& histories, const std::string
     if (curve == histories[i].curves.end()) continue;
     std::vector<std::string> buckets;
     for (const auto& bucket : curve->second.buckets()) buckets.push_back(bucket_json(bucket));
-    curves.push_back(fmt::format("[{},{},[{}]]", i, best_json(*histories[i].trial, key, ranking),
+    curves.push_back(fmt::format("[{},{},[{}]]", i, best_json(histories[i], key, ranking),
                                  fmt::join(buckets, ",")));
   }
   if (curves.empty()) return "";
@@ -54,28 +57,43 @@ std::string figure_html(const std::vector<History>& histories, const std::string
       fmt::join(curves, ","), html::isolate(key));
 }
 
-/// The iterations after which another attempt took over.
-std::vector<std::int64_t> resumes_of(const TrialSummary& trial) {
-  std::span spans{trial.training.spans};
+/// The places after which another attempt took over.
+std::vector<std::int64_t> resumes_of(const History& history) {
+  std::span spans{history.trial->training.spans};
   spans = spans.last(std::min(spans.size(), html::kMostRows));
-  std::vector<std::int64_t> iterations;
-  for (std::size_t i = 0; i + 1 < spans.size(); ++i) iterations.push_back(spans[i].last_iteration);
-  return iterations;
+  std::vector<std::int64_t> places;
+  for (std::size_t i = 0;
+       i + 1 < spans.size() && spans[i].last_iteration <= history.trial->iteration; ++i)
+    places.push_back(history.place_of(spans[i].last_iteration, spans[i].last_step));
+  return places;
+}
+
+/// [the parent's index in the legend, the place at which the branch leaves it], or null.
+std::string fork_json(const History& history) {
+  if (!history.fork) return "null";
+  const auto& [parent, iteration, step] = *history.fork;
+  return fmt::format("[{},{}]", parent, history.place_of(iteration, step));
+}
+
+std::string legend_name(const History& history) {
+  const Path& folder = history.trial->view.folder;
+  return (history.ancestor ? folder.parent_path().filename() / folder.filename()
+                           : folder.filename())
+      .string();
 }
 
 std::string legend_html(const std::vector<History>& histories) {
   std::string out;
   for (const History& history : histories) {
-    out += fmt::format(R"(<button type="button" data-resumes="[{}]"{}>{}</button>)",
-                       fmt::join(resumes_of(*history.trial), ","),
-                       histories.size() == 1 ? " hidden" : "",
-                       html::isolate(history.trial->view.folder.filename().string()));
+    out += fmt::format(R"(<button type="button" data-resumes="[{}]" data-fork="{}"{}>{}</button>)",
+                       fmt::join(resumes_of(history), ","), fork_json(history),
+                       histories.size() == 1 ? " hidden" : "", html::isolate(legend_name(history)));
   }
   return fmt::format(
-      R"(<div id="legend">{}<span class="note">┆ resumed &emsp; ★ best checkpoint &emsp; )"
+      R"(<div id="legend" data-axis="{1}">{0}<span class="note">By {1} &emsp; ┆ resumed &emsp; ★ best checkpoint &emsp; )"
       R"(× NaN or infinite &emsp; A band spans the least and greatest values.</span></div>)"
       "\n<noscript><p class=\"alert\">The curves need JavaScript.</p></noscript>\n",
-      out);
+      out, histories.front().axis());
 }
 
 std::string chart_remarks(const std::vector<History>& histories, const ChartSelection& charts) {

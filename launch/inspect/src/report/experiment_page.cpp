@@ -58,19 +58,17 @@ std::string unreadable_trials(const std::vector<TrialEntry>& entries) {
 }
 
 struct ComparedKeys {
+  LeadingColumns leading;
   std::vector<std::string> params{};
   std::vector<std::string> metrics{};
 };
 
 Row comparison_row(const TrialEntry& entry, const ComparedKeys& keys, const Ranking& ranking,
                    const ListedCheckpoint* best_of_all) {
-  const std::string name = entry.folder.filename().string();
-  if (!entry.summary) return {{name}, status_cell("unreadable")};
+  Row row = keys.leading.of(entry);
+  if (!entry.summary) return row;
   const TrialSummary& trial = *entry.summary;
-  Row row{{name},
-          status_cell(trial.status()),
-          number_cell(std::to_string(trial.iteration)),
-          number_cell(fmt::format("{:.1f}%", 100 * trial.goodput()))};
+  row.push_back(number_cell(fmt::format("{:.1f}%", 100 * trial.goodput())));
   const Metrics& params = trial.view.record.params;
   for (const std::string& key : keys.params) {
     row.push_back(number_cell(params.contains(key) ? exact_text(params.at(key)) : "-"));
@@ -90,7 +88,7 @@ Row comparison_row(const TrialEntry& entry, const ComparedKeys& keys, const Rank
 std::string comparison_table(const RankedTrials& trials, const std::set<std::string>& differing,
                              const ChartSelection& charts) {
   const auto& [entries, ranking] = trials;
-  ComparedKeys keys{{differing.begin(), differing.end()}, charts.keys()};
+  ComparedKeys keys{LeadingColumns{entries}, {differing.begin(), differing.end()}, charts.keys()};
   keys.params.resize(std::min(keys.params.size(), kMostParamColumns));
   // A key without a prefix is often a counter, such as the Trainer's "step".
   std::erase(keys.metrics, ranking.metric);
@@ -99,8 +97,8 @@ std::string comparison_table(const RankedTrials& trials, const std::set<std::str
   keys.metrics.resize(std::min(keys.metrics.size(), kMostMetricColumns - 1));
   if (!ranking.metric.empty()) keys.metrics.push_back(ranking.metric);
 
-  Row top{heading("trial"), heading("status"), number_heading("iteration"),
-          number_heading("goodput")};
+  Row top = keys.leading.headings();
+  top.push_back(number_heading("goodput"));
   for (const std::string& key : keys.params) top.push_back(number_heading(key));
   for (const std::string& key : keys.metrics) top.push_back(number_heading(key));
   if (!ranking.metric.empty()) top.push_back(number_heading("best saved"));
@@ -132,12 +130,9 @@ std::string experiment_page(const Path& folder, const RankedTrials& trials,
   drawn.resize(std::min(drawn.size(), kMostTrialsDrawn));
 
   ChartSelection charts{patterns, trials.ranking.metric, drawn};
-  std::vector<History> histories;
+  std::vector<History> histories = read_histories(drawn, charts);
   std::string folded;
-  for (const TrialSummary* trial : drawn) {
-    histories.push_back(read_history(*trial, charts));
-    folded += folded_trial(*trial);
-  }
+  for (const TrialSummary* trial : drawn) folded += folded_trial(*trial);
   const auto [shared, differing] = split_params(trials.entries);
   const auto of_drawn = [&](std::string_view title, const std::string& content) {
     return html::section(title, content.empty() ? "" : only_drawn + content);

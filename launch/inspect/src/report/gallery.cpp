@@ -67,15 +67,16 @@ std::string picture_html(const Path& trial_dir, const TrackedImage& image, std::
 std::string gallery_html(const std::vector<History>& histories) {
   std::int64_t room = kMostGalleryBytes;
   std::map<std::string, std::string> by_key;
+  const bool has_several = std::ranges::count(histories, nullptr, &History::ancestor) > 1;
   for (const History& history : histories) {
     const Path& folder = history.trial->view.folder;
-    const std::string trial =
-        histories.size() > 1 ? html::isolate(folder.filename().string()) + ", " : "";
+    const std::string trial = has_several ? html::isolate(folder.filename().string()) + ", " : "";
     for (const auto& [key, logged] : history.images) {
       by_key[key] += fmt::format(
-          "<figure class=\"card picture\"><figcaption>{} <span class=\"note\">{}iteration "
+          "<figure class=\"card picture\"><figcaption>{} <span class=\"note\">{}{} "
           "{}</span></figcaption>{}</figure>\n",
-          html::isolate(key), trial, logged.iteration, picture_html(folder, logged.image, room));
+          html::isolate(key), trial, history.axis(), logged.place,
+          picture_html(folder, logged.image, room));
     }
   }
   if (by_key.empty()) return "";

@@ -18,7 +18,7 @@ function numberText(value, digits = 6) {
   return value.toExponential(digits - 1).replace(/\.?0*e\+?/, "e");
 }
 
-function iterationText(value, end) {
+function placeText(value, end) {
   if (value === 0 || end < 1e4) return String(value);
   return end < 1e6 ? `${value / 1e3}k` : `${value / 1e6}M`;
 }
@@ -66,7 +66,18 @@ function bucketOf(numbers) {
   return { first, last, odd, mean, least, greatest, middle: (first + last) / 2 };
 }
 
-function drawCurve(svg, { trial, best, buckets }, x, y, isLog) {
+/** The last point of the parent's curve before a branch leaves it, or of an earlier ancestor's. */
+function originOf(trial, curves) {
+  for (let depth = 0; trial.fork && depth < trials.length; depth++) {
+    const [parent, place] = trial.fork;
+    trial = trials[parent];
+    const origin = curves.find((curve) => curve.trial === trial)?.buckets.findLast((b) => b.first <= place);
+    if (origin) return origin;
+  }
+  return undefined;
+}
+
+function drawCurve(svg, { trial, best, buckets }, origin, x, y, isLog) {
   const group = add(svg, "g", { class: trial.style });
   const path = (name, parts) => parts.length && add(group, "path", { class: name, d: parts.join("") });
   const point = (bucket, key) => `${x(bucket.middle)},${y(bucket[key])}`;
@@ -79,6 +90,7 @@ function drawCurve(svg, { trial, best, buckets }, x, y, isLog) {
   const wide = runs.filter((run) => run.some((bucket) => bucket.least < bucket.greatest));
   path("band", wide.map((run) => `M${through(run, "least")} ${through([...run].reverse(), "greatest")}z`));
   path("line", runs.filter((run) => run.length > 1).map((run) => `M${through(run, "mean")}`));
+  if (origin?.mean !== undefined && runs[0].length) path("line fork", [`M${through([origin, buckets[0]], "mean")}`]);
   const dotted = runs.filter((run) => run.length === 1 || buckets.length <= 20).flat();
   path("dots", dotted.map((bucket) => `M${point(bucket, "mean")}h0`));
   const crosses = [];
@@ -106,11 +118,11 @@ function bucketText({ first, last, odd, mean, least, greatest }) {
   return `${parts.join(", ")} at ${first < last ? `${first}–${last}` : first}`;
 }
 
-/** Lists each curve's bucket that is nearest to `iteration`. */
-function showReadout(curves, iteration, { clientX, clientY }) {
+/** Lists each curve's bucket that is nearest to `place`. */
+function showReadout(curves, place, { clientX, clientY }) {
   readout.replaceChildren();
   for (const { trial, buckets } of curves) {
-    const distance = (bucket) => Math.abs(bucket.middle - iteration);
+    const distance = (bucket) => Math.abs(bucket.middle - place);
     const row = add(readout, "div");
     if (trials.length > 1) {
       addSwatch(row, trial);
@@ -130,7 +142,7 @@ function drawChart({ svg, allCurves, isLog }) {
   const curves = allCurves.filter((curve) => curve.trial.isShown);
   if (!curves.length) return;
   const end = Math.max(1, ...curves.map((curve) => curve.buckets.at(-1).last));
-  const x = (iteration) => +(LEFT + (iteration / end) * (RIGHT - LEFT)).toFixed(1);
+  const x = (place) => +(LEFT + (place / end) * (RIGHT - LEFT)).toFixed(1);
   const axis = valueAxis(curves.flatMap((c) => c.buckets.flatMap((b) => [b.least, b.greatest])), isLog);
   for (const tick of axis.ticks) {
     const y = axis.y(tick);
@@ -141,11 +153,11 @@ function drawChart({ svg, allCurves, isLog }) {
   }
   for (const tick of ticks(0, end, 1)) {
     add(svg, "path", { class: "grid", d: `M${x(tick)},${BOTTOM}v4` });
-    add(svg, "text", { x: x(tick), y: BOTTOM + 15 }, iterationText(tick, end));
+    add(svg, "text", { x: x(tick), y: BOTTOM + 15 }, placeText(tick, end));
   }
   add(svg, "path", { class: "grid", d: `M${LEFT},${BOTTOM}H${RIGHT}` });
   // The best trial is drawn last, on top.
-  for (const curve of [...curves].reverse()) drawCurve(svg, curve, x, axis.y, isLog);
+  for (const curve of [...curves].reverse()) drawCurve(svg, curve, originOf(curve.trial, curves), x, axis.y, isLog);
 
   const cursor = add(svg, "path", { class: "cursor" });
   svg.onpointermove = (event) => {
@@ -176,6 +188,7 @@ const trials = [...document.querySelectorAll("#legend button")].map((button, i) 
     name: button.firstChild,
     style: `c${i % 8} d${Math.floor(i / 8)}`,
     resumes: JSON.parse(button.dataset.resumes),
+    fork: JSON.parse(button.dataset.fork),
     isShown: true,
   };
   button.prepend(addSwatch(button, trial));
@@ -184,7 +197,7 @@ const trials = [...document.querySelectorAll("#legend button")].map((button, i) 
 });
 
 const charts = [...document.querySelectorAll(".chart")].map((figure) => {
-  const label = `${figure.textContent} by iteration`;
+  const label = `${figure.textContent} by ${document.querySelector("#legend").dataset.axis}`;
   const chart = {
     svg: add(figure, "svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": label }),
     allCurves: JSON.parse(figure.dataset.curves).map(([place, best, buckets]) => (

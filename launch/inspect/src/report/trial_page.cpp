@@ -18,13 +18,6 @@ std::string place_text(const detail::AttemptRecord& attempt) {
   return text;
 }
 
-Row checkpoint_row(const ListedCheckpoint& checkpoint, const std::string& metric, Cell mark) {
-  Row row{{checkpoint.folder.filename().string(), mark.style}};
-  if (!metric.empty()) row.push_back(metric_cell(checkpoint.metrics, metric));
-  row.push_back(std::move(mark));
-  return row;
-}
-
 html::Tile best_checkpoint_tile(const TrialSummary& trial, const Ranking& ranking) {
   const ListedCheckpoint* best = trial.checkpoints.best(ranking.metric, ranking.order);
   if (best == nullptr) return {"best checkpoint", {"none"}};
@@ -36,31 +29,34 @@ html::Tile best_checkpoint_tile(const TrialSummary& trial, const Ranking& rankin
 }
 
 std::string summary_tiles(const TrialSummary& trial, const Ranking& ranking) {
-  const std::string tiles =
+  std::string tiles =
       html::tiles({{"status", status_cell(trial.status()),
                     count_text(std::ssize(trial.view.record.attempts), "attempt")},
-                   {"iteration",
-                    {std::to_string(trial.iteration)},
+                   {trial.axis(),
+                    {trial.on_axis(trial.iteration, trial.step)},
                     trial.last_report_time ? detail::utc_time(*trial.last_report_time) : ""},
                    best_checkpoint_tile(trial, ranking),
                    {"goodput",
                     {fmt::format("{:.1f}%", 100 * trial.goodput())},
                     fmt::format("{} of kept training in {}", duration_text(trial.training.seconds),
                                 duration_text(trial.wall_seconds))}});
+  if (const auto& parent = trial.view.record.parent)
+    tiles += html::note(fmt::format("A branch of {}.", parent_text(*parent)));
   return trial.error().empty() ? tiles : tiles + html::warning(trial.error());
 }
 
 /// Of the metrics that have a chart, and of those that are text.
 std::string latest_values_table(const TrialSummary& trial, const ChartSelection& charts) {
-  std::vector<Row> rows{{heading("metric"), number_heading("iteration"), heading("value")}};
+  std::vector<Row> rows{{heading("metric"), number_heading(trial.axis()), heading("value")}};
   std::size_t texts = 0;
   for (const auto& [key, latest] : trial.metrics) {
     const bool is_shown = std::holds_alternative<std::string>(latest.value)
                               ? charts.matches(key) && ++texts <= html::kMostRows
                               : std::ranges::count(charts.keys(), key) != 0;
     if (!is_shown) continue;
-    rows.push_back(
-        {{key}, number_cell(std::to_string(latest.iteration)), {rounded_text(latest.value)}});
+    rows.push_back({{key},
+                    number_cell(trial.on_axis(latest.iteration, latest.step)),
+                    {rounded_text(latest.value)}});
   }
   return html::showing("first", html::kMostRows, texts, "metrics that are text") +
          html::table(rows);
@@ -81,19 +77,28 @@ std::string attempts_table(const TrialSummary& trial) {
 }
 
 std::string checkpoints_table(const TrialSummary& trial) {
-  const auto& [readable, unreadable] = trial.checkpoints;
+  const auto& readable = trial.checkpoints.readable;
+  const auto& unreadable = trial.checkpoints.unreadable;
   const CheckpointConfig ranking = trial.view.record.ranking();
   const ListedCheckpoint* best = trial.checkpoints.best(ranking.metric, ranking.order);
   std::vector<Row> rows{{heading("checkpoint")}};
+  if (trial.has_steps()) rows[0].push_back(number_heading("step"));
   if (!ranking.metric.empty()) rows[0].push_back(number_heading(ranking.metric));
   rows[0].push_back(heading(""));
+  const StepFinder steps{trial.view.folder};
+  const auto add = [&](const ListedCheckpoint& checkpoint, const Cell& mark) {
+    Row& row = rows.emplace_back(Row{{checkpoint.folder.filename().string(), mark.style}});
+    if (trial.has_steps())
+      row.push_back(number_cell(steps.text(checkpoint.iteration, checkpoint.attempt)));
+    if (!ranking.metric.empty()) row.push_back(metric_cell(checkpoint.metrics, ranking.metric));
+    row.push_back(mark);
+  };
   for (std::size_t i = 0; i < readable.size(); ++i) {
     const bool is_latest = i + 1 == readable.size();
     if (&readable[i] == best) {
-      rows.push_back(checkpoint_row(
-          *best, ranking.metric, {is_latest ? "★ best, latest" : "★ best", detail::Style::bold}));
+      add(*best, {is_latest ? "★ best, latest" : "★ best", detail::Style::bold});
     } else if (i + html::kMostRows >= readable.size()) {
-      rows.push_back(checkpoint_row(readable[i], ranking.metric, {is_latest ? "latest" : ""}));
+      add(readable[i], {is_latest ? "latest" : ""});
     }
   }
   std::string out =
@@ -120,8 +125,7 @@ std::string trial_page(const TrialSummary& trial, const std::vector<std::string>
   const CheckpointConfig config = trial.view.record.ranking();
   const Ranking ranking{config.metric, config.order};
   ChartSelection charts{patterns, ranking.metric, {&trial}};
-  std::vector<History> histories;
-  histories.push_back(read_history(trial, charts));
+  std::vector<History> histories = read_histories({&trial}, charts);
 
   std::string body = summary_tiles(trial, ranking);
   body += html::section("Curves", charts_html(histories, charts, ranking));

@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "core/files.hpp"
-#include "trackers/follower.hpp"
+#include "trackers/feeder.hpp"
 
 namespace baton::detail {
 namespace {

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "core/log.hpp"
-#include "trackers/follower.hpp"
+#include "trackers/feeder.hpp"
 #include "trackers/known.hpp"
 #include "trackers/tracking.hpp"
 
@@ -60,7 +60,7 @@ TrackerThread::TrackerThread(std::shared_ptr<Tracker> tracker, const Path& trial
     : tracker_(std::move(tracker)),
       name_(tracker_->name()),
       share_(share),
-      follower_(tracker_, trial_dir, address) {}
+      feeder_(tracker_, trial_dir, address) {}
 
 bool TrackerThread::start() {
   if (!BusyTrackers::all().claim(tracker_.get())) {
@@ -70,7 +70,7 @@ bool TrackerThread::start() {
   try {
     tracker_->check();
     thread_ = std::thread{[self = shared_from_this()] {
-      self->follow();
+      self->feed();
       self->finish();
       BusyTrackers::all().release(self->tracker_.get());
       const std::scoped_lock lock{self->mutex_};
@@ -85,14 +85,14 @@ bool TrackerThread::start() {
   }
 }
 
-void TrackerThread::follow() {
+void TrackerThread::feed() {
   TrackerBackOff back_off;
   for (Seconds pause{}; rest(pause);) {
     const Seconds before = thread_cpu_time();
     try {
-      const std::int64_t sent = follower_.reports_sent();
-      pause = follower_.advance() == Follower::Progress::behind ? Seconds{} : kFollowInterval;
-      if (follower_.reports_sent() > sent) back_off.reset();
+      const std::int64_t sent = feeder_.reports_sent();
+      pause = feeder_.advance() == Feeder::Progress::behind ? Seconds{} : kFeedInterval;
+      if (feeder_.reports_sent() > sent) back_off.reset();
     } catch (const Refusal& refusal) {
       // To go on trying a wrong password could lock the user's account.
       warn_once(fmt::format("is off until the run ends: {}", refusal.what()));
@@ -107,11 +107,11 @@ void TrackerThread::follow() {
 
 void TrackerThread::finish() {
   try {
-    auto progress = Follower::Progress::behind;
-    while (progress == Follower::Progress::behind && !is_cancelled_) progress = follower_.advance();
+    auto progress = Feeder::Progress::behind;
+    while (progress == Feeder::Progress::behind && !is_cancelled_) progress = feeder_.advance();
     if (is_cancelled_) return;
-    if (progress == Follower::Progress::caught_up) {
-      follower_.close();
+    if (progress == Feeder::Progress::caught_up) {
+      feeder_.close();
     } else {
       log(LogLevel::info, "the tracker {} is left to another process, which is feeding it", name_);
     }
@@ -157,7 +157,7 @@ void TrackerThread::warn_once(const std::string& problem) {
   const std::string_view sentence{problem.data(), problem.find_last_not_of(". \n") + 1};
   log(LogLevel::warning, "the tracker {} {}. The journal has every report, and {}", name_, sentence,
       is_built_in_tracker(name_)
-          ? "this sends the rest: " + sync_command(follower_.location(), *tracker_)
+          ? "this sends the rest: " + sync_command(feeder_.location(), *tracker_)
           : "the trial's next start sends the rest.");
 }
 

@@ -10,7 +10,7 @@
 #include <string>
 #include <thread>
 
-#include "trackers/follower.hpp"
+#include "trackers/feeder.hpp"
 
 namespace baton::detail {
 
@@ -35,7 +35,7 @@ class TrackerThread : public std::enable_shared_from_this<TrackerThread> {
   void release(Seconds timeout);
 
  private:
-  void follow();
+  void feed();
   void finish();
   bool rest(Seconds time);
   void warn_once(const std::string& problem);
@@ -43,7 +43,7 @@ class TrackerThread : public std::enable_shared_from_this<TrackerThread> {
   std::shared_ptr<Tracker> tracker_;
   std::string name_;
   double share_;
-  Follower follower_;
+  Feeder feeder_;
   std::thread thread_;
   std::atomic<bool> has_warned_ = false;
   std::atomic<bool> is_cancelled_ = false;

@@ -13,7 +13,7 @@
 #include "core/files.hpp"
 #include "support/counting_file_system.hpp"
 #include "support/scratch.hpp"
-#include "trackers/follower.hpp"
+#include "trackers/feeder.hpp"
 #include "trial/trial.hpp"
 
 namespace baton::detail {
@@ -184,15 +184,15 @@ std::int64_t resume_with_tensorboard(const Settings& settings, std::int64_t star
   Trial trial{settings.trial_options()};
   trial.choose(StoredCheckpoint{trial.candidates().front()}.summary(), {});
   trial.begin(1, {"host"});
-  Follower follower{trackers::tensorboard(), trial.folder()};
-  follower.advance();
+  Feeder feeder{trackers::tensorboard(), trial.folder()};
+  feeder.advance();
   for (std::int64_t i = 1; i <= 20; ++i) trial.record(start + i, {{"loss", 0.5}}, false);
   EXPECT_EQ(trial.end(Status::preempted, "").status, Status::preempted);
-  while (follower.advance() == Follower::Progress::behind) continue;
-  follower.close();
+  while (feeder.advance() == Feeder::Progress::behind) continue;
+  feeder.close();
   set_log_file({});
-  EXPECT_EQ(follower.iteration(), start + 20);
-  return follower.reports_sent();
+  EXPECT_EQ(feeder.iteration(), start + 20);
+  return feeder.reports_sent();
 }
 
 TEST(Growth, AResumeReadsLittleOfAMillionLineJournal) {

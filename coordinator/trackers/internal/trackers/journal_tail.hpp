@@ -12,7 +12,7 @@
 namespace baton::detail {
 
 /// Reads a journal forwards while a job appends to it, and notices when a resume has cut it. Its
-/// Follower owns it. It changes no file, and a call that threw may be made again.
+/// Feeder owns it. It changes no file, and a call that threw may be made again.
 class JournalTail {
  public:
   using Predicate = std::function<bool(const JournalLine&)>;

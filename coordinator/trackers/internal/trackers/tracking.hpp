@@ -17,7 +17,7 @@ class TrackerThread;
 class Tracking {
  public:
   /// Checks each tracker, and starts those that can work here. The trial must have its run.json.
-  /// `address` is as for a Follower.
+  /// `address` is as for a Feeder.
   Tracking(const Trackers& trackers, const Path& trial_dir, const Path& address = {});
   Tracking(const Tracking&) = delete;
   Tracking& operator=(const Tracking&) = delete;

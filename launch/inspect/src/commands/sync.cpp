@@ -7,7 +7,7 @@
 #include "held_trial.hpp"
 #include "inspect/commands.hpp"
 #include "reading/target.hpp"
-#include "trackers/follower.hpp"
+#include "trackers/feeder.hpp"
 #include "trackers/known.hpp"
 #include "trial/journal_reader.hpp"
 #include "trial/trial_view.hpp"
@@ -15,7 +15,7 @@
 namespace baton::inspect {
 namespace {
 
-using detail::Follower;
+using detail::Feeder;
 
 std::shared_ptr<Tracker> tracker_for(const SyncOptions& options) {
   if (options.to == "mlflow") return trackers::mlflow(options.mlflow);
@@ -25,10 +25,10 @@ std::shared_ptr<Tracker> tracker_for(const SyncOptions& options) {
 }
 
 /// False if another process feeds the tracker.
-bool catch_up(Follower& follower) {
-  auto progress = Follower::Progress::behind;
-  while (progress == Follower::Progress::behind) progress = follower.advance();
-  return progress == Follower::Progress::caught_up;
+bool catch_up(Feeder& feeder) {
+  auto progress = Feeder::Progress::behind;
+  while (progress == Feeder::Progress::behind) progress = feeder.advance();
+  return progress == Feeder::Progress::caught_up;
 }
 
 /// Where a trial was when its tracker was closed. A job that was taken for dead may go on in the
@@ -42,12 +42,12 @@ struct TrialProgress {
 };
 
 /// Returns once the run has finished and the tracker has all of it.
-void follow_to_the_end(Follower& follower, const std::string& name, const Path& trial_dir) {
+void follow_to_the_end(Feeder& feeder, const std::string& name, const Path& trial_dir) {
   detail::TrackerBackOff back_off;
   bool is_failing = false;
   TrialProgress closed_at;  // No attempt has the number 0.
   for (Seconds pause{};; std::this_thread::sleep_for(pause)) {
-    pause = detail::kFollowInterval;
+    pause = detail::kFeedInterval;
     try {
       const auto line = detail::last_journal_line(trial_dir);
       const auto progress_of = [&](const detail::AttemptRecord& attempt) {
@@ -58,10 +58,10 @@ void follow_to_the_end(Follower& follower, const std::string& name, const Path& 
         continue;
       }
       closed_at = {};
-      if (catch_up(follower) && follower.attempt().status != Status::running) {
-        follower.close();
-        if (follower.attempt().status == Status::finished) return;
-        closed_at = progress_of(follower.attempt());
+      if (catch_up(feeder) && feeder.attempt().status != Status::running) {
+        feeder.close();
+        if (feeder.attempt().status == Status::finished) return;
+        closed_at = progress_of(feeder.attempt());
       }
       is_failing = false;
       back_off.reset();
@@ -95,14 +95,14 @@ int sync(const SyncOptions& options) {
     }
     held.emplace(trial_dir);
   }
-  Follower follower{tracker, held ? held->folder() : trial_dir, trial_dir};
-  if (options.afresh) follower.start_new_run();
+  Feeder feeder{tracker, held ? held->folder() : trial_dir, trial_dir};
+  if (options.afresh) feeder.start_new_run();
 
   if (options.follow) {
-    follow_to_the_end(follower, options.to, trial_dir);
-  } else if (catch_up(follower)) {
-    follower.close();
-  } else if (follower.attempt().status == Status::running && !options.afresh) {
+    follow_to_the_end(feeder, options.to, trial_dir);
+  } else if (catch_up(feeder)) {
+    feeder.close();
+  } else if (feeder.attempt().status == Status::running && !options.afresh) {
     fmt::print("{}: the job or another sync is feeding it already\n", options.to);
     return 0;
   } else {
@@ -111,15 +111,14 @@ int sync(const SyncOptions& options) {
   }
   if (held) held->close();
 
-  fmt::print("{}: sent {} report{}, and is at iteration {}\n", options.to, follower.reports_sent(),
-             follower.reports_sent() == 1 ? "" : "s", follower.iteration());
+  fmt::print("{}: sent {} report{}, and is at iteration {}\n", options.to, feeder.reports_sent(),
+             feeder.reports_sent() == 1 ? "" : "s", feeder.iteration());
   const auto last = detail::last_journal_line(trial_dir);
-  if (last && last->iteration > follower.iteration() &&
-      tracker->pace() == Tracker::Pace::committed) {
+  if (last && last->iteration > feeder.iteration() && tracker->pace() == Tracker::Pace::committed) {
     fmt::print(
         "Iterations {} to {} wait for a checkpoint, since a resume would take them back. --live "
         "sends them now.\n",
-        follower.iteration() + 1, last->iteration);
+        feeder.iteration() + 1, last->iteration);
   }
   return 0;
 }

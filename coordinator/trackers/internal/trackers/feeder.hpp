@@ -21,7 +21,7 @@ namespace baton::detail {
 /// folder, so it works the same in the job and on another host. Its calls throw what the tracker
 /// throws, and leave it ready to try again, or for another process to take over. A TrackerThread or
 /// `baton sync` owns it, and calls it from one thread.
-class Follower {
+class Feeder {
  public:
   enum class Progress : std::uint8_t {
     behind,
@@ -30,7 +30,7 @@ class Follower {
   };
 
   /// `address` is the one that `trial_dir` mirrors, if any.
-  Follower(std::shared_ptr<Tracker> tracker, const Path& trial_dir, const Path& address = {});
+  Feeder(std::shared_ptr<Tracker> tracker, const Path& trial_dir, const Path& address = {});
 
   [[nodiscard]] const Path& location() const { return location_; }
 
@@ -49,7 +49,7 @@ class Follower {
   [[nodiscard]] std::int64_t reports_sent() const { return reports_sent_; }
 
  private:
-  /// Nothing once this follower has the tracker.
+  /// Nothing once this feeder has the tracker.
   std::optional<Progress> try_claim();
   void load_cursor(const RunRecord& record);
   void open(const RunRecord& record);
@@ -77,8 +77,8 @@ class Follower {
   std::int64_t reports_sent_ = 0;
 };
 
-/// How often a follower that has caught up looks at the journal.
-inline constexpr Seconds kFollowInterval{2};
+/// How often a feeder that has caught up looks at the journal.
+inline constexpr Seconds kFeedInterval{2};
 
 /// The pauses between tries of a tracker that fails: from a second, doubling, up to a minute.
 class TrackerBackOff {

@@ -1,4 +1,4 @@
-#include "trackers/follower.hpp"
+#include "trackers/feeder.hpp"
 
 #include <algorithm>
 #include <limits>
@@ -31,7 +31,7 @@ bool is_copy_of_trial(const Path& trial_dir, const Path& origin, const std::stri
 
 }  // namespace
 
-Follower::Follower(std::shared_ptr<Tracker> tracker, const Path& trial_dir, const Path& address)
+Feeder::Feeder(std::shared_ptr<Tracker> tracker, const Path& trial_dir, const Path& address)
     : tracker_(std::move(tracker)),
       trial_dir_(std::filesystem::absolute(trial_dir)),
       location_(is_address(address) ? address : trial_dir_),
@@ -39,7 +39,7 @@ Follower::Follower(std::shared_ptr<Tracker> tracker, const Path& trial_dir, cons
       claim_(cursor_file_.claim_file()),
       tail_(trial_dir_) {}
 
-Follower::Progress Follower::advance() {
+Feeder::Progress Feeder::advance() {
   try {
     const RunRecord record = view_trial(trial_dir_).record;
     if (is_open_ && !claim_.is_held()) release();
@@ -58,7 +58,7 @@ Follower::Progress Follower::advance() {
   }
 }
 
-std::optional<Follower::Progress> Follower::try_claim() {
+std::optional<Feeder::Progress> Feeder::try_claim() {
   // Never the trial's own folder, in case it has been moved or deleted.
   file_system().make_directory(cursor_file_.claim_file().parent_path());
   const FeederClaim::Outcome outcome = claim_.try_take();
@@ -69,7 +69,7 @@ std::optional<Follower::Progress> Follower::try_claim() {
 }
 
 /// The run is tied to this folder before the tracker hears of it.
-void Follower::load_cursor(const RunRecord& record) {
+void Feeder::load_cursor(const RunRecord& record) {
   // TensorBoard's files are inside the trial, so a copy has its own.
   const Path place =
       is_address(location_) ? location_ : std::filesystem::weakly_canonical(location_);
@@ -88,7 +88,7 @@ void Follower::load_cursor(const RunRecord& record) {
   starts_new_run_ = false;
 }
 
-void Follower::open(const RunRecord& record) {
+void Feeder::open(const RunRecord& record) {
   const TrackedRun run{.id = cursor_.id.empty() ? record.id : cursor_.id,
                        .experiment = record.experiment,
                        .trial = record.trial,
@@ -106,7 +106,7 @@ void Follower::open(const RunRecord& record) {
 }
 
 /// It ends on the line that the tracker was told of, so that no cut since then goes unnoticed.
-void Follower::open_retracting(const TrackedRun& run) {
+void Feeder::open_retracting(const TrackedRun& run) {
   while (true) {
     const std::int64_t surviving = seek_surviving_line();
     cursor_.iteration = std::clamp(tracker_->open(run, surviving), {}, surviving);
@@ -114,7 +114,7 @@ void Follower::open_retracting(const TrackedRun& run) {
   }
 }
 
-void Follower::open_keeping(const TrackedRun& run) {
+void Feeder::open_keeping(const TrackedRun& run) {
   const std::int64_t surviving = seek_surviving_line();
   const std::int64_t held = tracker_->open(run, cursor_.iteration);
   const bool has_stale = surviving < std::min(held, cursor_.iteration);
@@ -133,21 +133,21 @@ void Follower::open_keeping(const TrackedRun& run) {
 }
 
 /// Goes to the last line that the tracker was sent and that no resume has taken back.
-std::int64_t Follower::seek_surviving_line() {
+std::int64_t Feeder::seek_surviving_line() {
   const auto line = tail_.seek([this](const JournalLine& candidate) {
     return candidate.iteration <= cursor_.iteration && candidate.attempt <= cursor_.attempt;
   });
   return line ? line->iteration : 0;
 }
 
-void Follower::seek_iteration(std::int64_t iteration) {
+void Feeder::seek_iteration(std::int64_t iteration) {
   const auto line =
       tail_.seek([&](const JournalLine& candidate) { return candidate.iteration <= iteration; });
   cursor_.iteration = iteration;
   cursor_.attempt = line ? line->attempt : 0;
 }
 
-JournalTail::Predicate Follower::due_lines() const {
+JournalTail::Predicate Feeder::due_lines() const {
   std::int64_t last_due = std::numeric_limits<std::int64_t>::max();
   if (tracker_->pace() == Tracker::Pace::committed && attempt_.status != Status::finished) {
     const auto checkpoints = CheckpointStore{location_}.list();
@@ -161,7 +161,7 @@ JournalTail::Predicate Follower::due_lines() const {
   };
 }
 
-Follower::Progress Follower::send_batch(const RunRecord& record) {
+Feeder::Progress Feeder::send_batch(const RunRecord& record) {
   auto next = tail_.read(due_lines());
   if (!next) {
     if (tracker_->pace() == Tracker::Pace::live) {
@@ -199,7 +199,7 @@ Follower::Progress Follower::send_batch(const RunRecord& record) {
   return next->has_more ? Progress::behind : Progress::caught_up;
 }
 
-void Follower::close() {
+void Feeder::close() {
   try {
     Result result = Result::open(location_);
     // The run may have ended since, with reports that the tracker has not had.
@@ -215,7 +215,7 @@ void Follower::close() {
   release();
 }
 
-void Follower::release() noexcept {
+void Feeder::release() noexcept {
   is_open_ = false;
   if (auto* syncable = dynamic_cast<Syncable*>(tracker_.get())) syncable->let_go();
   claim_.release();

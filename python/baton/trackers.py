@@ -106,12 +106,14 @@ class TrackedImage:
 
 @dataclass(frozen=True)
 class TrackedReport:
-    """A line of the journal."""
+    """A line of the journal, or a score. Plot it by its `step`, which reports may share."""
 
     iteration: int
     time: float
     metrics: dict[str, Any]
     images: list[TrackedImage]
+    step: int = 0
+    score_id: str = ""
 
 
 class Tracker(abc.ABC):
@@ -136,8 +138,18 @@ class Tracker(abc.ABC):
     def log(self, reports: Sequence[TrackedReport]) -> None:
         """Takes the next reports. After a crash, the last ones can come again."""
 
+    def log_scores(self, scores: Sequence[TrackedReport]) -> None:  # noqa: B027
+        """Takes metrics that were added to checkpoints whose reports it has had, in any order."""
+
     def close(self, result: Result) -> None:  # noqa: B027
         """Called last, once every report that is due has been sent."""
+
+
+def _reports(rows: list[tuple[Any, ...]]) -> list[TrackedReport]:
+    return [
+        TrackedReport(iteration, time, metrics, [TrackedImage(*one) for one in images], step, score)
+        for iteration, time, metrics, images, step, score in rows
+    ]
 
 
 class _Adapter:
@@ -151,13 +163,11 @@ class _Adapter:
         held: int | None = self._tracker.open(TrackedRun(*run), cursor)
         return cursor if held is None else int(held)
 
-    def log(self, reports: list[tuple[int, float, dict[str, Any], list[Any]]]) -> None:
-        self._tracker.log(
-            [
-                TrackedReport(iteration, time, metrics, [TrackedImage(*one) for one in images])
-                for iteration, time, metrics, images in reports
-            ]
-        )
+    def log(self, reports: list[tuple[Any, ...]]) -> None:
+        self._tracker.log(_reports(reports))
+
+    def log_scores(self, scores: list[tuple[Any, ...]]) -> None:
+        self._tracker.log_scores(_reports(scores))
 
     def close(self, result: dict[str, Any]) -> None:
         self._tracker.close(Result(result))

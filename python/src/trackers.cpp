@@ -36,25 +36,28 @@ class PythonTracker final : public Tracker {
     return cursor;
   }
 
-  void log(std::span<const TrackedReport> reports) override {
-    with_gil([&] {
-      nb::list list;
-      for (const auto& [iteration, time, metrics, images] : reports) {
-        nb::list pictures;
-        for (const auto& [key, file, columns, rows] : images) {
-          pictures.append(nb::make_tuple(key, file, columns, rows));
-        }
-        list.append(nb::make_tuple(iteration, time, to_dict(metrics), pictures));
-      }
-      call_adapter("log", nb::make_tuple(list));
-    });
-  }
+  void log(std::span<const TrackedReport> reports) override { send("log", reports); }
+  void log_scores(std::span<const TrackedReport> scores) override { send("log_scores", scores); }
 
   void close(const Result& result) override {
     with_gil([&] { call_adapter("close", nb::make_tuple(fields_of(result))); });
   }
 
  private:
+  void send(const char* method, std::span<const TrackedReport> reports) {
+    with_gil([&] {
+      nb::list list;
+      for (const auto& [iteration, time, metrics, images, step, score_id] : reports) {
+        nb::list pictures;
+        for (const auto& [key, file, columns, rows] : images) {
+          pictures.append(nb::make_tuple(key, file, columns, rows));
+        }
+        list.append(nb::make_tuple(iteration, time, to_dict(metrics), pictures, step, score_id));
+      }
+      call_adapter(method, nb::make_tuple(list));
+    });
+  }
+
   /// Uses the C API, because nanobind's call would release Python objects during a forced unwind,
   /// without the GIL. See `wait_for_exit`.
   nb::object call_adapter(const char* name, const nb::tuple& arguments) {

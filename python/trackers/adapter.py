@@ -14,8 +14,8 @@ from typing import Any, ClassVar
 
 from .record import Record
 
-# {"iteration", "time", "metrics", "images": [{"key", "file", "columns", "rows"}]}. Files are named
-# from the trial's folder.
+# {"iteration", "step", "score_id", "time", "metrics", "images"}. The id is empty but for a score.
+# An image is {"key", "file", "columns", "rows"}, and its files are named from the trial's folder.
 Report = dict[str, Any]
 
 _SPECIAL_NUMBERS = ("NaN", "Infinity", "-Infinity")
@@ -77,7 +77,8 @@ class Adapter(abc.ABC):
         """Starts the SDK. Offline, `scratch` is on the file system of the offline folder."""
 
     @abc.abstractmethod
-    def log(self, report: Report) -> None: ...
+    def log(self, report: Report) -> None:
+        """Takes the next report, or a score of one that it has had."""
 
     def is_full(self) -> bool:
         """Whether to `end` and `begin` again before the next report."""

@@ -151,7 +151,7 @@ class Comet(Adapter):
             raise ConnectionError("Comet's SDK has stopped. Check the key, workspace and network")
 
     def log(self, report: Report) -> None:
-        step = report["iteration"]
+        step = report["step"]
         self._reports += 1
         for key, value in report["metrics"].items():
             if isinstance(value, str) and len(value) > _LONGEST_VALUE:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .adapter import Adapter, Report, Run
+from .adapter import Adapter, RefusalError, Report, Run
 from .record import Record, read_json, replace_json
 
 
@@ -23,16 +23,31 @@ class Feed:
         # A run that began afresh has the folder <tracker>.<id>, and shares the names in <tracker>.
         names_file = run.folder.with_suffix("") / "names.json"
         last_names = read_json(names_file)
+        # Where the last job fed it, or if no job has, the first sync.
+        place_file = run.folder / "place.json"
+        last_place = read_json(place_file)
+        if options.get("as_before"):
+            options = options | last_place.get("options", {})
+            if folder := options.get("offline_folder"):
+                options |= {"offline": True, "offline_folder": str(run.trial_dir / folder)}
         self._adapter = adapter = vendor(run, options, last_names)
+        digest = hashlib.sha256(json.dumps(adapter.destination).encode()).hexdigest()[:16]
+        if options.get("as_before") and digest != last_place.get("digest"):
+            raise RefusalError("the settings here lead to another place than the job's did")
+
         names = last_names | adapter.names
         if names["run_name"] == run.trial:
             del names["run_name"]  # A copy of the trial goes by its own name.
         if names != last_names:
             names_file.parent.mkdir(exist_ok=True)
             replace_json(names_file, names)
-        digest = hashlib.sha256(json.dumps(adapter.destination).encode()).hexdigest()[:16]
+        offline = adapter.offline_folder and adapter.place_of(adapter.offline_folder)
+        place = {"digest": digest, "options": names | {"offline_folder": offline}}
+        if place != last_place and not (last_place and options.get("from_outside")):
+            replace_json(place_file, place)
         self._record = Record(run.folder / f"held-{digest}.json")
         self._busy = busy
+        self._new_scores: list[str] = []
         self.iteration = self._record.iteration
 
         # Online, the SDK's own logs stay out of the trial's folder, which others may read.
@@ -54,17 +69,20 @@ class Feed:
         if self._adapter.disabled:
             return
         for report in reports:
-            if report["iteration"] <= self.iteration:
+            score = report["score_id"]
+            if score in self._record.scores if score else report["iteration"] <= self.iteration:
                 continue
             if self._scratch is not None and self._adapter.is_full():
                 self._end("running")
             self._begin()
             self._adapter.log(report)
-            self.iteration = report["iteration"]
+            if score:
+                self._new_scores.append(score)
+            else:
+                self.iteration = report["iteration"]
             self._busy()
         if self._scratch is not None and self._adapter.flush():
-            self._record.iteration = self.iteration
-            self._record.commit({})
+            self._commit({})
 
     def close(self, status: str) -> None:
         held = self._record.description
@@ -101,8 +119,14 @@ class Feed:
     def _end(self, status: str) -> None:
         renames = self._adapter.end(status)
         scratch, self._scratch = self._scratch, None
-        self._record.iteration = self.iteration
         self._record.description = self._describe(status)
         self._record.parts += 1
-        self._record.commit(renames)
+        self._commit(renames)
         shutil.rmtree(str(scratch), ignore_errors=True)
+
+    def _commit(self, renames: dict[Path, Path]) -> None:
+        self._record.iteration = self.iteration
+        for score in self._new_scores:
+            self._record.scores.setdefault(score, 0)
+        self._new_scores.clear()
+        self._record.commit(renames)

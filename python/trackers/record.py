@@ -59,6 +59,9 @@ class Record:
         saved = read_json(path)
         # The last one that is held.
         self.iteration: int = saved.get("iteration", 0)
+        # The ids of the scores that are held, in the order of their sending. For W&B's server, each
+        # has the `_step` of its row, and is entered before it is sent.
+        self.scores: dict[str, int] = saved.get("scores", {})
         # The status, params and names that are held.
         self.description: dict[str, Any] = saved.get("description", {})
         # How often the SDK has been run to its end.
@@ -68,6 +71,11 @@ class Record:
         # How often in a row the server has refused an image.
         self.refusals: int = saved.get("refusals", 0)
         self._finish(saved.get("renames", {}))
+
+    def start_over(self) -> None:
+        """Nothing is held any longer."""
+        self.iteration, self.scores = 0, {}
+        self.commit({})
 
     def commit(self, renames: dict[Path, Path]) -> None:
         for source in renames:
@@ -79,7 +87,7 @@ class Record:
 
     def _save(self, renames: dict[str, str]) -> None:
         state = {"iteration": self.iteration, "description": self.description, "parts": self.parts}
-        state |= {"deletions": self.deletions, "refusals": self.refusals}
+        state |= {"deletions": self.deletions, "refusals": self.refusals, "scores": self.scores}
         replace_json(self.path, {**state, "renames": renames})
 
     def _finish(self, renames: dict[str, str]) -> None:

@@ -4,6 +4,9 @@ Online, the SDK gives up on an upload without raising. So only the server's last
 arrived, and the SDK's log is watched for losses. Offline, the SDK cannot go on with a run file, and
 two files with one id overwrite each other when they are uploaded. So each attempt writes the whole
 run anew, from a copy of the reports that is kept beside the record.
+
+W&B takes only a rising `_step`, so curves are drawn against a key of the rows. Each report and each
+score is a row, whose `_step` is the last iteration plus the number of scores so far.
 """
 
 from __future__ import annotations
@@ -26,7 +29,10 @@ from .adapter import Adapter, RefusalError, Report, Run, marked, metric_value, r
 from .record import Record, sync_tree
 
 _STATUS_KEY = "baton_status"
-_RESERVED = re.compile(rf"(user/)*(_.*|iteration|{_STATUS_KEY})", re.DOTALL)
+_STEP_KEY = "baton_step"
+_SCORES_KEY = "baton_scores"
+_OWN_AXES = ("iteration", _STEP_KEY)
+_RESERVED = re.compile(r"(user/)*(_.*|iteration|baton_(status|step|scores))", re.DOTALL)
 _FILE_NAME = re.compile(r"\w[\w .-]*(/\w[\w .-]*)*", re.ASCII)
 # What the SDK's log says when it drops reports, and what the server says of a deleted run's id.
 _LOSS = re.compile(r'filestream: (fatal error|run history line too long)[^"\n]*')
@@ -97,10 +103,11 @@ class Wandb(Adapter):
             ),
             "entity": self.choose("entity", "WANDB_ENTITY", files.get("entity", "")),
             "run_name": self.choose("run_name", "WANDB_NAME", run.trial),
-            "step_metric": options["step_metric"] or last_names.get("step_metric") or "iteration",
+            "step_metric": options["step_metric"] or last_names.get("step_metric") or _STEP_KEY,
         }
         if options["offline"] or mode in ("offline", "dryrun"):
-            self.offline_folder = Path(root or run.trial_dir, "wandb").expanduser().absolute()
+            folder = options.get("offline_folder") or Path(root or run.trial_dir, "wandb")
+            self.offline_folder = Path(folder).expanduser().absolute()
             self.destination = [self.place_of(self.offline_folder)]
         else:
             self.offline_folder = None
@@ -134,10 +141,10 @@ class Wandb(Adapter):
         self._log_read: dict[Path, int] = {}
         while not self._start_sdk(record):
             record.deletions += 1
-            record.iteration = 0
-            record.commit({})
+            record.start_over()
         self._describe_run()
-        self._next_step = 0
+        self._record = record
+        self._iteration = self._scores = 0  # What the run has.
         if self.offline_folder is None:
             self._compare_with_server(record)
         else:
@@ -190,30 +197,37 @@ class Wandb(Adapter):
         params = {_key(key): value for key, value in self.run.params.items()}
         self._run.config.update(params, allow_val_change=True)
         step = self.names["step_metric"]
-        step = step if step == "iteration" else _key(step)
+        step = step if step in _OWN_AXES else _key(step)
         self._run.define_metric(step)
         self._run.define_metric("*", step_metric=step)
 
     def _compare_with_server(self, record: Record) -> None:
-        if record.iteration > 0:
+        if record.iteration > 0 or self._run.resumed:
             # Until something is logged, a resumed run's step reads 0. The SDK ignores a past step.
             self._run.log({}, step=0, commit=False)
-        self._next_step = self._run.step
-        record.iteration = min(record.iteration, max(self._next_step - 1, 0))
+        last = max(self._run.step - 1, 0)
+        arrived = {score: step for score, step in record.scores.items() if step <= last}
+        # The record may be old, as when a job in a bucket was killed.
+        for number in range(len(arrived), self._run.summary.get(_SCORES_KEY, 0)):
+            arrived[f"unknown-{number}"] = last
+        self._scores = len(arrived)
+        self._iteration = max(last - self._scores, 0)
+        record.iteration = min(record.iteration, self._iteration)
+        if arrived != record.scores:
+            record.scores = arrived
+            record.commit({})
 
     def _replay(self, record: Record, busy: Callable[[], None]) -> None:
         self._copy = record.path.with_suffix(".reports.jsonl").open("a+b")
         self._copy.seek(0)
-        iteration = 0
-        while iteration < record.iteration:
+        while self._iteration < record.iteration or self._scores < len(record.scores):
             try:
                 report = json.loads(self._copy.readline())
             except ValueError:
-                record.iteration = 0
-                record.commit({})
+                record.start_over()
                 raise OSError(f"{self._copy.name} is damaged. All will be sent again") from None
-            self._send(report)
-            iteration = report["iteration"]
+            # The first release's copies lack these two.
+            self._send({"step": report["iteration"], "score_id": ""} | report)
             busy()
         self._copy.truncate(self._copy.tell())
         self._copy.seek(0, os.SEEK_END)
@@ -221,12 +235,24 @@ class Wandb(Adapter):
     def log(self, report: Report) -> None:
         if self.offline_folder is not None:
             self._copy.write(json.dumps(report, separators=(",", ":")).encode() + b"\n")
-        if report["iteration"] >= self._next_step:
+        elif report["score_id"]:
+            self._record.scores[report["score_id"]] = self._iteration + self._scores + 1
+            self._record.commit({})
+        if report["score_id"] or report["iteration"] > self._iteration:
             self._send(report)
 
     def _send(self, report: Report) -> None:
         row = {_key(key): metric_value(value) for key, value in report["metrics"].items()}
+        if report["score_id"]:
+            # It lacks the program's own axis, for which the SDK would take the latest value.
+            if self.names["step_metric"] not in _OWN_AXES:
+                for key in row:
+                    self._run.define_metric(key, step_metric=_STEP_KEY)
+            row[_SCORES_KEY] = self._scores = self._scores + 1
+        else:
+            self._iteration = report["iteration"]
         row.update(iteration=report["iteration"], _timestamp=report["time"])
+        row[_STEP_KEY] = report["step"]
         row["_runtime"] = max(report["time"] - self.run.started, 0)
         for image in report["images"]:
             if image["rows"]:
@@ -236,7 +262,7 @@ class Wandb(Adapter):
                 media = self._image(image["file"])
             if media is not None:
                 row[_media_key(image["key"], row)] = media
-        self._run.log(row, step=report["iteration"], commit=True)
+        self._run.log(row, step=self._iteration + self._scores, commit=True)
 
     def _image(self, file: str) -> Any:
         """None if the user has removed it."""

@@ -83,3 +83,12 @@ def test_a_report_has_the_images_and_a_sync_is_remembered(illustrated, tmp_path)
     events = (illustrated / "tensorboard").objects()
     assert any(b"train/loss" in (illustrated / "tensorboard" / name).read() for name in events)
     assert "sent 0 reports" in baton("sync", illustrated, "--to", "tensorboard").stdout
+
+
+def test_the_last_scores_reach_the_trackers_of_a_finished_run(illustrated):
+    assert baton("sync", illustrated, "--to", "tensorboard").code == 0
+    words = [f"trial={illustrated}", "iteration=20", "key=late", "value=1", "send=1"]
+    outcome = run([program("scorer"), *words], timeout=TIMEOUT)
+    assert (outcome.code, outcome.stderr) == (0, "")
+    folder = illustrated / "tensorboard/scores"
+    assert [(folder / name).read().count(b"late") for name in folder.objects()] == [1]

@@ -14,6 +14,7 @@ class WandbServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.rows: list[dict[str, Any]] = []
+        self.summary = "{}"
         self.refuses = False
         self.stream_status = 200
         self.run_id = ""
@@ -22,6 +23,7 @@ class WandbServer(ThreadingHTTPServer):
     def delete_run(self) -> None:
         self._deleted.append(self.run_id)
         self.rows.clear()
+        self.summary = "{}"
 
     def failure(self, path: str, request: dict[str, Any]) -> tuple[int, dict[str, Any]] | None:
         if self.refuses:
@@ -38,6 +40,8 @@ class WandbServer(ThreadingHTTPServer):
         if path.endswith("/file_stream"):
             history = request.get("files", {}).get("wandb-history.jsonl", {})
             self.rows += map(json.loads, history.get("content", []))
+            summary = request.get("files", {}).get("wandb-summary.json", {})
+            self.summary = summary.get("content", [self.summary])[-1]
             return {}
         project = {"id": "1", "name": "test", "entity": {"id": "1", "name": "team"}}
         run = {"id": "1", "name": request.get("variables", {}).get("name"), "project": project}
@@ -53,7 +57,7 @@ class WandbServer(ThreadingHTTPServer):
                 "eventsLineCount": 0,
                 "logLineCount": 0,
                 "eventsTail": "[]",
-                "summaryMetrics": "{}",
+                "summaryMetrics": self.summary,
                 "config": "{}",
                 "wandbConfig": '{"t": 1}',
             }

@@ -37,7 +37,13 @@ Feeder::Feeder(std::shared_ptr<Tracker> tracker, const Path& trial_dir, const Pa
       location_(is_address(address) ? address : trial_dir_),
       cursor_file_(trial_dir_, tracker_->name()),
       claim_(cursor_file_.claim_file()),
-      tail_(trial_dir_) {}
+      tail_(trial_dir_),
+      scores_(trial_dir_, location_) {}
+
+void Feeder::feed_from_outside() {
+  is_outside_ = true;
+  if (auto* syncable = dynamic_cast<Syncable*>(tracker_.get())) syncable->feed_from_outside();
+}
 
 Feeder::Progress Feeder::advance() {
   try {
@@ -51,7 +57,9 @@ Feeder::Progress Feeder::advance() {
       load_cursor(record);
       open(record);
     }
-    return send_batch(record);
+    const Progress progress = send_batch(record);
+    send_scores_if_due(progress);
+    return progress;
   } catch (...) {
     release();
     throw;
@@ -75,15 +83,20 @@ void Feeder::load_cursor(const RunRecord& record) {
       is_address(location_) ? location_ : std::filesystem::weakly_canonical(location_);
   const std::string here = tracker_->name() == "tensorboard" ? "" : place.string();
   cursor_ = starts_new_run_ ? TrackerCursor{} : cursor_file_.read();
-  if (!starts_new_run_ && cursor_.trial_dir == here) return;
+  const auto* syncable = dynamic_cast<const Syncable*>(tracker_.get());
+  const bool sets_flags = syncable != nullptr && (!is_outside_ || cursor_.trial_dir.empty());
+  auto flags = sets_flags ? syncable->sync_flags() : cursor_.flags;
+  if (!starts_new_run_ && cursor_.trial_dir == here && cursor_.flags == flags) return;
 
-  const bool is_copy = is_copy_of_trial(trial_dir_, cursor_.trial_dir, record.id);
+  const bool is_copy =
+      cursor_.trial_dir != here && is_copy_of_trial(trial_dir_, cursor_.trial_dir, record.id);
   if (is_copy) {
     log(LogLevel::info, "{} is a copy of {}, so it gets a run of its own in the tracker {}", here,
         cursor_.trial_dir, tracker_->name());
   }
   if (is_copy || starts_new_run_) cursor_ = {.id = random_token()};
   cursor_.trial_dir = here;
+  cursor_.flags = std::move(flags);
   cursor_file_.write(cursor_);
   starts_new_run_ = false;
 }
@@ -102,6 +115,8 @@ void Feeder::open(const RunRecord& record) {
   } else {
     open_keeping(run);
   }
+  const bool knows_its_scores = dynamic_cast<Syncable*>(tracker_.get()) != nullptr;
+  scores_.start(knows_its_scores ? "" : run.folder.native() + ".scores", cursor_.iteration);
   is_open_ = true;
 }
 
@@ -197,6 +212,17 @@ Feeder::Progress Feeder::send_batch(const RunRecord& record) {
     reports_sent_ += std::ssize(reports);
   }
   return next->has_more ? Progress::behind : Progress::caught_up;
+}
+
+/// Listing them at every turn would hold up a long backlog, and in a bucket it costs a request.
+void Feeder::send_scores_if_due(Progress progress) {
+  constexpr std::chrono::seconds kLongestPause{30};
+  const bool is_costly =
+      progress == Progress::behind || (is_address(location_) && attempt_.status == Status::running);
+  const auto now = std::chrono::steady_clock::now();
+  if (is_costly && now - scores_listed_ < kLongestPause) return;
+  scores_listed_ = now;
+  scores_.send(*tracker_, cursor_.iteration);
 }
 
 void Feeder::close() {

@@ -48,6 +48,12 @@ bool is_built_in_tracker(const std::string& name) {
   return std::ranges::count(kBuiltInTrackers, name, &BuiltInTracker::name) > 0;
 }
 
+Trackers built_in_trackers() {
+  Trackers all;
+  for (const BuiltInTracker& one : kBuiltInTrackers) all.push_back(one.make());
+  return all;
+}
+
 Trackers choose_trackers(const std::vector<std::string>& names, const Trackers& own) {
   Trackers chosen;
   for (const std::string& name : names) chosen.push_back(tracker_named(name, own));

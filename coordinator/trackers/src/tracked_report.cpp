@@ -49,6 +49,7 @@ TrackedReport tracked_report(JournalLine line, const Path& trial_dir, Path& unre
   const auto locate_row = [&](std::vector<Path>& row) { return std::ranges::all_of(row, locate); };
 
   TrackedReport report{line.iteration, line.time, with_tracker_keys(std::move(line.metrics))};
+  report.step = line.step.value_or(line.iteration);
   for (TrackedImage& image : line.images) {
     if (locate(image.file) && std::ranges::all_of(image.rows, locate_row)) {
       report.images.push_back(std::move(image));

@@ -62,6 +62,12 @@ TrackerThread::TrackerThread(std::shared_ptr<Tracker> tracker, const Path& trial
       share_(share),
       feeder_(tracker_, trial_dir, address) {}
 
+void TrackerThread::feed_from_outside() {
+  feeder_.feed_from_outside();
+  is_outside_ = true;
+  ask_to_finish();
+}
+
 bool TrackerThread::start() {
   if (!BusyTrackers::all().claim(tracker_.get())) {
     warn_once("is off: it is still busy with an earlier call of fit");
@@ -108,7 +114,15 @@ void TrackerThread::feed() {
 void TrackerThread::finish() {
   try {
     auto progress = Feeder::Progress::behind;
-    while (progress == Feeder::Progress::behind && !is_cancelled_) progress = feeder_.advance();
+    while (progress == Feeder::Progress::behind && !is_cancelled_) {
+      progress = feeder_.advance();
+      // The job may be closing the tracker, and would not look for scores again.
+      if (progress == Feeder::Progress::locked_elsewhere && is_outside_ &&
+          feeder_.attempt().status != Status::running) {
+        std::this_thread::sleep_for(Seconds{0.5});
+        progress = Feeder::Progress::behind;
+      }
+    }
     if (is_cancelled_) return;
     if (progress == Feeder::Progress::caught_up) {
       feeder_.close();
@@ -139,7 +153,8 @@ bool TrackerThread::wait(Seconds timeout) {
 
 void TrackerThread::cancel(Seconds waited) {
   if (wait({})) return;
-  warn_once(fmt::format("is still behind after {:g} s (tracker_timeout)", waited.count()));
+  warn_once(fmt::format("is still behind after {:g} s{}", waited.count(),
+                        is_outside_ ? "" : " (tracker_timeout)"));
   is_cancelled_ = true;
   tracker_->cancel();
 }

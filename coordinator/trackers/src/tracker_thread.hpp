@@ -22,6 +22,10 @@ class TrackerThread : public std::enable_shared_from_this<TrackerThread> {
   TrackerThread(std::shared_ptr<Tracker> tracker, const Path& trial_dir, const Path& address,
                 double share);
 
+  /// Before `start`, for a process that is not the job. The thread then waits for any other feeder
+  /// of a run that has ended, and finishes without being asked to.
+  void feed_from_outside();
+
   /// False, after a warning, if the tracker cannot work here. Otherwise `let_go` must follow.
   bool start();
 
@@ -44,6 +48,7 @@ class TrackerThread : public std::enable_shared_from_this<TrackerThread> {
   std::string name_;
   double share_;
   Feeder feeder_;
+  bool is_outside_ = false;
   std::thread thread_;
   std::atomic<bool> has_warned_ = false;
   std::atomic<bool> is_cancelled_ = false;

@@ -16,7 +16,7 @@ from support.sdk_trackers import (
     stand_in_sdk,
     wait_for_end,
 )
-from support.tracked import Tracked
+from support.tracked import Tracked, step_of
 from support.trial import read_run
 
 pytestmark = pytest.mark.usefixtures("tracker_software")
@@ -176,3 +176,20 @@ def test_an_online_sync_and_afresh_keep_the_offline_folder_and_the_project(tmp_p
     assert trial.sync("comet", "--afresh").code == 0
     run = CometRun(tmp_path / "zips")
     assert [about["project_name"] for about in run.experiments] == ["vision", "vision"]
+
+
+def test_reports_that_share_a_step_and_late_scores_arrive_once(tmp_path):
+    trial = Tracked(tmp_path, "comet")
+    trial.run_with_steps(10)
+    assert trial.sync("comet", "--offline-folder", tmp_path / "zips").code == 0
+    trial.run_with_steps(20)
+    trial.score(20, 2, attempt=2)
+    assert trial.send_scores() == ""
+    trial.score(10, 1)
+    assert trial.send_scores() == ""
+    assert "sent 0 reports" in trial.sync("comet").stdout
+
+    run = CometRun(tmp_path / "zips")
+    assert run.series("iteration_was") == [(step_of(n), n) for n in range(1, 21)]
+    assert run.series("val") == [(300, 2), (150, 1)]
+    assert (len(run.archives), run.others["baton_status"]) == (3, "finished")

@@ -11,7 +11,7 @@ import pytest
 
 from support.command import contents, error_line
 from support.mlflow import HANG, LOSE, Answer, Proxy, free_port, mlflow_server, self_signed
-from support.tracked import Tracked
+from support.tracked import Tracked, step_of
 from support.trial import read_journal, read_run
 
 SECRET = "s3cr3t-w0rd"
@@ -425,3 +425,63 @@ def test_artifacts_that_the_server_does_not_serve_cost_one_warning(server, tmp_p
         whole_run(server, trial)
     finally:
         server.retire_experiment()
+
+
+def test_reports_that_share_a_step_and_late_scores_arrive_once(each_server, tmp_path):
+    def lose_each_answer_once(request):
+        is_new = b'"metrics"' in request.body and request.body not in seen
+        seen.add(request.body)
+        return LOSE if is_new else None
+
+    seen = set()
+    with Proxy(each_server, lose_each_answer_once) as proxy:
+        trial = tracked(tmp_path, proxy.uri)
+        trial.run_with_steps(10)
+        trial.score(10, -1, "train_loss")  # The next report has this step and key too.
+        assert warnings(trial.sync("mlflow")) == []
+        trial.run_with_steps(30)
+        for iteration, value in [(30, 3), (20, 2), (20, 1)]:
+            trial.score(iteration, value, attempt=2)
+        assert warnings(trial.sync("mlflow")) == []
+        trial.score(10, 4)
+        assert warnings(trial.sync("mlflow")) == []
+
+        # As after a crash before the progress was recorded.
+        run = each_server.run_of(trial.trial_dir)
+        for key in ("baton.last_report", "baton.iteration"):
+            each_server.post("runs/delete-tag", run_id=run.id, key=key)
+        assert "sent 30 reports" in trial.sync("mlflow").stdout
+
+    run = each_server.run_of(trial.trial_dir)
+    losses = [(step_of(n), 1 / n) for n in range(1, 31)]
+    assert sorted(run.history("train/loss")) == sorted([*losses, (150, -1)])
+    assert sorted(run.history("attempt")) == [(step_of(n), 1) for n in range(1, 31)]
+    assert sorted(run.history("val")) == [(150, 4), (300, 1), (300, 2), (500, 3)]
+    assert run.info["status"] == "FINISHED"
+
+
+def test_the_later_value_at_a_step_is_the_latest(server, tmp_path):
+    trial = tracked(tmp_path, server.uri)
+    trial.run_with_steps(20)
+    trial.score(20, 2)
+    trial.score(20, 1)
+    assert warnings(trial.sync("mlflow")) == []
+    latest = server.run_of(trial.trial_dir).latest
+    assert (latest["train/loss"], latest["val"]) == (1 / 20, 1)
+
+
+def test_the_last_scores_go_to_the_jobs_server_with_no_other_servers_token(server, tmp_path):
+    with Proxy(server) as proxy, Proxy(server) as other:
+        trial = tracked(tmp_path, proxy.uri, **SHORT)
+        assert warnings(trial.run()) == []
+        assert trial.sync("mlflow", "--uri", other.uri).code == 0
+        other.requests.clear()
+        trial.score(20, 0.5)
+        assert trial.send_scores(MLFLOW_TRACKING_URI=other.uri, MLFLOW_TRACKING_TOKEN=SECRET) == ""
+        assert whole_run(server, trial).history("val") == [(20, 0.5)]
+        assert other.requests == []
+        assert not any("Authorization" in request.headers for request in proxy.requests)
+
+        proxy.rule = lambda _: Answer(401)
+        command = f"baton sync {trial.trial_dir} --to mlflow --uri {proxy.uri}"
+        assert command in trial.send_scores(MLFLOW_TRACKING_URI="")

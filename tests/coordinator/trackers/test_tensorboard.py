@@ -13,8 +13,8 @@ from support.command import baton
 from support.job import run
 from support.paths import program
 from support.tensorboard import TensorBoard, tensorboards
-from support.tracked import Tracked
-from support.trial import read_journal
+from support.tracked import Tracked, step_of
+from support.trial import journal_length, read_journal
 
 Show = Callable[..., Iterator[TensorBoard]]
 
@@ -211,3 +211,72 @@ def test_odd_values_and_keys_and_5000_metrics_lose_nothing(tmp_path: Path, show:
             assert server.scalars("odd", key) == [(2, 2), (3, 3), (4, 4)]
         assert server.tags("scalars", "odd") >= {f"wide/{index}" for index in range(5000)}
         assert server.scalars("odd", "wide/4999") == [(5, 4999)]
+
+
+def test_reports_that_share_a_step_survive_a_resume_and_a_rewind(tmp_path: Path, show: Show):
+    trial = Tracked(tmp_path, "tensorboard")
+    trial.run_with_steps(20)
+    assert trial.sync("tensorboard").code == 0
+    assert baton("rewind", trial.trial_dir, "checkpoint_000010").code == 0
+    trial.run_with_steps(20, attempt=2)
+    assert "sent 10 reports" in trial.sync("tensorboard").stdout
+    assert "sent 0 reports" in trial.sync("tensorboard").stdout
+
+    for server in show(trial.trial_dir, "steps"):
+        points = [(step_of(n), n) for n in range(1, 21)]
+        shown = points if server.loader == "python" else list(dict(points).items())
+        assert server.scalars("steps", "iteration_was") == shown
+        assert server.scalars("steps", "only_in_1")[-1] == (150, 1)
+        assert server.scalars("steps", "only_in_2")[0] == (150, 1)
+        assert server.scalars("steps", "eval/accuracy")[0] == (150, pytest.approx(0.01))
+        assert server.texts("steps", "baton/status") == [(300, block("finished"))]
+
+
+def test_scores_come_in_any_order_and_a_rewind_takes_them_back(
+    logdir: Path, servers: dict[str, TensorBoard], show: Show
+):
+    trial = Tracked(logdir / "scored", "tensorboard")
+    name = "scored/test/main/tensorboard"
+    trial.run_with_steps(40)
+    assert trial.sync("tensorboard").code == 0
+
+    def wait_for(run: str, *iterations: int) -> None:
+        points = [(step_of(n), -n) for n in iterations]
+        for server in servers.values():
+            server.wait_until(lambda s=server: s.scalars(f"{run}/scores", "attempt") == points)
+
+    for iteration, so_far in [(20, [20]), (40, [20, 40]), (10, [10, 20, 40])]:
+        trial.score(iteration, -iteration, "attempt")  # The job reports this key too.
+        assert trial.send_scores() == ""
+        wait_for(name, *so_far)
+    for server in servers.values():
+        server.wait_until(lambda server=server: "baton/status" in server.tags("text", name))
+        assert set(server.scalars(name, "attempt")) == {(step_of(n), 1) for n in range(1, 41)}
+    assert "at iteration 40 with 3 added scores" in trial.sync("tensorboard").stdout
+
+    assert baton("rewind", trial.trial_dir, "checkpoint_000020").code == 0
+    trial.run_with_steps(40, attempt=2)
+    assert "at iteration 40 with 2 added scores" in trial.sync("tensorboard").stdout
+    wait_for(name, 10, 20)
+    for _ in show(trial.trial_dir, "rewound"):
+        wait_for("rewound", 10, 20)
+
+
+def test_the_job_sends_scores_as_they_come_and_a_torn_file_is_mended(tmp_path: Path, show: Show):
+    trial = Tracked(tmp_path, "tensorboard")
+    folder = trial.trial_dir / "tensorboard/scores"
+    with trial.start(pause_at=150, gate=tmp_path / "gate") as job:
+        job.wait_until(lambda: journal_length(trial.trial_dir) == 150)
+        trial.score(100, 0.5)
+        job.wait_until(folder.exists)
+        (tmp_path / "gate").touch()
+        assert job.wait().code == 0
+    (file,) = folder.iterdir()
+    whole = file.read_bytes()
+    assert trial.send_scores() == ""
+    assert [path.read_bytes() for path in folder.iterdir()] == [whole]
+
+    file.write_bytes(whole[:-3])
+    assert trial.send_scores() == ""
+    for server in show(trial.trial_dir, "mended"):
+        server.wait_until(lambda s=server: s.scalars("mended/scores", "val") == [(100, 0.5)])

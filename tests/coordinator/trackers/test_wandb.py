@@ -20,7 +20,7 @@ from support.sdk_trackers import (
     stand_in_sdk,
     wait_for_end,
 )
-from support.tracked import Tracked
+from support.tracked import Tracked, step_of
 from support.trial import journal_length, read_run
 from support.wandb_server import wandb_server
 
@@ -76,7 +76,7 @@ def test_it_has_the_names_the_latest_params_and_the_step_metric(resumed):
         "<first>",
     ]
     assert run.config.items() >= {"lr": 0.01, "model/layers": 3, "optimizer": "adam"}.items()
-    assert [m["step_metric"] for m in run.all("metric") if "glob_name" in m] == ["iteration"]
+    assert [m["step_metric"] for m in run.all("metric") if "glob_name" in m] == ["baton_step"]
 
 
 def test_no_odd_value_or_key_is_lost(resumed):
@@ -272,3 +272,62 @@ def test_a_healthy_run_is_not_left_marked_as_failed(tmp_path):
         assert trial.sync("wandb").code == 0
         held = json.loads(record.read_text())
         assert (held["description"]["status"], held["parts"]) == ("running", 2)
+
+
+def steps_and_scores(rows):
+    assert [row["_step"] for row in rows] == list(range(1, len(rows) + 1))
+    return [
+        [(row["baton_step"], row[key]) for row in rows if key in row]
+        for key in ("iteration_was", "val")
+    ]
+
+
+def test_offline_scores_go_where_the_job_wrote_and_survive_the_next_rewriting(tmp_path):
+    trial = Tracked(tmp_path, "wandb", ENV)
+    trial.run_with_steps(10)
+    assert trial.sync("wandb", "--project", "vision", "--step-metric", "attempt").code == 0
+    trial.score(10, 0.5)
+    assert trial.send_scores(WANDB_MODE="", WANDB_PROJECT="other", WANDB_DIR=tmp_path) == ""
+    trial.run_with_steps(20)
+    assert "sent 10 reports" in trial.sync("wandb").stdout
+
+    run = WandbRun(trial.trial_dir)
+    assert steps_and_scores(run.rows) == [[(step_of(n), n) for n in range(1, 21)], [(150, 0.5)]]
+    assert run.run["project"] == "vision"
+    assert [m["step_metric"] for m in run.all("metric") if m.get("name") == "val"] == ["baton_step"]
+    assert not (tmp_path / "wandb").exists()
+
+
+def test_online_scores_arrive_once_and_cost_no_report(tmp_path):
+    with wandb_server() as server:
+        online = ENV | {"WANDB_MODE": "online", "WANDB_BASE_URL": server.url}
+        trial = Tracked(tmp_path, "none", online)
+        trial.run_with_steps(20)
+        trial.score(20, 2)
+        assert trial.sync("wandb").code == 0
+        trial.score(10, 1)
+        assert "baton sync" in trial.send_scores(WANDB_MODE="offline")
+        server.stream_status = 400
+        assert "has dropped reports" in trial.send_scores()
+        server.stream_status = 200
+        trial.run_with_steps(30)
+        assert trial.send_scores() == ""
+        reports = [(step_of(n), n) for n in range(1, 41)]
+        assert steps_and_scores(server.rows) == [reports[:30], [(300, 2), (150, 1)]]
+
+        (record,) = trial.trial_dir.glob("trackers/wandb/held-*.json")
+        record.unlink()
+        trial.run_with_steps(40)
+        assert trial.sync("wandb").code == 0
+        assert steps_and_scores(server.rows)[0] == reports
+
+
+def test_a_run_that_was_drawn_against_its_iteration_stays_so(tmp_path):
+    trial = Tracked(tmp_path, "none")
+    assert trial.run(steps=2).code == 0
+    names = trial.trial_dir / "trackers/wandb/names.json"
+    names.parent.mkdir(parents=True)
+    names.write_text('{"project": "test", "entity": "", "step_metric": "iteration"}')
+    assert trial.sync("wandb").code == 0
+    run = WandbRun(trial.trial_dir)
+    assert [m["step_metric"] for m in run.all("metric") if "glob_name" in m] == ["iteration"]

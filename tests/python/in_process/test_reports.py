@@ -11,6 +11,8 @@ import pytest
 
 import baton
 from baton import session
+from support.job import run
+from support.paths import program
 from support.png import read_png
 from support.trial import read_journal, read_run
 
@@ -136,6 +138,29 @@ class Recorder(baton.trackers.Tracker):
 
     def close(self, result):
         self.status = result.status
+
+
+def test_a_tracker_gets_each_score_once_and_never_among_its_reports(fit, tmp_path):
+    class Scored(Recorder):
+        def log_scores(self, scores):
+            taken.extend((score.step, score.metrics) for score in scores)
+
+    def train():
+        session.get_checkpoint()
+        session.report({"loss": 0.5}, baton.State().replicated("x", [1]))
+
+    taken = []
+    scored, plain = Scored(), Recorder()
+    plain.name = lambda: "plain"
+    fit(train, trial="main", trackers=[scored, plain])
+    scorer = [program("scorer"), f"trial={tmp_path}/test/main", "key=eval_x"]
+    for iteration, attempt in [(1, 1), (1, 7)]:  # No attempt 7 saved that checkpoint.
+        assert run([*scorer, f"iteration={iteration}", f"attempt={attempt}", "value=2"]).code == 0
+    for _ in range(2):
+        fit(train, trial="main", trackers=[scored, plain])
+    assert taken == [(1, {"eval/x": 2})]
+    for tracker in (scored, plain):
+        assert [(one.iteration, one.step) for one in tracker.reports] == [(1, 1), (2, 2), (3, 3)]
 
 
 def test_a_trackers_pace_may_be_text_and_an_unknown_one_is_refused(fit):

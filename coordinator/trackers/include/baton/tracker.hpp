@@ -33,11 +33,16 @@ struct TrackedReport {
   double time = 0;  ///< In seconds since 1970.
   Metrics metrics{};
   std::vector<TrackedImage> images{};
+  /// What to plot it against: the training steps so far, or the iteration in a run that counts
+  /// none. It never falls along the journal, but it may be 0, and reports may share it.
+  std::int64_t step = 0;
+  /// Only for `log_scores`. It is unique in the run, and never changes.
+  std::string score_id{};
 };
 
 /// Follows a run's journal, on rank 0 or in `baton sync`, on one thread that is not the training
-/// thread. `log` and `close` come only after an `open` that returned. `open` can come at any time
-/// and means "start over": on an open tracker when reports were taken back, twice in a row, or
+/// thread. The `log`s and `close` come only after an `open` that returned. `open` can come at any
+/// time and means "start over": on an open tracker when reports were taken back, twice in a row, or
 /// after `close`. `close` is skipped after a throw, a timeout or a kill, so free resources in the
 /// destructor. A call that throws costs nothing: after a pause, the tracker is opened again and
 /// goes on from its durable cursor. After a Refusal, that waits until the attempt ends.
@@ -68,6 +73,11 @@ class Tracker {
 
   /// Takes the next reports. Those that a crash catches before the cursor has moved come again.
   virtual void log(std::span<const TrackedReport> reports) = 0;
+
+  /// Takes metrics that were added to checkpoints later. Each has the iteration and step of its
+  /// checkpoint's report, which `log` has had, and the time when it was added. They come in any
+  /// order. They come again after a crash, or if `open` goes back to before their iteration.
+  virtual void log_scores(std::span<const TrackedReport> /*scores*/) {}
 
   /// All that is due has been sent. The status is `running` if the run goes on without it.
   virtual void close(const Result& /*result*/) {}

@@ -27,8 +27,8 @@ struct WandbOptions {
   std::string project{};  ///< Failing all else, the experiment's name.
   std::string entity{};
   std::string run_name{};  ///< Empty for the trial's name.
-  /// What curves are drawn against: "iteration", or a metric such as "epoch". Empty for what the
-  /// run last used, or else "iteration".
+  /// What curves are drawn against: "baton_step", "iteration", or a metric such as "epoch". Empty
+  /// for what the run last used, or else "baton_step".
   std::string step_metric{};
   bool offline = false;
   bool live = false;

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "core/file_system.hpp"
 
@@ -15,6 +17,8 @@ struct TrackerCursor {
   std::string id{};
   /// The real path of the trial that feeds that run. It tells a copy from the original.
   std::string trial_dir{};
+  /// The `sync_flags` of the last job's tracker, or if no job has fed it, of the first sync's.
+  std::vector<std::string> flags{};
 };
 
 /// The file trackers/<name>.json, for whoever has the tracker's FeederClaim. For one thread at a
@@ -27,6 +31,8 @@ class CursorFile {
 
   /// The start, if the file is missing or damaged.
   [[nodiscard]] TrackerCursor read() const;
+  /// Needs no claim, and reads a trial in a bucket too. Nothing if the tracker was never fed.
+  [[nodiscard]] std::optional<TrackerCursor> peek() const;
   void write(const TrackerCursor& cursor) const;
 
   /// Where the tracker keeps files of its own for this cursor's run.

@@ -4,6 +4,7 @@
 #include <baton/tracker.hpp>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -12,6 +13,7 @@
 #include "trackers/cursor.hpp"
 #include "trackers/feeder_claim.hpp"
 #include "trackers/journal_tail.hpp"
+#include "trackers/score_feed.hpp"
 #include "trial/journal_reader.hpp"
 #include "trial/run_record.hpp"
 
@@ -37,7 +39,10 @@ class Feeder {
   /// Has the next batch begin a new run in the tracker, from the journal's first line.
   void start_new_run() { starts_new_run_ = true; }
 
-  /// Opens the tracker if need be, and sends it the next batch that is due.
+  /// Before the first `advance`: this process is not the job.
+  void feed_from_outside();
+
+  /// Opens the tracker if need be, and sends it the next batch that is due, or new scores.
   Progress advance();
 
   /// Tells the tracker how the run stood at the last `advance`, which must have caught up.
@@ -47,6 +52,7 @@ class Feeder {
   [[nodiscard]] const AttemptRecord& attempt() const { return attempt_; }
   [[nodiscard]] std::int64_t iteration() const { return cursor_.iteration; }
   [[nodiscard]] std::int64_t reports_sent() const { return reports_sent_; }
+  [[nodiscard]] std::int64_t scores_held() const { return scores_.count(); }
 
  private:
   /// Nothing once this feeder has the tracker.
@@ -59,6 +65,7 @@ class Feeder {
   void seek_iteration(std::int64_t iteration);
   [[nodiscard]] JournalTail::Predicate due_lines() const;
   Progress send_batch(const RunRecord& record);
+  void send_scores_if_due(Progress progress);
   void release() noexcept;
 
   std::shared_ptr<Tracker> tracker_;
@@ -67,9 +74,12 @@ class Feeder {
   CursorFile cursor_file_;
   FeederClaim claim_;
   JournalTail tail_;
+  ScoreFeed scores_;
+  std::chrono::steady_clock::time_point scores_listed_ = std::chrono::steady_clock::now();
   TrackerCursor cursor_;
   AttemptRecord attempt_;
   bool is_open_ = false;
+  bool is_outside_ = false;
   bool starts_new_run_ = false;
   bool has_warned_of_stale_ = false;
   bool has_warned_of_lines_ = false;

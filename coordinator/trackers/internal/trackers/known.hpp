@@ -29,7 +29,11 @@ void check_tracker_names(const Trackers& trackers);
 /// The command that completes a built-in tracker, ready for a shell.
 std::string sync_command(const Path& trial_dir, const Tracker& tracker);
 
-/// What `baton sync`, and the messages that suggest it, need of a built-in tracker with options.
+/// One of each, with no options.
+Trackers built_in_trackers();
+
+/// What `baton sync`, and the messages that suggest it, need of a built-in tracker. Such a tracker
+/// knows which scores it holds, so it is offered all of them after each `open`.
 class Syncable {
  public:
   virtual ~Syncable() = default;
@@ -40,6 +44,10 @@ class Syncable {
 
   /// Before `open`: this process is not the job, so its death says nothing about the run.
   virtual void feed_from_outside() {}
+
+  /// Before `check`, for one with no options: it feeds the run that it fed with these `sync_flags`,
+  /// or throws if it cannot reach that from here. It starts no other.
+  virtual void feed_as_before(const std::vector<std::string>& /*flags*/, const Path& /*python*/) {}
 
   /// Another process may feed it from now on, so nothing of this one's may go on doing so.
   virtual void let_go() noexcept {}

@@ -33,6 +33,12 @@ class Tracking {
   std::vector<std::shared_ptr<TrackerThread>> threads_;
 };
 
+/// For a run that has ended: brings each built-in tracker that the trial has fed up to date, in the
+/// place where the job fed it. For one that it cannot reach from here, or within a minute, it warns
+/// with the `baton sync` command. It does nothing if the trial has no scores. `trial` is a folder
+/// or an address, and `python` is as in WandbOptions.
+void send_scores(const Path& trial, const Path& python = {}) noexcept;
+
 /// The longest that trackers hold up a job that is stopping or has failed.
 inline constexpr Seconds kUrgentTrackerTimeout{5};
 

@@ -42,7 +42,7 @@ Artifacts::Artifacts(Client& client, const std::string& artifact_uri)
 
 void Artifacts::add_image(const TrackedImage& image, const TrackedReport& report) {
   const std::string stem = fmt::format("images/{}+step+{}+timestamp+{}+baton", image_key(image.key),
-                                       report.iteration, milliseconds_of(report.time));
+                                       report.step, milliseconds_of(report.time));
   add_tree(image.file, stem + ".png");
   // The chart shows this one, and the other on a click.
   add_tree(image.file, stem + "+compressed.png");

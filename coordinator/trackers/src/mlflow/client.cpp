@@ -104,9 +104,12 @@ Client::Client(Endpoint endpoint, const std::atomic<bool>& cancelled)
 
 Client::~Client() = default;
 
-Json Client::get(std::string_view method, std::string_view key, std::string_view value) {
-  Transfer transfer{.path = fmt::format("/api/2.0/mlflow/{}?{}={}", method, key, url_encode(value)),
-                    .name = method};
+Json Client::get(std::string_view method, const std::map<std::string, std::string>& query) {
+  Transfer transfer{.path = fmt::format("/api/2.0/mlflow/{}", method), .name = method};
+  char separator = '?';
+  for (const auto& [key, value] : query) {
+    transfer.path += fmt::format("{}{}={}", std::exchange(separator, '&'), key, url_encode(value));
+  }
   return exchange(transfer);
 }
 

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <chrono>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -52,7 +53,7 @@ class Client {
   [[nodiscard]] const std::string& url() const { return endpoint_.url; }
 
   /// `method` is what follows /api/2.0/mlflow/.
-  Json get(std::string_view method, std::string_view key, std::string_view value);
+  Json get(std::string_view method, const std::map<std::string, std::string>& query);
   Json post(std::string_view method, const Json& body);
   /// Such as "2.3.2". Empty unless the server answers, which hosted ones do not.
   std::string version();

@@ -20,7 +20,7 @@ constexpr const char* kCreatedTag = "baton.created";
 std::optional<std::string> find_experiment(Client& client, const std::string& name) {
   Json answer;
   try {
-    answer = client.get("experiments/get-by-name", "experiment_name", name);
+    answer = client.get("experiments/get-by-name", {{"experiment_name", name}});
   } catch (const Failure& failure) {
     if (failure.status() == 404) return std::nullopt;
     throw;
@@ -93,6 +93,16 @@ std::int64_t milliseconds_of(double seconds) {
 const Json& entries_of(const Json& run, const char* kind) {
   static const Json none = Json::array();
   return run.contains("data") && run.at("data").contains(kind) ? run.at("data").at(kind) : none;
+}
+
+std::string find_run(Client& client, const TrackedRun& run) {
+  std::optional<std::string> found;
+  client.retrying([&] {
+    const auto experiment = find_experiment(client, run.experiment);
+    if (experiment) found = first_run(client, *experiment, run.id);
+  });
+  if (!found) throw Refusal(fmt::format("{} does not have this run", client.url()));
+  return *found;
 }
 
 std::string find_or_create_run(Client& client, const TrackedRun& run, const std::string& name) {

@@ -113,7 +113,7 @@ std::string RemoteRun::tag(const std::string& key) const {
 }
 
 void RemoteRun::refresh() {
-  const Json answer = client_.get("runs/get", "run_id", id_);
+  const Json answer = client_.get("runs/get", {{"run_id", id_}});
   const Json& run = answer.at("run");
   const Json& info = run.at("info");
   if (info.value("lifecycle_stage", "") == "deleted") {
@@ -124,7 +124,8 @@ void RemoteRun::refresh() {
             .artifact_uri = info.value("artifact_uri", ""),
             .last_time = integer_at(info, "start_time")};
   for (const Json& metric : entries_of(run, "metrics")) {
-    held.last_steps[metric.at("key")] = integer_at(metric, "step");
+    held.last_points[metric.at("key")] = {integer_at(metric, "step"),
+                                          integer_at(metric, "timestamp")};
     held.last_time = std::max(held.last_time, integer_at(metric, "timestamp"));
     held.metric_names.add(metric.at("key"));
   }
@@ -189,6 +190,33 @@ void RemoteRun::give_way(const Item& item, const Failure& failure) {
   limits_.refused.emplace(item.kind, item.key, std::isfinite(item.number));
 }
 
+bool RemoteRun::holds(const std::string& name, const Item& metric) {
+  const auto found = held_.last_points.find(name);
+  if (found == held_.last_points.end()) return false;
+  const Point point{metric.step, metric.time};
+  const Point& last = found->second;
+  // By its step alone, since the repeat of a report that was sent live has another time.
+  if (metric.order == Item::Order::later_step) return metric.step <= last.first;
+  if (point >= last) return point == last;
+  if (metric.order == Item::Order::same_step && metric.step < last.first) return true;
+  if (!held_.histories.contains(name)) held_.histories.emplace(name, fetch_history(name));
+  return held_.histories.at(name).contains(point);
+}
+
+std::set<RemoteRun::Point> RemoteRun::fetch_history(const std::string& name) {
+  std::map<std::string, std::string> query{
+      {"run_id", id_}, {"metric_key", name}, {"max_results", "25000"}};
+  std::set<Point> points;
+  while (true) {
+    const Json page = client_.get("metrics/get-history", query);
+    for (const Json& metric : page.value("metrics", Json::array())) {
+      points.emplace(integer_at(metric, "step"), integer_at(metric, "timestamp"));
+    }
+    query["page_token"] = page.value("next_page_token", "");
+    if (query["page_token"].empty()) return points;
+  }
+}
+
 void RemoteRun::add(Batch& batch, const Item& item) {
   if (!limits_.refused.empty() &&
       limits_.refused.contains({item.kind, item.key, std::isfinite(item.number)})) {
@@ -205,8 +233,7 @@ void RemoteRun::add(Batch& batch, const Item& item) {
 
 void RemoteRun::add_metric(Batch& batch, const Item& item) {
   const std::string& name = held_.metric_names.name_of(item.key);
-  const auto last = held_.last_steps.find(name);
-  if (last != held_.last_steps.end() && item.step <= last->second) return;
+  if (holds(name, item)) return;
   batch.add_metric(name, item);
   held_.last_time = std::max(held_.last_time, item.time);
 }

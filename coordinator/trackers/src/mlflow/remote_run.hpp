@@ -8,6 +8,7 @@
 #include <string_view>
 #include <tuple>
 #include <unordered_map>
+#include <utility>
 
 #include "mlflow/client.hpp"
 #include "mlflow/names.hpp"
@@ -19,16 +20,21 @@ struct Item {
   /// The key of an `own_tag` is used as it is. The others are the user's, and may be renamed.
   enum class Kind : std::uint8_t { metric, param, tag, own_tag };
 
+  /// How a metric lies among those that were sent before it.
+  enum class Order : std::uint8_t { later_step, same_step, any };
+
   Kind kind = Kind::metric;
   std::string key{};
   std::string text{};
   double number = 0;
   std::int64_t step = 0;
-  std::int64_t time = 0;  ///< In milliseconds.
+  std::int64_t time = 0;  ///< In milliseconds. No two values of a key have one step and time.
+  Order order = Order::later_step;
 };
 
 /// A run on the server. MLflow cannot delete a value, and not every store ignores a repeat. So
-/// after any doubt this asks for the last step of each metric, and sends only later ones.
+/// after any doubt this asks for the last step of each metric, and sends only later ones. Where
+/// the step does not tell, it asks for that metric's history.
 class RemoteRun {
  public:
   RemoteRun(Client& client, std::string id);
@@ -47,6 +53,7 @@ class RemoteRun {
 
  private:
   class Batch;
+  using Point = std::pair<std::int64_t, std::int64_t>;  ///< A step and a time.
 
   /// What the server had when last asked, with the tags and the status that were sent since.
   struct Held {
@@ -54,7 +61,8 @@ class RemoteRun {
     std::string status{};
     std::string artifact_uri{};
     std::int64_t last_time = 0;
-    std::unordered_map<std::string, std::int64_t> last_steps{};
+    std::unordered_map<std::string, Point> last_points{};
+    std::unordered_map<std::string, std::set<Point>> histories{};  ///< Those that were needed.
     std::map<std::string, std::string> params{};
     std::map<std::string, std::string> tags{};
     Names metric_names{};
@@ -77,6 +85,8 @@ class RemoteRun {
   std::size_t send_some(std::span<const Item> items);
   /// After the server has refused a request with only this item.
   void give_way(const Item& item, const Failure& failure);
+  bool holds(const std::string& name, const Item& metric);
+  std::set<Point> fetch_history(const std::string& name);
   void add(Batch& batch, const Item& item);
   void add_metric(Batch& batch, const Item& item);
   void add_param(Batch& batch, const Item& item);

@@ -82,8 +82,10 @@ std::string log_request(std::span<const TrackedReport> reports,
                         const std::filesystem::path& trial_dir) {
   const auto image = [&](const TrackedImage& one) { return request_image(one, trial_dir); };
   const auto report = [&](const TrackedReport& one) {
-    return fmt::format(R"({{"iteration":{},"time":{},"metrics":{},"images":{}}})", one.iteration,
-                       one.time, to_json_text(one.metrics), request_list(one.images, image));
+    return fmt::format(
+        R"({{"iteration":{},"step":{},"score_id":{},"time":{},"metrics":{},"images":{}}})",
+        one.iteration, one.step, request_text(one.score_id), one.time, to_json_text(one.metrics),
+        request_list(one.images, image));
   };
   return fmt::format("{{\"call\":\"log\",\"reports\":{}}}\n", request_list(reports, report));
 }

@@ -18,7 +18,7 @@ std::string adapter_request();
 
 /// The run gets `status_if_cut_off` if the requests end with no `close_request`.
 std::string open_request(const TrackedRun& run, const Metrics& options, Status status_if_cut_off);
-/// Names images from `trial_dir`, so that the trial can be moved.
+/// For reports or scores. Names images from `trial_dir`, so that the trial can be moved.
 std::string log_request(std::span<const TrackedReport> reports,
                         const std::filesystem::path& trial_dir);
 std::string close_request(Status status);

@@ -42,7 +42,15 @@ class SdkTracker final : public Tracker, public Syncable {
   [[nodiscard]] Pace pace() const override { return pace_; }
 
   [[nodiscard]] std::vector<std::string> sync_flags() const override { return flags_; }
-  void feed_from_outside() override { status_if_cut_off_ = Status::running; }
+  void feed_from_outside() override {
+    status_if_cut_off_ = Status::running;
+    options_.set("from_outside", true);
+  }
+  void feed_as_before(const std::vector<std::string>& flags, const Path& python) override {
+    flags_ = flags;
+    python_ = python;
+    options_.set("as_before", true);
+  }
   void let_go() noexcept override { stop(); }
 
   void check() override {
@@ -64,6 +72,8 @@ class SdkTracker final : public Tracker, public Syncable {
   void log(std::span<const TrackedReport> reports) override {
     call(log_request(reports, trial_dir_), kSdkTimeout);
   }
+
+  void log_scores(std::span<const TrackedReport> scores) override { log(scores); }
 
   void close(const Result& result) override {
     call(close_request(result.status), kSdkTimeout);

@@ -14,10 +14,36 @@
 namespace baton::detail::tensorboard {
 namespace {
 
-constexpr std::string_view kEventFilePrefix = "events.out.tfevents.";
 constexpr std::string_view kParamsFileName = "events.out.tfevents.0.baton.params";
 
-/// Removes `prefix` and the number that follows it from the front of `name`.
+bool file_holds(const Path& path, std::string_view contents) {
+  const FileStatus status = file_system().status(path);
+  return status.type == FileType::regular && status.size == std::ssize(contents) &&
+         read_file(path, status.size) == contents;
+}
+
+}  // namespace
+
+void create_event_file(const Path& path, std::string_view contents) {
+  const auto file = file_system().open(path, OpenMode::create);
+  write_at(*file, 0, bytes_of(contents));
+  file->sync();
+  file->close();
+}
+
+void shorten_event_file(const Path& path, std::int64_t size) {
+  const auto file = file_system().open(path, OpenMode::update);
+  file->resize(size);
+  file->sync();
+  file->close();
+}
+
+std::int64_t next_serial(std::int64_t last) {
+  const auto now = std::chrono::duration_cast<std::chrono::microseconds>(
+      std::chrono::system_clock::now().time_since_epoch());
+  return std::max<std::int64_t>(last + 1, now.count());
+}
+
 std::optional<std::int64_t> take_number_after(std::string_view prefix, std::string_view& name) {
   if (!name.starts_with(prefix)) return std::nullopt;
   std::int64_t number = 0;
@@ -27,29 +53,6 @@ std::optional<std::int64_t> take_number_after(std::string_view prefix, std::stri
   name.remove_prefix(static_cast<std::size_t>(end - name.data()));
   return number;
 }
-
-bool file_holds(const Path& path, std::string_view contents) {
-  const FileStatus status = file_system().status(path);
-  return status.type == FileType::regular && status.size == std::ssize(contents) &&
-         read_file(path, status.size) == contents;
-}
-
-void create_event_file(const Path& path, std::string_view contents) {
-  const auto file = file_system().open(path, OpenMode::create);
-  write_at(*file, 0, bytes_of(contents));
-  file->sync();
-  file->close();
-}
-
-/// Durable, or a power cut could bring back old reports in place of their repeats.
-void shorten_event_file(const Path& path, std::int64_t size) {
-  const auto file = file_system().open(path, OpenMode::update);
-  file->resize(size);
-  file->sync();
-  file->close();
-}
-
-}  // namespace
 
 EventFolder::EventFolder(Path folder, std::int64_t cursor, std::int64_t segment_size)
     : folder_{std::move(folder)}, segment_size_{segment_size} {
@@ -69,11 +72,12 @@ EventFolder::EventFolder(Path folder, std::int64_t cursor, std::int64_t segment_
   }
 }
 
-void EventFolder::append(std::string_view records, Moment last) {
+void EventFolder::append(std::string_view records, const Moment& last) {
   if (!segment_) {
     drop_statuses();
-    const std::string name = next_name(fmt::format("{}.{}", last_.step, sealed_size_));
+    const std::string name = next_name(fmt::format("{}.{}", last_.iteration, sealed_size_));
     segment_ = file_system().open(folder_ / name, OpenMode::create);
+    // The next report may share the last one's step, whose values must stay.
     const std::string head = reports_head({.step = last_.step + 1, .time = last.time});
     write_at(*segment_, 0, bytes_of(head));
     written_ = std::ssize(head);
@@ -144,7 +148,7 @@ bool EventFolder::cut(const Segment& segment, std::int64_t cursor) {
   while (const auto payload = take_record(rest)) {
     const std::optional<Moment> moment = summary_moment(*payload);
     if (!moment) continue;
-    if (moment->step > cursor) break;
+    if (moment->iteration > cursor) break;
     last_ = *moment;
     kept = std::ssize(contents) - std::ssize(rest);
   }
@@ -169,11 +173,8 @@ void EventFolder::drop_statuses() {
   for (const std::string& name : std::exchange(statuses_, {})) drop(name);
 }
 
-/// The serial follows the clock, so that it still rises after the folder has been deleted.
 std::string EventFolder::next_name(std::string_view ending) {
-  const auto now = std::chrono::duration_cast<std::chrono::microseconds>(
-      std::chrono::system_clock::now().time_since_epoch());
-  serial_ = std::max<std::int64_t>(serial_ + 1, now.count());
+  serial_ = next_serial(serial_);
   return fmt::format("{}{:016}.baton.{}", kEventFilePrefix, serial_, ending);
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,6 +11,18 @@
 #include "tensorboard/events.hpp"
 
 namespace baton::detail::tensorboard {
+
+// Durable, or a power cut could bring back old reports in place of their repeats.
+void create_event_file(const Path& path, std::string_view contents);
+void shorten_event_file(const Path& path, std::int64_t size);
+
+/// The serial after `last` in the names of event files. It follows the clock, so that it still
+/// rises after the folder has been deleted.
+std::int64_t next_serial(std::int64_t last);
+/// Removes `prefix` and the number that follows it from the front of `name`.
+std::optional<std::int64_t> take_number_after(std::string_view prefix, std::string_view& name);
+
+inline constexpr std::string_view kEventFilePrefix = "events.out.tfevents.";
 
 /// A run's event files. TensorBoard reads them in the order of their names, which begin
 /// `events.out.tfevents.` and go on:
@@ -31,10 +44,10 @@ class EventFolder {
   EventFolder(Path folder, std::int64_t cursor, std::int64_t segment_size = kSegmentSize);
 
   /// That of the last report, or zeros.
-  [[nodiscard]] Moment last() const { return last_; }
+  [[nodiscard]] const Moment& last() const { return last_; }
 
   /// Takes a SummaryRecord for each report, the last of them at `last`. Drops the status.
-  void append(std::string_view records, Moment last);
+  void append(std::string_view records, const Moment& last);
   /// Ends the segment, durably.
   void seal();
 

@@ -14,13 +14,13 @@ namespace baton::detail::tensorboard {
 namespace {
 
 /// A view of `text`, which protobuf-c only reads.
-ProtobufCBinaryData bytes_of(std::string_view text) {
+ProtobufCBinaryData binary_field(std::string_view text) {
   return {text.size(), reinterpret_cast<std::uint8_t*>(const_cast<char*>(text.data()))};
 }
 
 std::string packed(const ProtobufCMessage& message) {
   std::string out(protobuf_c_message_get_packed_size(&message), '\0');
-  protobuf_c_message_pack(&message, bytes_of(out).data);
+  protobuf_c_message_pack(&message, binary_field(out).data);
   return out;
 }
 
@@ -50,7 +50,7 @@ std::string code_block(std::string_view text) {
 }
 
 std::string packed_summary(std::string_view tag, Tb__Value value) {
-  value.tag = bytes_of(tag);
+  value.tag = binary_field(tag);
   Tb__Summary summary = TB__SUMMARY__INIT;
   summary.value = &value;
   return packed(summary.base);
@@ -59,10 +59,10 @@ std::string packed_summary(std::string_view tag, Tb__Value value) {
 std::string plugin_summary(std::string_view tag, std::string_view text, std::string_view name,
                            std::string_view content) {
   Tb__Tensor tensor = TB__TENSOR__INIT;
-  tensor.string_val = bytes_of(text);
+  tensor.string_val = binary_field(text);
   Tb__Plugin plugin = TB__PLUGIN__INIT;
-  plugin.name = bytes_of(name);
-  plugin.content = bytes_of(content);
+  plugin.name = binary_field(name);
+  plugin.content = binary_field(content);
   Tb__Metadata metadata = TB__METADATA__INIT;
   metadata.plugin_data = &plugin;
   Tb__Value value = TB__VALUE__INIT;
@@ -102,13 +102,13 @@ std::string session_start(const Metrics& params, double started) {
   for (const auto& [key, value] : params) {
     auto& [message, variant, text] = all.emplace_back(Param{.text = param_text(value)});
     if (text) {
-      set_field(variant.has_string_value, variant.string_value, bytes_of(*text));
+      set_field(variant.has_string_value, variant.string_value, binary_field(*text));
     } else if (const auto* flag = std::get_if<bool>(&value)) {
       set_field(variant.has_bool_value, variant.bool_value, *flag ? 1 : 0);
     } else {
       set_field(variant.has_number_value, variant.number_value, number_in(value).value_or(0));
     }
-    message.key = bytes_of(key);
+    message.key = binary_field(key);
     message.value = &variant;
     messages.push_back(&message);
   }
@@ -130,7 +130,7 @@ std::string session_end(Status status, double time) {
   return packed(hparams.base);
 }
 
-Tb__Event event_at(Moment moment) {
+Tb__Event event_at(const Moment& moment) {
   Tb__Event event = TB__EVENT__INIT;
   set_field(event.has_wall_time, event.wall_time, moment.time);
   set_field(event.has_step, event.step, moment.step);
@@ -139,7 +139,7 @@ Tb__Event event_at(Moment moment) {
 
 std::string version_record(double time) {
   Tb__Event event = event_at({.time = time});
-  set_field(event.has_file_version, event.file_version, bytes_of("brain.Event:2"));
+  set_field(event.has_file_version, event.file_version, binary_field("brain.Event:2"));
   return framed(packed(event.base));
 }
 
@@ -164,7 +164,7 @@ void SummaryRecord::add_image(std::string_view tag, std::string_view png) {
   image.height = big_endian_at(png, 20);
   image.width = big_endian_at(png, 16);
   image.channels = (has_color ? 3 : 1) + (has_alpha ? 1 : 0);
-  image.png = bytes_of(png);
+  image.png = binary_field(png);
   Tb__Value value = TB__VALUE__INIT;
   value.image = &image;
   summary_ += packed_summary(tag, value);
@@ -174,17 +174,23 @@ void SummaryRecord::add_hparams(std::string_view tag, std::string_view content) 
   summary_ += plugin_summary(tag, "", "hparams", content);
 }
 
-std::string SummaryRecord::at(Moment moment) const {
+std::string SummaryRecord::at(const Moment& moment) const {
   Tb__Event event = event_at(moment);
-  if (!summary_.empty()) set_field(event.has_summary, event.summary, bytes_of(summary_));
+  if (moment.iteration != moment.step)
+    set_field(event.has_iteration, event.iteration, moment.iteration);
+  if (!moment.score_id.empty())
+    set_field(event.has_score_id, event.score_id, binary_field(moment.score_id));
+  if (!summary_.empty()) set_field(event.has_summary, event.summary, binary_field(summary_));
   return framed(packed(event.base));
 }
 
 std::optional<Moment> summary_moment(std::string_view payload) {
-  Tb__Event* event = tb__event__unpack(nullptr, payload.size(), bytes_of(payload).data);
+  Tb__Event* event = tb__event__unpack(nullptr, payload.size(), binary_field(payload).data);
   if (event == nullptr) return std::nullopt;
   const bool is_summary = event->has_file_version == 0 && event->session_log == nullptr;
-  const Moment moment{.step = event->step, .time = event->wall_time};
+  Moment moment{.step = event->step, .time = event->wall_time};
+  if (event->has_iteration != 0) moment.iteration = event->iteration;
+  moment.score_id.assign(event->score_id.data, event->score_id.data + event->score_id.len);
   tb__event__free_unpacked(event, nullptr);
   return is_summary ? std::optional{moment} : std::nullopt;
 }
@@ -197,7 +203,7 @@ std::optional<double> number_in(const Metrics::Value& value) {
   return std::nullopt;
 }
 
-std::string reports_head(Moment first) {
+std::string reports_head(const Moment& first) {
   Tb__Event__SessionLog start = TB__EVENT__SESSION_LOG__INIT;
   Tb__Event event = event_at(first);
   event.session_log = &start;
@@ -210,7 +216,7 @@ std::string params_file(const Metrics& params, double started) {
   return version_record(started) + record.at({.step = 0, .time = started});
 }
 
-std::string status_file(const Result& result, Moment end) {
+std::string status_file(const Result& result, const Moment& end) {
   std::string text{to_string(result.status)};
   if (!result.error.empty()) text += ": " + result.error;
 

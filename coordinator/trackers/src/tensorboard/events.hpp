@@ -11,10 +11,12 @@
 // TensorBoard's protocol buffers, as records of an event file.
 namespace baton::detail::tensorboard {
 
-/// Where an event lies on TensorBoard's two x axes.
+/// Where an event lies on TensorBoard's two x axes, and in the journal.
 struct Moment {
   std::int64_t step = 0;
   double time = 0;
+  std::int64_t iteration = step;
+  std::string score_id{};  ///< Empty for a report.
 };
 
 /// Collects any number of values for one record.
@@ -28,7 +30,7 @@ class SummaryRecord {
   void add_hparams(std::string_view tag, std::string_view content);
 
   /// The record's bytes.
-  [[nodiscard]] std::string at(Moment moment) const;
+  [[nodiscard]] std::string at(const Moment& moment) const;
 
  private:
   std::string summary_;
@@ -41,10 +43,10 @@ class SummaryRecord {
 [[nodiscard]] std::optional<double> number_in(const Metrics::Value& value);
 
 /// How a file of reports begins. It makes a Python loader forget the steps from `first.step` on.
-[[nodiscard]] std::string reports_head(Moment first);
+[[nodiscard]] std::string reports_head(const Moment& first);
 /// The contents of whole files.
 [[nodiscard]] std::string params_file(const Metrics& params, double started);
-[[nodiscard]] std::string status_file(const Result& result, Moment end);
+[[nodiscard]] std::string status_file(const Result& result, const Moment& end);
 
 // The framing of an event file: a length, its checksum, the payload and its checksum.
 

@@ -7,14 +7,30 @@
 #include "core/files.hpp"
 #include "tensorboard/event_folder.hpp"
 #include "tensorboard/events.hpp"
+#include "tensorboard/score_folder.hpp"
+#include "trackers/known.hpp"
 
 namespace baton::detail::tensorboard {
 namespace {
 
-class TensorBoardTracker final : public Tracker {
+Moment moment_of(const TrackedReport& report) {
+  return {report.step, report.time, report.iteration, report.score_id};
+}
+
+// A tag keeps the kind of its first value, so text and images have endings of their own.
+void add_value(SummaryRecord& record, const Metrics::Entry& metric) {
+  if (const std::optional<double> number = number_in(metric.value)) {
+    record.add_scalar(metric.key, *number);
+  } else {
+    record.add_text(metric.key + "/text", std::get<std::string>(metric.value));
+  }
+}
+
+class TensorBoardTracker final : public Tracker, public Syncable {
  public:
   [[nodiscard]] std::string name() const override { return "tensorboard"; }
   [[nodiscard]] Pace pace() const override { return Pace::retracting; }
+  [[nodiscard]] std::vector<std::string> sync_flags() const override { return {}; }
 
   void check() override { cancelled_ = false; }
   void cancel() noexcept override { cancelled_ = true; }
@@ -26,16 +42,19 @@ class TensorBoardTracker final : public Tracker {
     started_ = run.started;
     folder_ = std::make_unique<EventFolder>(run.trial_dir / "tensorboard", cursor);
     folder_->set_params(params_file(run.params, run.started));
-    return folder_->last().step;
+    scores_ = std::make_unique<ScoreFolder>(run.trial_dir / "tensorboard/scores", cursor);
+    return folder_->last().iteration;
   }
 
   void log(std::span<const TrackedReport> reports) override {
     records_.clear();
     for (const TrackedReport& report : reports) {
       throw_if_cancelled();
-      const Moment moment{.step = report.iteration, .time = report.time};
+      const Moment moment = moment_of(report);
       SummaryRecord record;
-      for (const Metrics::Entry& metric : report.metrics) add_metric(record, metric);
+      for (const Metrics::Entry& metric : report.metrics) {
+        if (is_news(metric)) add_value(record, metric);
+      }
       for (const TrackedImage& image : report.images) {
         record.add_image(image.key + "/image", read_file(image.file, kLargestImage));
       }
@@ -47,11 +66,22 @@ class TensorBoardTracker final : public Tracker {
     }
   }
 
+  void log_scores(std::span<const TrackedReport> scores) override {
+    throw_if_cancelled();
+    ScoreFolder::Records records;
+    for (const TrackedReport& score : scores) {
+      SummaryRecord record;
+      for (const Metrics::Entry& metric : score.metrics) add_value(record, metric);
+      records[{score.iteration, score.score_id}] = record.at(moment_of(score));
+    }
+    scores_->add(std::move(records));
+  }
+
   void close(const Result& result) override {
     throw_if_cancelled();
     // The time is not the clock's, so that closing again writes the same bytes.
     Moment end = folder().last();
-    if (end.step == 0) end.time = started_;
+    if (end.iteration == 0) end.time = started_;
     folder().set_status(result.status == Status::running ? "" : status_file(result, end));
     folder_.reset();
   }
@@ -69,20 +99,16 @@ class TensorBoardTracker final : public Tracker {
     return *folder_;
   }
 
-  // A tag keeps the kind of its first value, so text and images have endings of their own.
-  void add_metric(SummaryRecord& record, const Metrics::Entry& metric) {
-    if (const std::optional<double> number = number_in(metric.value)) {
-      record.add_scalar(metric.key, *number);
-      return;
-    }
-    const auto& text = std::get<std::string>(metric.value);
-    const auto [shown, is_new] = shown_texts_.try_emplace(metric.key, text);
-    if (!is_new && shown->second == text) return;
-    shown->second = text;
-    record.add_text(metric.key + "/text", text);
+  /// A string is shown only when it changes.
+  bool is_news(const Metrics::Entry& metric) {
+    const auto* text = std::get_if<std::string>(&metric.value);
+    if (text == nullptr) return true;
+    const auto [shown, is_new] = shown_texts_.try_emplace(metric.key, *text);
+    return is_new || std::exchange(shown->second, *text) != *text;
   }
 
   std::unique_ptr<EventFolder> folder_;
+  std::unique_ptr<ScoreFolder> scores_;
   double started_ = 0;
   std::string records_;  ///< Kept for its capacity.
   std::unordered_map<std::string, std::string> shown_texts_;

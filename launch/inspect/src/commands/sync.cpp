@@ -8,8 +8,8 @@
 #include "inspect/commands.hpp"
 #include "reading/target.hpp"
 #include "trackers/feeder.hpp"
-#include "trackers/known.hpp"
 #include "trial/journal_reader.hpp"
+#include "trial/scores.hpp"
 #include "trial/trial_view.hpp"
 
 namespace baton::inspect {
@@ -37,6 +37,7 @@ struct TrialProgress {
   int attempt = 0;
   Status status = Status::running;
   std::int64_t journal_end = 0;
+  std::size_t scores = 0;
 
   bool operator==(const TrialProgress&) const = default;
 };
@@ -50,8 +51,9 @@ void follow_to_the_end(Feeder& feeder, const std::string& name, const Path& tria
     pause = detail::kFeedInterval;
     try {
       const auto line = detail::last_journal_line(trial_dir);
+      const std::size_t scores = detail::list_scores(trial_dir).size();
       const auto progress_of = [&](const detail::AttemptRecord& attempt) {
-        return TrialProgress{attempt.number, attempt.status, line ? line->iteration : 0};
+        return TrialProgress{attempt.number, attempt.status, line ? line->iteration : 0, scores};
       };
       // Between attempts the tracker stays closed, and shows how the last one ended.
       if (closed_at == progress_of(detail::view_trial(trial_dir).record.attempts.back())) {
@@ -82,8 +84,6 @@ void follow_to_the_end(Feeder& feeder, const std::string& name, const Path& tria
 int sync(const SyncOptions& options) {
   const Path trial_dir = find_trial(options.path);
   const auto tracker = tracker_for(options);
-  if (auto* syncable = dynamic_cast<detail::Syncable*>(tracker.get()))
-    syncable->feed_from_outside();
   tracker->check();
   std::optional<HeldTrial> held;  // In a bucket, only a trial's owner can move a tracker's cursor.
   if (detail::is_address(trial_dir)) {
@@ -96,6 +96,7 @@ int sync(const SyncOptions& options) {
     held.emplace(trial_dir);
   }
   Feeder feeder{tracker, held ? held->folder() : trial_dir, trial_dir};
+  feeder.feed_from_outside();
   if (options.afresh) feeder.start_new_run();
 
   if (options.follow) {
@@ -111,8 +112,11 @@ int sync(const SyncOptions& options) {
   }
   if (held) held->close();
 
-  fmt::print("{}: sent {} report{}, and is at iteration {}\n", options.to, feeder.reports_sent(),
-             feeder.reports_sent() == 1 ? "" : "s", feeder.iteration());
+  const std::int64_t scores = feeder.scores_held();
+  fmt::print(
+      "{}: sent {} report{}, and is at iteration {}{}\n", options.to, feeder.reports_sent(),
+      feeder.reports_sent() == 1 ? "" : "s", feeder.iteration(),
+      scores == 0 ? "" : fmt::format(" with {} added score{}", scores, scores == 1 ? "" : "s"));
   const auto last = detail::last_journal_line(trial_dir);
   if (last && last->iteration > feeder.iteration() && tracker->pace() == Tracker::Pace::committed) {
     fmt::print(

@@ -34,6 +34,12 @@ class Clock(transformers.TrainerCallback):  # type: ignore[misc, unused-ignore]
         self.begins: list[float] = []
         self.ends: list[float] = []
 
+    def state_dict(self) -> dict[str, object]:
+        return {}  # Saving its readings would add to what it measures.
+
+    def load_state_dict(self, _: dict[str, object]) -> None:
+        pass
+
     def on_step_begin(self, *_: object, **_options: object) -> None:
         self.begins.append(time.perf_counter())
 

@@ -83,6 +83,12 @@ class Interrupt(transformers.TrainerCallback):
     def __init__(self, step: int | None, number: int) -> None:
         self.step, self.number, self.steps = step, number, 0
 
+    def state_dict(self) -> dict[str, Any]:
+        return {}  # Its attributes belong to one attempt.
+
+    def load_state_dict(self, _: dict[str, Any]) -> None:
+        pass
+
     def on_substep_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if state.global_step + 1 == self.step and args.process_index == args.world_size - 1:
             self.step = None

@@ -1,7 +1,6 @@
-"""The callbacks that have state_dict and load_state_dict, and those that should have."""
+"""The state of the callbacks that the framework does not save."""
 
 import json
-import warnings
 from typing import Any
 
 from transformers.trainer_callback import ExportableState
@@ -10,11 +9,11 @@ from baton import session
 from baton._checkpoint import Checkpoint
 from baton._state import State
 from baton._transfer import PER_RANK, RANK_ZERO, Part, Placement, Point, Restore, Save
-from baton.torch._hidden import plain_attributes
 from baton.torch._loading import refusing_on_error
 from baton.torch._trainers.reading import has_state
 from baton.torch._trainers.tree import TreeReader, TreeWriter
 from baton.torch._tree import to_text
+from baton.transformers._attributes import Attributes
 
 _NAME = "callbacks"
 _COMMON, _OWN = f"{_NAME}/rank_0.json", f"{_NAME}/ranks.json"
@@ -38,12 +37,13 @@ class Callbacks(Part):
         self._device = trainer.args.device
         everyone = trainer.callback_handler.callbacks
         self._stateful = by_name([one for one in everyone if has_state(one)])
-        self._stateless = [
-            (one, plain_attributes(one))
+        plain = [
+            one
             for one in everyone
             if not (has_state(one) or isinstance(one, ExportableState))
-            and not type(one).__module__.startswith("transformers.")
+            and not type(one).__module__.startswith(("transformers.", "baton."))
         ]
+        self._stateful |= {f"{key} attributes": Attributes(v) for key, v in by_name(plain).items()}
 
     def add_to(self, state: State) -> None:
         if self._stateful:
@@ -77,16 +77,3 @@ class Callbacks(Part):
             if key in states:
                 with refusing_on_error(restore, f"{_NAME}/{key}", "load_state_dict"):
                     callback.load_state_dict(states[key])
-
-    def warn_of_unsaved_attributes(self) -> None:
-        """They are not saved unasked, since many, such as a clock's reading, must not come back."""
-        for callback, then in self._stateless[:]:
-            now = plain_attributes(callback)
-            if changed := [key for key in now if then.get(key) != now[key]]:
-                self._stateless = [one for one in self._stateless if one[0] is not callback]
-                if session.get_world_rank() == 0:
-                    warnings.warn(
-                        f"{type(callback).__name__}'s {', '.join(changed)} changed in training, "
-                        "and a resume would lose that. Give it state_dict and load_state_dict.",
-                        stacklevel=1,
-                    )

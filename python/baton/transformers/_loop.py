@@ -201,7 +201,6 @@ class Loop:
 
     def _save(self, original: Method, *arguments: Any, **options: Any) -> None:
         self._saves.ask()
-        self._callbacks.warn_of_unsaved_attributes()
         if _folders.are_read_while_training(self._trainer):
             original(*arguments, **options)
 

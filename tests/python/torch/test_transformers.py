@@ -381,9 +381,35 @@ def test_callbacks_with_a_state_dict_survive_and_may_be_taken_out():
     assert attempt("broken", max_steps=5).result.status == "finished"
 
 
-def test_a_callbacks_attribute_that_a_resume_would_lose_gets_a_warning():
-    with pytest.warns(UserWarning, match="Interrupt's steps changed in training"):
-        attempt("main", max_steps=1)
+class Decay(transformers.TrainerCallback):
+    def __init__(self, label="", steps=None):
+        self.label, self.steps, self.factor, self.is_fresh = label, steps, 1.0, False
+
+    def on_epoch_begin(self, args, state, control, model, **_):
+        self.is_fresh, self.model, self.state = True, model, state
+
+    def on_step_end(self, args, state, control, **_):
+        self.steps.append((state.global_step, self.is_fresh))
+        self.factor, self.is_fresh = self.factor * 0.9, False
+
+
+def test_a_callbacks_attributes_survive_if_training_changed_them():
+    attempt("unbroken", max_steps=3, callbacks=[expected := Decay(steps=[])])
+    attempt("broken", max_steps=3, callbacks=[Decay("first", [])], stop_at=1)
+    attempt("broken", max_steps=3, callbacks=[resumed := Decay("second", steps := [])])
+    assert len(steps) == 3
+    assert steps == expected.steps
+    assert resumed.factor == expected.factor
+    assert resumed.label == "second"
+
+
+def test_a_callbacks_changing_tensor_is_refused_by_name():
+    callback = Decay(steps=[])
+    callback.factor = torch.ones(())
+    result = attempt("main", max_steps=2, callbacks=[callback]).result
+    assert result.status == "refused"
+    assert "Decay" in result.error
+    assert '"factor" changed in training' in result.error
 
 
 def test_a_run_in_output_dir_is_not_started_anew_over_its_checkpoints():

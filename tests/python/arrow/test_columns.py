@@ -34,7 +34,7 @@ TEXTS = ["", "caf\u00e9 \U0001f600", None, "a text of well over twelve bytes"]
 FLAT = {
     "int8": ([-128, 0, 127, 5], pa.int8()),
     "uint64": ([2**64 - 1, 0, None, 1], pa.uint64()),
-    "float16": ([0.5, -2.0, None, 1.0], pa.float16()),
+    "float16": ([*np.float16([0.5, -2.0, 1.0]), None], pa.float16()),
     "float32": ([1.5, None, -0.25, 8.0], pa.float32()),
     "bool": ([True, False, None, True], pa.bool_()),
     "text": (TEXTS, pa.string()),

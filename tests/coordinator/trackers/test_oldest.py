@@ -42,12 +42,15 @@ def test_mlflow_gets_shorter_values_and_plainer_keys_and_each_only_once(software
     journal.write_text(journal.read_text().replace('"metrics": {', added, 2))
 
     with mlflow_server(software, tmp_path, f"sqlite:///{tmp_path}/mlflow.db") as server:
+        trial.score(10, 1)
+        trial.score(20, 2)
         for _ in range(2):
             outcome = trial.sync("mlflow", "--uri", server.uri)
             assert outcome.stderr == ""
             assert outcome.code == 0
         run = server.run_of(trial.trial_dir)
         assert run.history("train/loss") == LOSSES
+        assert run.history("val") == [(10, 1), (20, 2)]
         (renamed,) = (key for key in run.latest if key.startswith("iou_50--"))
         assert run.history(renamed) == [(1, 2), (2, 2)]
         assert run.artifacts("images")
@@ -59,8 +62,11 @@ def test_mlflow_gets_shorter_values_and_plainer_keys_and_each_only_once(software
 
 def test_wandb_offline(software, tmp_path):
     trial = finished(tmp_path, software)
+    trial.score(10, 1)
     assert trial.sync("wandb").code == 0
-    assert WandbRun(trial.trial_dir).series("train/loss") == LOSSES
+    run = WandbRun(trial.trial_dir)
+    assert run.series("train/loss") == LOSSES
+    assert (run.rows[-1]["baton_step"], run.rows[-1]["val"]) == (10, 1)
 
 
 def test_comet_offline(software, tmp_path):

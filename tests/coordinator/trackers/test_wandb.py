@@ -198,6 +198,7 @@ def test_a_sync_sends_what_the_server_lacks_although_it_was_recorded_as_sent(tmp
         trial = finished_online(tmp_path, server)
         assert trial.sync("wandb").code == 0
         del server.rows[15:]
+        server.summary = "{}"
         assert "sent 5 reports" in trial.sync("wandb").stdout
     assert [row["_step"] for row in server.rows] == list(range(1, 21))
 

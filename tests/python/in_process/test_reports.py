@@ -146,8 +146,10 @@ def test_a_tracker_gets_each_score_once_and_never_among_its_reports(fit, tmp_pat
             taken.extend((score.step, score.metrics) for score in scores)
 
     def train():
-        session.get_checkpoint()
-        session.report({"loss": 0.5}, baton.State().replicated("x", [1]))
+        state = baton.State().replicated("x", [1])
+        if checkpoint := session.get_checkpoint():
+            checkpoint.restore(state)
+        session.report({"loss": 0.5}, state)
 
     taken = []
     scored, plain = Scored(), Recorder()

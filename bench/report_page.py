@@ -38,8 +38,8 @@ def write_trial(folder: Path, steps: int) -> None:
     with (folder / "metrics.jsonl").open("w") as journal:
         for i in range(1, steps + 1):
             metrics = {key: values.random() for key in KEYS}
-            line = {"iteration": i, "time": STARTED + i, "attempt": 1, "metrics": metrics}
-            journal.write(json.dumps(line) + "\n")
+            head = {"iteration": i, "step": i, "time": STARTED + i, "attempt": 1}
+            journal.write(json.dumps(head | {"metrics": metrics}) + "\n")
         journal.flush()
         os.fsync(journal.fileno())
 

@@ -32,7 +32,8 @@ def history(path: str | os.PathLike[str]) -> dict[str, list[Any]]:
         own_params = _core.read_params(trial)
         reports, damaged = _core.read_reports(trial)
         if damaged:
-            warnings.warn(f"left out {damaged} damaged lines of {trial}/metrics.jsonl", stacklevel=2)
+            lines = "a damaged line" if damaged == 1 else f"{damaged} damaged lines"
+            warnings.warn(f"left out {lines} of {trial}/metrics.jsonl", stacklevel=2)
         if is_experiment and reports and own_params is None:
             warnings.warn(f"{trial}/run.json is damaged, so it has no params", stacklevel=2)
         rows += ((trial.name, *report[:-1]) for report in reports)

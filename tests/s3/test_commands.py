@@ -6,6 +6,7 @@ from support.command import baton, error_line, rows, status
 from support.job import run
 from support.page import parse_page
 from support.paths import program
+from support.python import Python
 from support.s3_trainee import SPLIT, TIMEOUT
 
 
@@ -36,6 +37,13 @@ def test_those_that_read(trainee, tmp_path):
         baton("status", trainee.storage / "absent")
     )
     assert trainee.storage.objects() == before
+
+
+def test_history_reads_a_trial_and_an_experiment(trainee, tmp_path):
+    trainee.seed(steps=3)
+    script = "import sys, baton; print([baton.history(one)['step'] for one in sys.argv[1:]])"
+    outcome = Python(tmp_path).run(script, trainee.trial, trainee.storage / "test")
+    assert outcome.stdout == "[[1, 2, 3], [1, 2, 3]]\n"
 
 
 def test_status_reads_the_journal_of_a_killed_job(trainee):

@@ -128,6 +128,7 @@ def test_an_experiment_shows_steps_and_parents(main):
         ["branch", "finished", "400", "main at step 200"],
         ["old", "finished", "iteration 1", "-"],
     ]
+    assert rows(baton("status", main.parent))[0].count("step") == 1
     source = "/gone/script/main/checkpoints/checkpoint_000004"
     assert ["parent", f"main at step 200 ({source})"] in rows(
         baton("status", main.with_name("branch"))
@@ -284,7 +285,7 @@ def test_history_keeps_every_key_and_names_damage(tmp_path):
     assert table["metrics/time"] == [8, "NaN", "NaN"]
     assert table["metrics/metrics/time"] == [7, "NaN", 9]
     assert table["said"] == ["a", None, None]
-    assert warned == [f"left out 1 damaged lines of {trial}/metrics.jsonl"]
+    assert warned == [f"left out a damaged line of {trial}/metrics.jsonl"]
     (trial / "empty").mkdir()
     for path, why in {"missing": "no such folder", "t/empty": "has a run.json"}.items():
         assert why in Python(tmp_path).run(HISTORY, path).stderr

@@ -11,6 +11,7 @@ from torch.utils import data
 from support.imports import imported
 from support.lightning_trials import Data, Model, Script, digest, terminate
 from support.torch_state import assert_same
+from support.trial import read_journal
 
 # An epoch has 6 steps.
 OPTIONS = {"max_epochs": 3, "accumulate_grad_batches": 2, "gradient_clip_val": 1.0}
@@ -68,7 +69,7 @@ def test_it_ends_as_the_original_did_even_after_a_stop(step, when):
     assert moved.batches[0] == [step % 6 * 4, step % 6 * 4 + 1]
     moved.run(resume_from=checkpoint)
     assert moved.trainer.global_step == own.global_step == 18
-    assert baton.history(moved.result.trial_dir)["step"][-1] == 18
+    assert read_journal(moved.result.trial_dir)[-1]["step"] == 18
     assert_same(moved.trainer.optimizers[0].state_dict(), own.optimizers[0].state_dict())
     assert digest(moved.model.state_dict()) == digest(own.lightning_module.state_dict())
 

@@ -75,6 +75,7 @@ void print_trials(const Path& folder, const std::vector<TrialEntry>& entries,
   const auto [shared, differing] = split_params(entries);
   Columns columns{LeadingColumns{entries}, differing, metric_names(entries)};
   std::erase(columns.metrics, ranking.metric);
+  std::erase(columns.metrics, columns.leading.axis());  // Trainers report it too.
   columns.metrics.resize(std::min(columns.metrics.size(), kMostOtherMetrics));
   if (!ranking.metric.empty()) columns.metrics.push_back(ranking.metric);
 

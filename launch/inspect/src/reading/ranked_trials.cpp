@@ -148,7 +148,7 @@ LeadingColumns::LeadingColumns(const std::vector<TrialEntry>& entries) {
 }
 
 Row LeadingColumns::headings() const {
-  Row row{heading("trial"), heading("status"), number_heading(has_steps_ ? "step" : "iteration")};
+  Row row{heading("trial"), heading("status"), number_heading(axis())};
   if (has_parents_) row.push_back(heading("parent"));
   return row;
 }

@@ -49,6 +49,7 @@ class LeadingColumns {
  public:
   explicit LeadingColumns(const std::vector<TrialEntry>& entries);
 
+  [[nodiscard]] std::string axis() const { return has_steps_ ? "step" : "iteration"; }
   [[nodiscard]] Row headings() const;
   [[nodiscard]] Row of(const TrialEntry& entry) const;
 

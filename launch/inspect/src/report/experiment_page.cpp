@@ -92,6 +92,7 @@ std::string comparison_table(const RankedTrials& trials, const std::set<std::str
   keys.params.resize(std::min(keys.params.size(), kMostParamColumns));
   // A key without a prefix is often a counter, such as the Trainer's "step".
   std::erase(keys.metrics, ranking.metric);
+  std::erase(keys.metrics, keys.leading.axis());
   std::ranges::stable_partition(keys.metrics,
                                 [](const auto& key) { return !group_of(key).empty(); });
   keys.metrics.resize(std::min(keys.metrics.size(), kMostMetricColumns - 1));

@@ -6,6 +6,8 @@
 
 #include "checkpoint/state/restore_ledger.hpp"
 #include "checkpoint/storage/bucket.hpp"
+#include "checkpoint/storage/standalone.hpp"
+#include "checkpoint/storage/store.hpp"
 #include "checkpoint/storage/stored_checkpoint.hpp"
 #include "core/address.hpp"
 #include "core/files.hpp"
@@ -42,6 +44,16 @@ Checkpoint Checkpoint::open(const Path& path) {
   return detail::CheckpointAccess::wrap(std::make_shared<detail::StoredCheckpoint>(folder));
 }
 
+Checkpoint Checkpoint::write(const Path& path, const State& state) {
+  if (state.empty())
+    throw Refusal(fmt::format("cannot write {}: the State is empty.", path.string()));
+  // Other code takes the iteration from a name such as checkpoint_000007.
+  const Path name = (path.has_filename() ? path : path.parent_path()).filename();
+  const std::int64_t iteration = detail::iteration_named(name.string()).value_or(0);
+  detail::without_heartbeat([&] { detail::write_standalone(path, state, iteration); });
+  return open(path);
+}
+
 Checkpoint Checkpoint::from_directory(const Path& path, bool move) {
   detail::refuse_address(path, "the folder of from_directory");
   Checkpoint checkpoint;
@@ -52,6 +64,9 @@ Checkpoint Checkpoint::from_directory(const Path& path, bool move) {
 
 std::int64_t Checkpoint::iteration() const { return stored_ ? stored_->summary().iteration : 0; }
 Metrics Checkpoint::metrics() const { return stored_ ? stored_->summary().metrics : Metrics{}; }
+Metrics Checkpoint::params() const {
+  return stored_ ? static_cast<const Metrics&>(stored_->summary().params) : Metrics{};
+}
 int Checkpoint::world_size() const { return stored_ ? stored_->summary().world_size : 0; }
 
 std::vector<Checkpoint::Entry> Checkpoint::entries() const {
@@ -66,28 +81,36 @@ std::vector<Checkpoint::Entry> Checkpoint::entries() const {
   return entries;
 }
 
-void Checkpoint::restore(const State& state) const {
-  if (!stored_ || stored_->summary().has_files) {
+std::vector<std::string> Checkpoint::restore(const State& state, RestoreOptions options) const {
+  return detail::CheckpointAccess::restore(*this, state, options, detail::RestoreDepth::whole);
+}
+
+std::vector<std::string> detail::CheckpointAccess::restore(const Checkpoint& checkpoint,
+                                                           const State& state,
+                                                           RestoreOptions options,
+                                                           RestoreDepth depth) {
+  const auto& stored = checkpoint.stored_;
+  if (!stored || stored->summary().has_files) {
     throw Refusal(
         fmt::format("cannot restore a State from {}: it holds the program's own files. "
                     "Read them from as_directory().",
-                    path_.string()));
+                    checkpoint.path().string()));
   }
-  if (stored_->summary().is_point && !stored_->source().has(detail::kStateFile)) {
+  if (stored->summary().is_point && !stored->source().has(kStateFile)) {
     throw Refusal(
         fmt::format("cannot restore from the recovery point at iteration {}: later ones have "
                     "replaced it. Restore all that is needed before the first step.",
-                    iteration()));
+                    checkpoint.iteration()));
   }
   try {
-    detail::restore(*stored_, state, detail::current_place());
-  } catch (const detail::Damage& damage) {
-    if (!stored_->summary().is_point) throw;
+    return detail::restore(*stored, state, current_place(), options, depth);
+  } catch (const Damage& damage) {
+    if (!stored->summary().is_point) throw;
     // This is no refusal, since a restart mends it.
     throw Error(fmt::format(
         "cannot restore from the recovery point at iteration {}: {}. If ranks now hold other parts "
         "of the state than before, start the job again, which brings all parts to every host.",
-        iteration(), damage.what()));
+        checkpoint.iteration(), damage.what()));
   }
 }
 

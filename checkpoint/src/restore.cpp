@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <iterator>
 #include <optional>
-#include <ranges>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "checkpoint/format/cast.hpp"
 #include "checkpoint/snapshot/page_buffer.hpp"
 #include "checkpoint/snapshot/warm_up.hpp"
 #include "checkpoint/state/entry_errors.hpp"
@@ -23,21 +24,31 @@
 namespace baton::detail {
 namespace {
 
+/// What a lenient restore leaves out.
+class Mismatch : public Refusal {
+ public:
+  using Refusal::Refusal;
+};
+
 /// An entry that has been found to fit, and where its bytes are.
 struct Target {
   const std::string* name = nullptr;
   const Binding* binding = nullptr;
+  ElementType stored_type{};
   std::int64_t count = 0;
   std::vector<ByteRange> ranges{};
   std::string held{};  ///< Its bytes, if they were read ahead.
   bool is_held = false;
+
+  [[nodiscard]] bool is_cast() const { return stored_type != binding->type; }
+  [[nodiscard]] std::int64_t stored_bytes() const { return count * size_of(stored_type); }
 };
 
 /// Matches a State's entries with a checkpoint's. It reads no data and changes nothing.
 class Matcher {
  public:
-  Matcher(const StoredCheckpoint& checkpoint, Place place)
-      : checkpoint_(checkpoint), place_(place) {}
+  Matcher(const StoredCheckpoint& checkpoint, Place place, RestoreOptions options)
+      : checkpoint_(checkpoint), place_(place), options_(options) {}
 
   /// Nothing for a random engine that this rank keeps.
   [[nodiscard]] std::optional<Target> match(const std::string& name,
@@ -47,17 +58,20 @@ class Matcher {
              "cannot be written in this program: it is const, or an external with no copy_in");
     }
     std::span<const Piece> pieces = checkpoint_.pieces_of(name);
-    if (pieces.empty()) refuse(name, "is not there. It has: " + quote_list(stored_names()));
+    if (pieces.empty()) {
+      // The list takes long to make, and nobody would see it.
+      mismatch(name, options_.strict ? "is not there. It has: " + quote_list(stored_names()) : "");
+    }
     const auto replicas = checkpoint_.pieces_of(std::string{kReplicasPrefix} + name);
     const bool is_own = entry.sharing == Sharing::per_rank;
     if (replicas.empty() && (pieces[0].sharing == Sharing::per_rank) != is_own) {
-      refuse(name, fmt::format("is {} there, but {} in this program", to_string(pieces[0].sharing),
-                               to_string(entry.sharing)));
+      mismatch(name, fmt::format("is {} there, but {} in this program",
+                                 to_string(pieces[0].sharing), to_string(entry.sharing)));
     }
     if (is_own && keeps_own_engine(name, entry.binding, pieces[0])) return std::nullopt;
     if (is_own && replicas.empty()) {
       pieces = of_this_rank(pieces);
-      if (pieces.empty()) refuse(name, fmt::format("was not saved by rank {}", place_.rank));
+      if (pieces.empty()) mismatch(name, fmt::format("was not saved by rank {}", place_.rank));
     }
     Piece wanted = checked_piece(name, entry, pieces[0]);
     if (!replicas.empty() && !is_held_as_before(wanted, replicas)) {
@@ -65,17 +79,25 @@ class Matcher {
     } else if (const auto own = of_this_rank(replicas); !own.empty()) {
       wanted = checked_piece(name, entry, own[0]);
       if (auto ranges = locate(own, wanted))
-        return Target{&name, &entry.binding, wanted.count, std::move(*ranges)};
+        return Target{&name, &entry.binding, wanted.type, wanted.count, std::move(*ranges)};
     }
-    return Target{&name, &entry.binding, wanted.count, ranges_for(pieces, wanted)};
+    return Target{&name, &entry.binding, wanted.type, wanted.count, ranges_for(pieces, wanted)};
   }
 
   [[noreturn]] void refuse(const std::string& name, std::string_view problem) const {
-    throw Refusal(fmt::format("cannot restore from {}: the entry {} {}",
-                              checkpoint_.folder().string(), quote(name), problem));
+    throw Refusal(message(name, problem));
+  }
+
+  [[noreturn]] void mismatch(const std::string& name, std::string_view problem) const {
+    throw Mismatch(message(name, problem));
   }
 
  private:
+  [[nodiscard]] std::string message(const std::string& name, std::string_view problem) const {
+    return fmt::format("cannot restore from {}: the entry {} {}", checkpoint_.folder().string(),
+                       quote(name), problem);
+  }
+
   [[nodiscard]] std::vector<std::string> stored_names() const {
     std::vector<std::string> names;
     for (const Piece& piece : checkpoint_.index().pieces) {
@@ -119,15 +141,15 @@ class Matcher {
     const int saved_ranks = checkpoint_.summary().world_size;
     if (saved_ranks == place_.world_size) return false;
     if (binding.type != ElementType::random_engine || stored.type != binding.type) {
-      refuse(name, fmt::format("is per-rank state of {} ranks, and this job has {}. Run on {} "
-                               "ranks, leave it out of the State that is restored, or make it "
-                               "replicated or sharded.",
-                               saved_ranks, place_.world_size, saved_ranks));
+      mismatch(name, fmt::format("is per-rank state of {} ranks, and this job has {}. Run on {} "
+                                 "ranks, leave it out of the State that is restored, or make it "
+                                 "replicated or sharded.",
+                                 saved_ranks, place_.world_size, saved_ranks));
     }
     return place_.rank >= saved_ranks;
   }
 
-  /// The elements to read, once the type and the shape are found to fit.
+  /// The elements to read, in their stored type, once the type and the shape are found to fit.
   [[nodiscard]] Piece checked_piece(const std::string& name, const StateEntry& entry,
                                     const Piece& stored) const {
     const Binding& binding = entry.binding;
@@ -145,13 +167,16 @@ class Matcher {
     // A slice counts in elements, so it can be cut from an array of any shape.
     const bool fits = shape == stored.shape ||
                       (entry.sharing == Sharing::sharded && shape == Dimensions{stored_count});
-    if (binding.type != stored.type || !fits) {
-      refuse(name, fmt::format("is {} there, but {} in this program",
-                               describe(stored.type, stored.shape), describe(binding.type, shape)));
+    const bool converts = options_.cast && can_cast(stored.type, binding.type);
+    if ((binding.type != stored.type && !converts) || !fits) {
+      mismatch(name,
+               fmt::format("is {} there, but {} in this program",
+                           describe(stored.type, stored.shape), describe(binding.type, shape)));
     }
-    if (binding.variant != stored.variant) {
-      refuse(name, fmt::format("is another kind of {} there", to_string(stored.type)));
+    if (!is_array && binding.variant != stored.variant) {
+      mismatch(name, fmt::format("is another kind of {} there", to_string(stored.type)));
     }
+    wanted.type = stored.type;
     return wanted;
   }
 
@@ -164,14 +189,15 @@ class Matcher {
 
   const StoredCheckpoint& checkpoint_;
   Place place_;
+  RestoreOptions options_;
 };
 
 void aim_at(std::span<std::byte> memory, const Target& target, std::vector<ByteRange>& aimed) {
   for (const ByteRange& range : target.ranges) aimed.emplace_back(range).into = memory.data();
 }
 
-/// Everything that can be found wrong without changing the program's memory.
-void check_data(const StoredCheckpoint& checkpoint, const Matcher& matcher, RangeReader& reader,
+/// Finds any damage, and reads ahead what cannot wait. It changes none of the program's memory.
+void check_data(const StoredCheckpoint& checkpoint, RangeReader& reader,
                 std::vector<Target>& targets) {
   with_heartbeat([&] {
     std::vector<ByteRange> ranges;
@@ -183,20 +209,13 @@ void check_data(const StoredCheckpoint& checkpoint, const Matcher& matcher, Rang
     for (Target& target : targets) {
       target.is_held = target.binding->decode || may_vanish;
       if (target.is_held) {
-        target.held.resize(static_cast<std::size_t>(target.count * size_of(target.binding->type)));
+        target.held.resize(static_cast<std::size_t>(target.stored_bytes()));
         aim_at(std::as_writable_bytes(std::span{target.held}), target, ranges);
       } else if (!checkpoint.is_verified()) {
         std::ranges::copy(target.ranges, std::back_inserter(ranges));
       }
     }
     reader.read(ranges);
-  });
-  without_heartbeat([&] {
-    for (const Target& target : targets) {
-      if (target.binding->decode && !target.binding->accepts(target.held)) {
-        matcher.refuse(*target.name, "was saved from another type than the one in this program");
-      }
-    }
   });
 }
 
@@ -206,6 +225,36 @@ void fetch(const Target& target, std::span<std::byte> memory, std::vector<ByteRa
     std::ranges::copy(bytes_of(target.held), memory.begin());
   } else {
     aim_at(memory, target, ranges);
+  }
+}
+
+/// Returns whether all its values are in range. With an empty `into` it only checks that.
+bool read_and_cast(RangeReader& reader, const Target& target, PageBuffer& buffer,
+                   std::span<std::byte> into) {
+  bool fits = false;
+  with_heartbeat([&] {
+    const auto stored = buffer.take(target.stored_bytes());
+    std::vector<ByteRange> ranges;
+    fetch(target, stored, ranges);
+    reader.read(ranges);
+    fits = cast_elements(target.stored_type, stored, target.binding->type, into);
+  });
+  return fits;
+}
+
+void check_casts(const Matcher& matcher, RangeReader& reader, const std::vector<Target>& targets) {
+  PageBuffer buffer;
+  for (const Target& target : targets) {
+    if (!target.is_cast() || read_and_cast(reader, target, buffer, {})) continue;
+    matcher.refuse(*target.name,
+                   fmt::format("is {} there, and has a value that this program's {} cannot hold",
+                               to_string(target.stored_type), to_string(target.binding->type)));
+  }
+}
+
+void check_text(const Matcher& matcher, const Target& target) {
+  if (target.binding->decode && !target.binding->accepts(target.held)) {
+    matcher.mismatch(*target.name, "was saved from another type than the one in this program");
   }
 }
 
@@ -219,12 +268,21 @@ void fill(RangeReader& reader, const std::vector<Target>& targets) {
       });
     }
   });
+  PageBuffer uncast;
+  const auto put = [&](const Target& target, std::span<std::byte> into,
+                       std::vector<ByteRange>& ranges) {
+    if (target.is_cast()) {
+      read_and_cast(reader, target, uncast, into);
+    } else {
+      fetch(target, into, ranges);
+    }
+  };
   with_heartbeat([&] {
     std::vector<ByteRange> ranges;
     for (const Target& target : targets) {
       if (!target.binding->memory) continue;
       const ByteView memory = target.binding->memory();  // Found to be writable.
-      fetch(target, {const_cast<std::byte*>(memory.data()), memory.size()}, ranges);
+      put(target, {const_cast<std::byte*>(memory.data()), memory.size()}, ranges);
     }
     reader.read(ranges);
   });
@@ -233,38 +291,65 @@ void fill(RangeReader& reader, const std::vector<Target>& targets) {
     if (!target.binding->copy_in) continue;
     const auto staged = buffer.take(target.count * size_of(target.binding->type));
     std::vector<ByteRange> ranges;
-    fetch(target, staged, ranges);
+    put(target, staged, ranges);
     with_heartbeat([&] { reader.read(ranges); });
     without_heartbeat(
         [&] { naming_entry("restore", *target.name, [&] { target.binding->copy_in(staged); }); });
   }
 }
 
+void note_restored(const Summary& summary, const State& state,
+                   const std::set<std::string>& left_out) {
+  if (!RestoreLedger::is_for(summary)) return;
+  std::vector<std::string> names;
+  for (const auto& [name, entry] : StateAccess::entries(state)) {
+    if (!left_out.contains(name)) names.push_back(name);
+  }
+  RestoreLedger::note(summary, names);
+}
+
 }  // namespace
 
-void restore(const StoredCheckpoint& checkpoint, const State& state, Place place) {
+std::vector<std::string> restore(const StoredCheckpoint& checkpoint, const State& state,
+                                 Place place, RestoreOptions options, RestoreDepth depth) {
   const WarmUpPause pause;
   with_heartbeat([&] { static_cast<void>(checkpoint.index()); });
-  const Matcher matcher{checkpoint, place};
+  const Matcher matcher{checkpoint, place, options};
+  std::set<std::string> left_out;
+  const auto attempt = [&](const std::string& name, const auto& step) {
+    try {
+      step();
+    } catch (const Mismatch&) {
+      if (options.strict) throw;
+      left_out.insert(name);
+    }
+  };
   std::vector<Target> targets;
   targets.reserve(StateAccess::entries(state).size());
   std::vector<std::string> kept_engines;
-  for (const auto& [name, entry] : StateAccess::entries(state)) {
-    if (entry.binding.may_be_missing && checkpoint.pieces_of(name).empty()) continue;
-    if (auto target = matcher.match(name, entry)) {
-      targets.push_back(std::move(*target));
-    } else {
-      kept_engines.push_back(name);
-    }
+  for (const auto& named : StateAccess::entries(state)) {
+    const std::string& name = named.first;
+    if (named.second.binding.may_be_missing && checkpoint.pieces_of(name).empty()) continue;
+    attempt(name, [&] {
+      if (auto target = matcher.match(name, named.second)) {
+        targets.push_back(std::move(*target));
+      } else {
+        kept_engines.push_back(name);
+      }
+    });
   }
 
   RangeReader reader{checkpoint};
-  check_data(checkpoint, matcher, reader, targets);
+  check_data(checkpoint, reader, targets);
+  check_casts(matcher, reader, targets);
+  without_heartbeat([&] {
+    for (const Target& target : targets)
+      attempt(*target.name, [&] { check_text(matcher, target); });
+  });
+  if (depth == RestoreDepth::check) return {left_out.begin(), left_out.end()};
+  std::erase_if(targets, [&](const Target& target) { return left_out.contains(*target.name); });
   fill(reader, targets);
-  if (RestoreLedger::is_for(checkpoint.summary())) {
-    const auto names = std::views::keys(StateAccess::entries(state));
-    RestoreLedger::note(checkpoint.summary(), {names.begin(), names.end()});
-  }
+  if (depth == RestoreDepth::whole) note_restored(checkpoint.summary(), state, left_out);
 
   const int saved_ranks = checkpoint.summary().world_size;
   if (!kept_engines.empty() && place.rank == saved_ranks) {
@@ -272,6 +357,7 @@ void restore(const StoredCheckpoint& checkpoint, const State& state, Place place
         checkpoint.folder().filename().string(), saved_ranks, saved_ranks,
         quote_list(kept_engines));
   }
+  return {left_out.begin(), left_out.end()};
 }
 
 }  // namespace baton::detail

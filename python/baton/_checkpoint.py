@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 from baton import _core
 from baton._address import as_path
 from baton._state import State
+from baton._stored_values import read_values
 from baton._transfer import Restore
 
 
@@ -53,6 +54,13 @@ class Checkpoint:
         return cls(_core.Checkpoint.open(path))
 
     @classmethod
+    def write(cls, path: str | os.PathLike[str], state: State) -> Self:
+        """Makes the new folder `path` a checkpoint that belongs to no run. Call it on one rank."""
+        if not isinstance(state, State):
+            raise TypeError(f"write takes a baton.State, not a {type(state).__name__}")
+        return cls(_core.Checkpoint.write(path, state._bind_save()))
+
+    @classmethod
     def from_directory(cls, path: str | os.PathLike[str], *, move: bool = False) -> Self:
         """Names a folder of the program's own files, which `session.report` copies into the run.
 
@@ -72,6 +80,10 @@ class Checkpoint:
         """The metrics of the report that saved it."""
         return self._core.metrics()
 
+    def params(self) -> dict[str, Any]:
+        """The params of the run that saved it."""
+        return self._core.params()
+
     def world_size(self) -> int:
         """The number of ranks that wrote it."""
         return self._core.world_size()
@@ -81,11 +93,24 @@ class Checkpoint:
         entries = self._core.entries()
         return [CheckpointEntry(name, dtype, tuple(shape)) for name, dtype, shape in entries]
 
-    def restore(self, state: State) -> None:
-        """Fills what `state` names. If an entry does not fit, it raises and changes none."""
+    def read(self, prefix: str = "") -> dict[str, Any]:
+        """The entry `prefix` and those under it, by their whole names. It raises if there is none.
+
+        Arrays come whole, and bfloat16 and float8 as float32. Python's containers come as they were
+        saved. An entry that is per-rank, or in which ranks differ, is a dict of values by rank.
+        """
+        return read_values(self._core, prefix)
+
+    def restore(self, state: State, *, strict: bool = True, cast: bool = False) -> list[str]:
+        """Fills what `state` names. If an entry does not fit, it raises and changes none.
+
+        Unless it is `strict`, it leaves out what does not fit, and returns those names: a module's
+        tensors one by one, and any other object as a whole. They do not count as restored.
+        With `cast`, it converts among floats and among integers, if the values are in range.
+        """
         if not isinstance(state, State):
             raise TypeError(f"restore takes a baton.State, not a {type(state).__name__}")
-        restore = Restore(self._core)
+        restore = Restore(self._core, strict=strict, cast=cast)
         with _collector_paused():
             try:
                 state._bind_restore(restore)
@@ -93,6 +118,7 @@ class Checkpoint:
                 del restore.core  # Breaks the reference cycle, as `Restore.run` does.
                 raise
             restore.run()
+        return sorted(restore.left_out)
 
     def discard(self, prefix: str) -> None:
         """Gives up the stored entry `prefix` and those under it, or all for "".

@@ -135,5 +135,10 @@ class State:
 
     def _bind_restore(self, restore: Restore) -> None:
         restore.placements = {name: placement for name, (_, placement) in self._parts.items()}
-        for name, (part, placement) in self._parts.items():
-            part.bind_restore(restore, name, placement)
+        if not restore.strict:
+            whole = {name: part for name, (part, _) in self._parts.items() if not part.is_divisible}
+            restore.left_out |= {name for name in whole if not restore.fits(whole[name], name)}
+            kept = restore.placements.items()
+            restore.placements = {name: one for name, one in kept if name not in restore.left_out}
+        for name, placement in restore.placements.items():
+            self._parts[name][0].bind_restore(restore, name, placement)

@@ -8,6 +8,7 @@ import bisect
 import contextlib
 import functools
 import itertools
+import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Final, NamedTuple
 
@@ -83,6 +84,10 @@ class Save(Transfer):
         """With an `engine` name it is a random state, which restores on any number of ranks."""
         self.core.add_text(name, placement, _text_type(engine), engine, text.encode())
 
+    def note(self, name: str, *, is_complex: bool, tied: Sequence[str] = ()) -> None:
+        """Tells an export that a bound array is complex pairs, or stands for other entries too."""
+        self.core.set_variant(name, json.dumps({"complex": is_complex, "tied": tied}))
+
 
 class Lot(NamedTuple):
     """Entries that stay bound from one recovery point to the next."""
@@ -121,9 +126,14 @@ class Restore(Transfer):
 
     restores = True
 
-    def __init__(self, checkpoint: _core.Checkpoint) -> None:
+    def __init__(
+        self, checkpoint: _core.Checkpoint, *, strict: bool = True, cast: bool = False
+    ) -> None:
         super().__init__()
         self._checkpoint = checkpoint
+        self.strict, self.cast = strict, cast
+        self.left_out: set[str] = set()
+        self._depth = _core.RestoreDepth.whole
         self._on_success: list[Callable[[], object]] = []
         self._on_failure: list[Callable[[], object]] = []
         self.placements: Mapping[str, Placement] = {}  # Of the State's parts, by their names.
@@ -132,6 +142,10 @@ class Restore(Transfer):
     def stored(self) -> Mapping[str, Sequence[int]]:
         """The shapes of the checkpoint's entries, in the order of their names."""
         return {name: shape for name, _, shape in self._checkpoint.entries()}
+
+    @functools.cached_property
+    def stored_types(self) -> Mapping[str, str]:
+        return {name: kind for name, kind, _ in self._checkpoint.entries()}
 
     @functools.cached_property
     def _stored_names(self) -> list[str]:
@@ -158,7 +172,30 @@ class Restore(Transfer):
 
     def for_new_memory(self) -> "Restore":
         """A second restore, to run first, into arrays that the program does not use yet."""
-        return Restore(self._checkpoint)
+        new = Restore(self._checkpoint, cast=self.cast)
+        new._depth = self._depth
+        return new
+
+    @property
+    def is_trial(self) -> bool:
+        """Whether it only finds out if a lenient restore must leave its part out."""
+        return self._depth == _core.RestoreDepth.fill
+
+    def fits(self, part: "Part", name: str) -> bool:
+        """Tries a strict restore of it. That changes nothing, and counts nothing as restored."""
+        trial = Restore(self._checkpoint, cast=self.cast)
+        trial.placements, trial._depth = self.placements, _core.RestoreDepth.fill
+        trial.stored, trial._stored_names = self.stored, self._stored_names
+        try:
+            part.bind_restore(trial, name, self.placements[name])
+            self._checkpoint.restore(trial.core, True, self.cast, _core.RestoreDepth.check)
+        except Refusal:
+            _core.verify_values(self._checkpoint, name)  # Damage is no mismatch.
+            return False
+        finally:
+            trial._undo()
+            del trial.core
+        return True
 
     def read_text(self, name: str, placement: Placement) -> str:
         """Reads at once, for a part that needs it to know what else to bind."""
@@ -182,7 +219,7 @@ class Restore(Transfer):
         for name, placement in wanted.items():
             keep = functools.partial(texts.__setitem__, name)
             state.add_text_target(name, placement, "string", "", keep)
-        self._checkpoint.restore(state)
+        self._checkpoint.restore(state, depth=self._depth)
         return {name: text.decode() for name, text in texts.items()}
 
     def text(
@@ -212,16 +249,21 @@ class Restore(Transfer):
 
     def run(self) -> None:
         try:
-            self._checkpoint.restore(self.core)
+            self.left_out.update(
+                self._checkpoint.restore(self.core, self.strict, self.cast, self._depth)
+            )
         except BaseException:
-            for undo in reversed(self._on_failure):
-                with contextlib.suppress(Exception):  # The first error is the one to show.
-                    undo()
+            self._undo()
             raise
         finally:
             del self.core  # Its callbacks refer to `self`: a cycle that the collector cannot see.
         for finish in self._on_success:
             finish()
+
+    def _undo(self) -> None:
+        for undo in reversed(self._on_failure):
+            with contextlib.suppress(Exception):  # The first error is the one to show.
+                undo()
 
 
 def _text_type(engine: str) -> str:
@@ -230,6 +272,9 @@ def _text_type(engine: str) -> str:
 
 class Part(abc.ABC):
     """A value in a State, which may stand for many entries under its name."""
+
+    # Whether a lenient restore may leave out single entries of it, and not only all.
+    is_divisible = False
 
     def declare(self, sizes: _core.DeclaredBytes, placement: Placement) -> None:  # noqa: B027
         """Adds the sizes that a save will likely have, so that its buffer is allocated early."""

@@ -37,6 +37,8 @@ class _Held(Part):
 
 
 class _Array(_Held):
+    is_divisible = True
+
     def is_abandoned(self) -> bool:
         return super().is_abandoned() and self._owns_writable_memory()
 
@@ -103,6 +105,8 @@ class _Tensor(_Array):
 
 @dataclass
 class _External(Part):
+    is_divisible = True
+
     shape: tuple[int, ...]
     dtype: str
     copy_out: Copy | None

@@ -74,6 +74,7 @@ nb::any column_of(nb::pointer_and_handle<Batch> batch, std::string_view name);
 void bind_metrics(nb::module_& module);
 void bind_device(nb::module_& module);
 void bind_state(nb::module_& module);
+void bind_stored_values(nb::module_& module);
 void bind_data(nb::module_& module);
 void bind_session(nb::module_& module);
 void bind_places(nb::module_& module);

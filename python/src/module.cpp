@@ -49,6 +49,7 @@ NB_MODULE(_core, module) {
   python::bind_metrics(module);
   python::bind_device(module);
   python::bind_state(module);
+  python::bind_stored_values(module);
   python::bind_data(module);
   python::bind_session(module);
   python::bind_places(module);

@@ -133,6 +133,15 @@ void add_text_target(State& state, std::string name, const Placement& placement,
   add_entry(state, std::move(name), placement, std::move(binding), {});
 }
 
+void set_variant(State& state, const std::string& name, const std::string& variant) {
+  detail::StateAccess::set_variant(state, name, variant);
+}
+
+std::vector<std::string> restore_state(const Checkpoint& checkpoint, const State& state,
+                                       bool strict, bool cast, detail::RestoreDepth depth) {
+  return detail::CheckpointAccess::restore(checkpoint, state, {strict, cast}, depth);
+}
+
 auto stored_entries(const Checkpoint& checkpoint) {
   std::vector<std::tuple<std::string, std::string_view, Dimensions>> entries;
   for (const auto& [name, type, shape] : checkpoint.entries()) {
@@ -174,13 +183,20 @@ void bind_state(nb::module_& module) {
       .def_rw("device", &StateWithArrays::device)
       .def("add_on_device", &add_on_device, "name"_a, "placement"_a, "dtype"_a, "shape"_a, "copy"_a,
            "number"_a, "is_fenced"_a)
+      .def("set_variant", &set_variant, "name"_a, "variant"_a)
       .def("add_text", &add_text, "name"_a, "placement"_a, "dtype"_a, "variant"_a, "text"_a)
       .def("add_text_target", &add_text_target, "name"_a, "placement"_a, "dtype"_a, "variant"_a,
            "check"_a);
 
+  nb::enum_<detail::RestoreDepth>(module, "RestoreDepth")
+      .value("check", detail::RestoreDepth::check)
+      .value("fill", detail::RestoreDepth::fill)
+      .value("whole", detail::RestoreDepth::whole);
   nb::class_<Checkpoint>(module, "Checkpoint")
       .def_static("open", &Checkpoint::open, WithoutGil{})
       .def_static("from_directory", &Checkpoint::from_directory, WithoutGil{})
+      .def_static("write", &Checkpoint::write, WithoutGil{})
+      .def("params", [](const Checkpoint& checkpoint) { return to_dict(checkpoint.params()); })
       .def("path", &Checkpoint::path)
       .def("iteration", &Checkpoint::iteration)
       .def("world_size", &Checkpoint::world_size)
@@ -193,7 +209,8 @@ void bind_state(nb::module_& module) {
       .def("has_files",
            [](const Checkpoint& checkpoint) { return summary_of(checkpoint).has_files; })
       .def("entries", &stored_entries, WithoutGil{})
-      .def("restore", &Checkpoint::restore, WithoutGil{})
+      .def("restore", &restore_state, "state"_a, "strict"_a = true, "cast"_a = false,
+           "depth"_a = detail::RestoreDepth::whole, WithoutGil{})
       .def("discard", &Checkpoint::discard)
       .def("expect",
            [](const Checkpoint& checkpoint, const std::vector<std::string>& entries) {

@@ -17,6 +17,14 @@ class StoredCheckpoint;
 struct CheckpointAccess;
 }  // namespace detail
 
+struct RestoreOptions {
+  /// If false, an entry that is missing or does not match is left as it is.
+  bool strict = true;
+  /// Converts a float to another of 16 to 64 bits, and an integer to another. A value that is out
+  /// of the new type's range is refused.
+  bool cast = false;
+};
+
 /// A checkpoint on disk. Cheap to copy. No call is collective, and all work outside a session.
 class Checkpoint {
  public:
@@ -32,6 +40,11 @@ class Checkpoint {
   /// checkpoint, is damaged, or has a newer format.
   static Checkpoint open(const std::filesystem::path& path);
 
+  /// Makes the new folder `path` a checkpoint that belongs to no run, as if one rank had saved it.
+  /// It appears whole and durably, or not at all. Throws Refusal if the path is taken or is among a
+  /// run's checkpoints, or if an entry is only a part of its array.
+  static Checkpoint write(const std::filesystem::path& path, const State& state);
+
   /// Names a folder of the program's own files, for `session::report`. Until it is reported it has
   /// iteration 0, world size 0, and no metrics or entries. Throws Refusal if it is no folder.
   /// The report copies the files, or with `move` takes them and leaves the folder empty.
@@ -41,6 +54,8 @@ class Checkpoint {
   [[nodiscard]] std::int64_t iteration() const;
   /// Those of the report that carried it.
   [[nodiscard]] Metrics metrics() const;
+  /// Those of the run that saved it.
+  [[nodiscard]] Metrics params() const;
   /// The number of ranks that wrote it.
   [[nodiscard]] int world_size() const;
   /// In the order of their names.
@@ -48,8 +63,10 @@ class Checkpoint {
 
   /// Fills the entries that `state` names. A string or an empty vector takes the stored size.
   /// Throws Refusal, before it changes any, if one is missing, damaged, or of another type or
-  /// shape.
-  void restore(const State& state) const;
+  /// shape. Returns the names of those that `options` let it leave out, which count as not
+  /// restored.
+  // NOLINTNEXTLINE(modernize-use-nodiscard): a strict one leaves nothing out
+  std::vector<std::string> restore(const State& state, RestoreOptions options = {}) const;
 
   /// Gives up the stored entry `prefix` and those under it, or all for "". A resumed attempt may
   /// save only once each entry has been restored or given up, on any rank.

@@ -6,6 +6,7 @@
 
 #include "checkpoint/format/state_file.hpp"
 #include "checkpoint/storage/range_reader.hpp"
+#include "checkpoint/storage/stored_values.hpp"
 #include "core/files.hpp"
 #include "format/streamed_file.hpp"
 
@@ -32,13 +33,6 @@ std::vector<std::span<const Piece>> model_entries(const Index& index) {
     }
   }
   return entries;
-}
-
-Piece whole_entry(Piece piece) {
-  piece.box = {};
-  piece.first = 0;
-  if (is_numeric(piece.type)) piece.count = element_count(piece.shape).value_or(0);
-  return piece;
 }
 
 }  // namespace

@@ -32,6 +32,14 @@ class StreamingWriter {
     plan();
   }
 
+  [[nodiscard]] std::vector<std::size_t> order() const {
+    std::vector<std::size_t> entries;
+    for (const Segment& segment : segments_) {
+      if (segment.entry) entries.push_back(*segment.entry);
+    }
+    return entries;
+  }
+
   void write(File& file) {
     const std::int64_t head_size = std::ssize(encode_head(summary_, index_));
     set_user_block(layout_, head_size);
@@ -123,8 +131,10 @@ class StreamingWriter {
 }  // namespace
 
 void write_streamed_file(File& file, const Summary& summary, std::vector<Piece> entries,
-                         const ReadElements& read) {
-  StreamingWriter{summary, std::move(entries), read}.write(file);
+                         const ReadElements& read, const TakeOrder& take_order) {
+  StreamingWriter writer{summary, std::move(entries), read};
+  if (take_order) take_order(writer.order());
+  writer.write(file);
 }
 
 }  // namespace baton::detail

@@ -81,6 +81,14 @@ void refuse_unusable_name(const Path& folder, std::int64_t iteration) {
     throw Refusal(
         fmt::format("cannot write {}: it exists already. Name a new folder.", folder.string()));
   }
+  const Path parent = folder.parent_path();
+  if (path_exists(parent / kStateFile) ||
+      (parent.filename() == "checkpoints" && path_exists(parent.parent_path() / "run.json"))) {
+    throw Refusal(
+        fmt::format("cannot write {}: that place belongs to a run or to another checkpoint. Name "
+                    "another folder.",
+                    folder.string()));
+  }
   if (iteration_named(folder.filename().string()).value_or(iteration) != iteration) {
     throw Refusal(fmt::format("cannot write {}: its name does not fit its iteration, which is {}.",
                               folder.string(), iteration));
@@ -90,12 +98,23 @@ void refuse_unusable_name(const Path& folder, std::int64_t iteration) {
 }  // namespace
 
 void write_standalone(const Path& folder, const State& state, std::int64_t iteration) {
+  EntryReader reader{state};
+  commit_standalone(folder, {.iteration = iteration}, [&](File& file, const Summary& summary) {
+    write_streamed_file(file, summary, reader.pieces(),
+                        [&](auto... arguments) { reader.read(arguments...); });
+  });
+}
+
+void commit_standalone(const Path& folder, Summary summary,
+                       const std::function<void(File&, const Summary&)>& write) {
+  refuse_address(folder, "a checkpoint that belongs to no run");
+  if (folder.empty()) throw Refusal("cannot write a checkpoint: its path is empty.");
   const Path full = full_path(folder);
   const Path target = full.has_filename() ? full : full.parent_path();
   const Path parent = target.parent_path();
-  refuse_unusable_name(target, iteration);
-  const Summary summary{.iteration = iteration, .attempt = 1, .trial_id = random_token()};
-  EntryReader reader{state};
+  refuse_unusable_name(target, summary.iteration);
+  summary.attempt = 1;
+  summary.trial_id = random_token();
 
   make_directories(parent);
   // Each writer has a folder of its own, so of two at once the earlier fails, and mixes nothing in.
@@ -106,11 +125,8 @@ void write_standalone(const Path& folder, const State& state, std::int64_t itera
   const Path staging = parent / (prefix + summary.trial_id);
   file_system().make_directory(staging);
   try {
-    replace_file(staging / kStateFile, [&](File& file) {
-      write_streamed_file(file, summary, reader.pieces(),
-                          [&](auto... arguments) { reader.read(arguments...); });
-    });
-    refuse_unusable_name(target, iteration);  // A rename would replace an empty folder.
+    replace_file(staging / kStateFile, [&](File& file) { write(file, summary); });
+    refuse_unusable_name(target, summary.iteration);  // A rename would replace an empty folder.
     file_system().rename(staging, target);
   } catch (...) {
     remove_tree(staging);

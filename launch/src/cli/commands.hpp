@@ -40,6 +40,7 @@ void add_job_options(CLI::App& command, RunOptions& options);
 /// `status`, `stop`, `checkpoints`, `inspect`, `verify` and `rewind`.
 void add_inspect_commands(CommandLine& line);
 void add_export_command(CommandLine& line);
+void add_average_command(CommandLine& line);
 void add_import_command(CommandLine& line);
 void add_report_command(CommandLine& line);
 

@@ -143,6 +143,26 @@ void add_export_command(CommandLine& line) {
   command.add_flag("--force", options->force, "Replace a file that Baton did not write");
 }
 
+void add_average_command(CommandLine& line) {
+  const auto options = std::make_shared<inspect::AverageOptions>();
+  CLI::App& command =
+      line.add("average", "Make a checkpoint whose model is the mean of several",
+               "  baton average runs/fashion/main/checkpoints/checkpoint_* --to mean\n"
+               "  baton average runs/fashion/*/best_model --to soup\n\n"
+               "Integers, booleans and text come from the one with the highest iteration.",
+               [options] { return inspect::average(*options); });
+  command.add_option("CHECKPOINT", options->paths, "Checkpoints or best_model folders")
+      ->type_name("FOLDER")
+      ->required();
+  command.add_option("--to", options->target, "The new checkpoint, which must not exist")
+      ->type_name("FOLDER")
+      ->required();
+  command
+      .add_option("--prefix", options->prefix,
+                  "Average the entries under this name, or all for '' (default: model)")
+      ->type_name("NAME");
+}
+
 void add_import_command(CommandLine& line) {
   const auto options = std::make_shared<ImportOptions>();
   CLI::App& command = line.add("import", "Make a checkpoint of another tool's",

@@ -67,6 +67,7 @@ int run_command_line(std::vector<std::string> words) {
   add_submit_command(line);
   add_inspect_commands(line);
   add_export_command(line);
+  add_average_command(line);
   add_import_command(line);
   add_sync_command(line);
   add_report_command(line);

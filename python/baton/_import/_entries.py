@@ -57,16 +57,20 @@ def _bind_module(writer: Writer, name: str, values: dict[Any, Any], warnings: li
     taken = set(keys)
     if odd := {key: escape_key(key) for key in keys if not _is_entry_name(key, taken)}:
         warnings.append(f"stored {listed(f'{key!r} as {odd[key]!r}' for key in odd)}.")
-    seen, extras = set(), {}
+    tied: dict[object, list[str]] = {}  # Tied weights are stored once, under their first name.
+    extras = {}
     for key, value in zip(keys, values.values(), strict=True):
         entry = f"{name}/{odd.get(key, key)}"
         if not isinstance(value, torch.Tensor) or key.endswith("_extra_state"):
             extras[key] = writer.describe(entry, value)
             continue
         view = (value.data_ptr() or id(value), value.dtype, value.shape, value.stride())
-        if view not in seen or value.numel() == 0:  # Tied weights are stored once.
-            seen.add(view)
+        first, *others = names = tied.setdefault(view if value.numel() > 0 else key, [entry])
+        if first == entry:
             writer.binder.bind(entry, value)
+        else:
+            names.append(entry)
+            writer._save.note(first, is_complex=value.is_complex(), tied=[*others, entry])
     if extras:
         writer.finish(name, extras)
 
@@ -118,6 +122,8 @@ class _Streamer(Binder):
             dtype, shape = dtype.to_real(), (*shape, 2)
         fill = functools.partial(_fill, tensor.detach() if tensor.requires_grad else tensor, dtype)
         self.transfer.external(name, REPLICATED, TYPE_NAMES[dtype], shape, fill)
+        if tensor.is_complex() and isinstance(self.transfer, Save):
+            self.transfer.note(name, is_complex=True)
 
 
 def _fill(tensor: torch.Tensor, stored_type: torch.dtype, array: NDArray[Any]) -> None:

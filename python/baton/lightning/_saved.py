@@ -111,7 +111,7 @@ class _Tree(Part):
         entries = {}
         if self._has_hooks:
             values = self._trainer.lightning_module.state_dict()
-            tensors, _ = self._model._split_state(save, "model", values)
+            tensors, *_ = self._model._split_state(save, "model", values)
             entries = {f"model/{key}": tensor for key, tensor in tensors.items()}
         with refusing_on_error(save, name, "on_save_checkpoint or state_dict"):
             checkpoint = self._with_hooks() if self._has_hooks else self._without_hooks()

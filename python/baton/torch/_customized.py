@@ -9,8 +9,8 @@ from torch.optim import Optimizer
 from baton._transfer import Placement, Restore, Save
 from baton.torch._gradients import restore_gradients, save_gradients
 from baton.torch._imported import fit_optimizer
-from baton.torch._matching import check_order, given_names
-from baton.torch._optimizer_state import Notes, state_entries, state_maker
+from baton.torch._matching import Match, check_order, given_names
+from baton.torch._optimizer_state import Notes, recast, state_entries, state_maker
 from baton.torch._regrouping import match_stages
 from baton.torch._stages import read_structures
 from baton.torch._stateful import StatefulPart
@@ -45,10 +45,14 @@ class Customized(StatefulPart):
 
     def _prepare(self, restore: Restore, name: str, reader: Reader, notes: dict[str, Any]) -> None:
         found, tag = self._found, self._folder[len(name) :]
+        if restore.is_trial:  # Otherwise the model would be refused. load_state_dict does not look.
+            _check_shapes(restore, name, notes, found)
         self._groups = [*self._value.param_groups, *found.added]
         self._is_imported = "imported" in notes
         self._apply_notes = self._own_notes.reader(notes, found)
-        reader.make = state_maker(state_entries(self._folder, "", []), self._value, found)
+        self._casts = restore.cast
+        entry_of = state_entries(self._folder, "", [])
+        reader.make = state_maker(entry_of, self._value, found, recast(restore, notes))
         restore_gradients(restore, name, tag, self._value, [one for one, _ in found.parameters()])
 
     def _check(self, restore: Restore, name: str, stored: Any, own: Any) -> None:
@@ -94,8 +98,16 @@ class Customized(StatefulPart):
                 cast = state.get(key)
                 are_tensors = isinstance(cast, torch.Tensor) and isinstance(value, torch.Tensor)
                 if are_tensors and cast.dtype == parameter.dtype != value.dtype:
-                    is_widened = self._is_imported and cast.itemsize > value.itemsize
-                    state[key] = cast if is_widened else value.to(cast.device)
+                    follows = self._is_imported and (self._casts or cast.itemsize > value.itemsize)
+                    state[key] = cast if follows else value.to(cast.device)
+
+
+def _check_shapes(restore: Restore, name: str, notes: dict[str, Any], found: Match) -> None:
+    entries = (entry for group in notes.get("entries", []) for entry in group)
+    for entry, (one, _) in zip(entries, found.parameters(), strict=False):
+        shape = [*one.shape, 2] if one.is_complex() else [*one.shape]
+        if list(restore.stored.get(entry, shape)) != shape:
+            raise restore.refusal(name, f'its parameter "{entry}" has another shape there')
 
 
 def _groups_in(values: Any) -> list[dict[str, Any]]:

@@ -59,8 +59,10 @@ def restore_gradients(
 
     def make(entry: str, dtype: torch.dtype, _: list[int]) -> torch.Tensor | None:
         number = entry.removeprefix(f"{name}/").partition(f"{tag}/")[2]
-        is_dense = number.isdecimal()
-        return torch.empty_like(parameters[int(number)], dtype=dtype) if is_dense else None
+        if not number.isdecimal():  # It is sparse.
+            return None
+        like = parameters[int(number)]
+        return torch.empty_like(like, dtype=like.dtype if restore.cast else dtype)
 
     stored: dict[int, Any] = {}
     for kind in () if tag is None else (_RECENT, _EARLIER):

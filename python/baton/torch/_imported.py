@@ -81,7 +81,7 @@ def match_module(
                 problem = f'"{chosen[own]}" and "{key}" differ there, but are tied in this program'
                 raise restore.refusal(name, problem)
             repeats.add(key)
-        elif key != own and not tensor.is_complex():
+        elif restore.strict and key != own and not tensor.is_complex():
             there, here = list(restore.stored[f"{name}/{key}"]), list(tensor.shape)
             if there != here:
                 raise restore.refusal(name, f'"{key}" is {there} there, but {here} in this program')

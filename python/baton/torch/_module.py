@@ -24,6 +24,8 @@ _PARALLEL = (nn.parallel.DistributedDataParallel, nn.DataParallel)
 
 
 class ModulePart(Part):
+    is_divisible = True
+
     def __init__(self, module: nn.Module, stage: int | None = None) -> None:
         """`stage` is its place in the list that it was added in, if any."""
         self._module = module
@@ -35,13 +37,16 @@ class ModulePart(Part):
         declare_tensors(sizes, placement, self._module.parameters())
 
     def bind_save(self, save: Save, name: str, placement: Placement) -> None:
-        tensors, extras = self._split_state(save, name, self._state_dict(save, name))
+        tensors, extras, tied = self._split_state(save, name, self._state_dict(save, name))
         writer = Writer(save, placement)
         binder = Binder(save, placement)
         buffers = self._buffers(tensors, placement)
         for key, tensor in tensors.items():
             binder.is_stepped = save.is_fenced and isinstance(tensor, nn.Parameter)
             binder.bind(f"{name}/{key}", tensor, RANK_ZERO if key in buffers else placement)
+        for key, others in tied.items():
+            names = [f"{name}/{other}" for other in dict.fromkeys(others)]
+            save.note(f"{name}/{key}", is_complex=tensors[key].is_complex(), tied=names)
         self.metrics.bind_save(save, name)
         if extras:
             described = {key: writer.describe(f"{name}/{key}", own) for key, own in extras.items()}
@@ -66,7 +71,7 @@ class ModulePart(Part):
 
     def bind_restore(self, restore: Restore, name: str, placement: Placement) -> None:
         own = self._state_dict(restore, name)
-        tensors, extras = self._split_state(restore, name, own)
+        tensors, extras, _ = self._split_state(restore, name, own)
         has_extras = f"{name}/{STRUCTURE}" in restore.stored or name in stored_folders(restore)
         structures = read_structures(restore, name, placement) if has_extras else {}
         folders = {key: folder for folder, described in structures.items() for key in described}
@@ -81,10 +86,16 @@ class ModulePart(Part):
                 restore, name, self._module, own, tensors, stored, _identity
             )
         self._check_keys(restore, name, placement, [*stored, *folders], tensors | extras)
+        if not restore.strict:
+            present = {*stored, *folders}
+            tensors = {key: one for key, one in tensors.items() if key in present}
+            extras = {key: one for key, one in extras.items() if key in present}
         self.metrics.bind_restore(restore, name)
 
         buffers = self._buffers(tensors, placement)
         resized = self._resized(restore, name, {key: tensors[key] for key in buffers})
+        if not restore.strict:
+            resized = {k: v for k, v in resized.items() if self._takes(own, tensors, k, v)}
         new = restore.for_new_memory()
         kind = WideningBinder if NOTE in restore.stored else Binder
         binder, new_binder = kind(restore, placement), kind(new, placement)
@@ -146,7 +157,10 @@ class ModulePart(Part):
             lacked -= held_by_any_rank(restore, stored, own)
             advice = ". If it is a stage of a pipeline, add it in a list." if lacked else ""
         kept = dict.fromkeys(key for key in stored if key in own or key in lacked)
-        check_keys(restore, name, kept, own, advice)
+        if restore.strict:
+            check_keys(restore, name, kept, own, advice)
+        else:
+            restore.left_out |= {f"{name}/{key}" for key in kept.keys() ^ own}
 
     def _buffers(self, tensors: dict[str, torch.Tensor], placement: Placement) -> set[str]:
         """The keys that hold rank 0's values, as under DDP, although ranks may differ in them."""
@@ -175,6 +189,21 @@ class ModulePart(Part):
             and one.shape != tuple(shapes[f"{name}/{key}"])
         }
 
+    def _takes(
+        self, own: dict[str, Any], tensors: dict[str, torch.Tensor], key: str, resized: torch.Tensor
+    ) -> bool:
+        """Whether load_state_dict agrees to a buffer's new shape, which only a trial shows."""
+        if not self._holds_all(tensors):
+            return False
+        before = tensors[key].clone()
+        try:
+            self._load(own, {key: resized.zero_()})
+        except RuntimeError:
+            return False
+        finally:
+            self._load(own, {key: before})
+        return True
+
     def _holds_all(self, tensors: dict[str, torch.Tensor]) -> bool:
         held = itertools.chain(self._module.parameters(), self._module.buffers())
         addresses = set(map(_address, held))
@@ -198,11 +227,12 @@ class ModulePart(Part):
 
     def _split_state(
         self, transfer: Transfer, name: str, values: dict[str, Any]
-    ) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
-        """Returns the tensors, with tied ones under their first key only, and the extra state."""
+    ) -> tuple[dict[str, torch.Tensor], dict[str, Any], dict[str, list[str]]]:
+        """Returns the tensors, the extra state, and the other keys of tensors that are tied."""
         tensors: dict[str, torch.Tensor] = {}
         extras: dict[str, Any] = {}
-        seen: dict[int, torch.Tensor] = {}
+        tied: dict[str, list[str]] = {}
+        seen: dict[int, str] = {}
         for full_key, value in values.items():
             key = self._unwrapped_keys.get(full_key) or self._strip_wrappers(full_key)
             if key in tensors:
@@ -210,12 +240,12 @@ class ModulePart(Part):
             if not isinstance(value, torch.Tensor) or key.endswith("_extra_state"):
                 extras[key] = value
                 continue
-            address = _address(value)
-            if address not in seen:
-                seen[address] = tensors[key] = value
-            elif seen[address] is not value and _view(seen[address]) != _view(value):
+            first = seen.setdefault(_address(value), key)
+            if first != key and (tensors[first] is value or _view(tensors[first]) == _view(value)):
+                tied.setdefault(first, []).append(key)
+            else:
                 tensors[key] = value
-        return tensors, extras
+        return tensors, extras, tied
 
     def _strip_wrappers(self, key: str) -> str:
         """The key without what DDP and torch.compile add to it, at any depth. It is cached."""

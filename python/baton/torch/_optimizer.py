@@ -14,7 +14,7 @@ from baton._transfer import PER_RANK, Part, Placement, Point, Restore, Save
 from baton.torch._customized import Customized
 from baton.torch._gradients import restore_gradients, save_gradients
 from baton.torch._matching import Match, check_order, given_names
-from baton.torch._optimizer_state import Notes, state_entries, state_maker
+from baton.torch._optimizer_state import Notes, recast, state_entries, state_maker
 from baton.torch._regrouping import match_stages
 from baton.torch._settings import assign, given_settings, settings_of
 from baton.torch._stages import read_structures
@@ -132,7 +132,7 @@ class _Standard(Part):
         parameters = [parameter for parameter, _ in found.parameters()]
         entry_of = state_entries(name, tag, structure.get("entries", []))
         reader = Reader(restore, restore, placement)
-        reader.make = state_maker(entry_of, self._holder(), found)
+        reader.make = state_maker(entry_of, self._holder(), found, recast(restore, structure))
         (_, described), (_, groups) = structure["tree"]["dict"]
         own, state = self._state(found.members), {}
         for key, description in described["dict"]:
@@ -196,7 +196,7 @@ class _Standard(Part):
         for group, pair in enumerate(zip(stored, own, strict=True)):
             for index, ((dtype, shape), one) in enumerate(zip(*pair, strict=True)):
                 if one is not None:
-                    here = f"{dtype_name(one.dtype)} {list(one.shape)}"
+                    here = f"{dtype if restore.cast else dtype_name(one.dtype)} {list(one.shape)}"
                     compare(f"parameter {index} of group {group} is", f"{dtype} {shape}", here)
 
 

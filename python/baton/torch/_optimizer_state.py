@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch.optim import Optimizer
 
+from baton._transfer import Restore
 from baton.torch._matching import Match, is_named
 from baton.torch._regrouping import Layout
 from baton.torch._settings import apply_changes, given_settings, spelled
@@ -72,12 +73,22 @@ def _as_path(parameter: str) -> str:
     return "/".join(map(escape_key, parameter.split("/")))
 
 
+def recast(restore: Restore, notes: dict[str, Any]) -> dict[int, str]:
+    """For a restore that casts, the dtypes that the parameters had, by their stored numbers."""
+    if not restore.cast:
+        return {}
+    if "parameters" in notes:
+        return dict(enumerate(dtype for group in notes["parameters"] for dtype, _ in group))
+    names = (name for group in notes.get("entries", []) for name in group)
+    return dict(enumerate(restore.stored_types.get(name, "") for name in names))
+
+
 def state_maker(
-    entry_of: Callable[[int], str], optimizer: Optimizer, found: Match
+    entry_of: Callable[[int], str], optimizer: Optimizer, found: Match, old_types: dict[int, str]
 ) -> Callable[..., Any]:
     is_asgd = isinstance(optimizer, torch.optim.ASGD)  # It always counts on the device.
     parameters = {
-        entry_of(number): (one, optimizer.defaults | group)
+        entry_of(number): (one, optimizer.defaults | group, old_types.get(number))
         for number, (one, group) in enumerate(found.parameters())
         if one is not None
     }
@@ -85,7 +96,7 @@ def state_maker(
 
 
 def _make_state(
-    parameters: dict[str, tuple[torch.Tensor, dict[str, Any]]],
+    parameters: dict[str, tuple[torch.Tensor, dict[str, Any], str | None]],
     counts_on_device: bool,
     name: str,
     dtype: torch.dtype,
@@ -97,10 +108,12 @@ def _make_state(
         entry = entry.rpartition("/")[0]
     if not entry:
         return None
-    (parameter, group), key = parameters[entry], name[len(entry) + 1 :]
+    (parameter, group, old_type), key = parameters[entry], name[len(entry) + 1 :]
     if key in _COUNTERS:
         on_device = counts_on_device or group.get("fused") or group.get("capturable")
         return torch.empty(shape, dtype=dtype, device=parameter.device if on_device else "cpu")
+    if str(dtype) == f"torch.{old_type}":  # What had the parameter's dtype follows it.
+        dtype = parameter.dtype
     if list(parameter.shape) == shape:
         return torch.empty_like(parameter, dtype=dtype)
     tensor = torch.empty(shape, dtype=dtype, device=parameter.device)

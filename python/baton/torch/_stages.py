@@ -29,6 +29,7 @@ class Stages(Part):
 
     def __init__(self, parts: Sequence[Part]) -> None:
         self._parts = parts
+        self.is_divisible = all(part.is_divisible for part in parts)
 
     def declare(self, sizes: _core.DeclaredBytes, placement: Placement) -> None:
         for part in self._parts:

@@ -8,7 +8,7 @@ import torch
 
 from baton import _core
 from baton._tensor_capsule import TYPE_NAMES, capsule_of
-from baton._transfer import Placement, Transfer
+from baton._transfer import Placement, Save, Transfer
 from baton.torch import _copy, _gpu
 from baton.torch._shards import is_dtensor, local_views
 
@@ -47,6 +47,8 @@ class Binder:
             raise self.transfer.refusal(name, problem)
         elif tensor.is_complex():
             self.bind(name, self._as_real(name, tensor.detach()), placement)
+            if isinstance(self.transfer, Save):
+                self.transfer.note(name, is_complex=True)
         else:
             self._bind_copied(name, tensor.detach(), placement)
 

@@ -253,6 +253,8 @@ class Reader:
         device = None if was_on_cpu else torch.accelerator.current_accelerator(check_available=True)
         if isinstance(own, torch.Tensor):
             device = own.device
+            if self._restore.cast and own.numel() > 0:
+                dtype = own.dtype
             if own.dtype != dtype and own.numel() > 0:
                 problem = f"it is {stored_type} there, but {dtype_name(own.dtype)} in this program"
                 raise self._restore.refusal(name, problem)

@@ -16,18 +16,20 @@ _WIDTHS = {"bfloat16": 2, "float16": 2, "float32": 4, "float64": 8}
 class WideningBinder(Binder):
     def __init__(self, restore: Restore, placement: Placement) -> None:
         super().__init__(restore, placement)
-        self._kinds = {name: kind for name, kind, _ in restore._checkpoint.entries()}
+        self._restore = restore
 
     def bind(self, name: str, tensor: torch.Tensor, placement: Placement | None = None) -> None:
-        there, here = self._kinds.get(name, ""), dtype_name(tensor.dtype)
+        there, here = self._restore.stored_types.get(name, ""), dtype_name(tensor.dtype)
         are_other_floats = there != here and there in _WIDTHS and here in _WIDTHS
         if not are_other_floats or is_dtensor(tensor) or why_unsupported(tensor):
             super().bind(name, tensor, placement)  # A DTensor's boxes come back here.
+        elif self._restore.cast or (_WIDTHS[there] >= _WIDTHS[here] and not self._restore.strict):
+            super().bind(name, tensor, placement)
         elif _WIDTHS[there] >= _WIDTHS[here]:
             raise self.transfer.refusal(
                 name,
                 f"it is {there} there, and this program's {here} would round it. Restore into a "
-                f"{there} model, and convert that afterwards.",
+                f"{there} model, or with cast=True.",
             )
         else:
             self._wait_for(tensor.device)

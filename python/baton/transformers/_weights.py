@@ -69,7 +69,8 @@ class _WithoutFrozen(ModulePart):
 
     def _split_state(
         self, transfer: Transfer, name: str, values: dict[str, Any]
-    ) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
-        tensors, extras = super()._split_state(transfer, name, values)
+    ) -> tuple[dict[str, torch.Tensor], dict[str, Any], dict[str, list[str]]]:
+        tensors, extras, tied = super()._split_state(transfer, name, values)
         left_out = {one.data_ptr() for one in self._frozen if not one.requires_grad}
-        return {key: one for key, one in tensors.items() if one.data_ptr() not in left_out}, extras
+        kept = {key: one for key, one in tensors.items() if one.data_ptr() not in left_out}
+        return kept, extras, {key: others for key, others in tied.items() if key in kept}

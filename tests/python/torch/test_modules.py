@@ -79,7 +79,8 @@ def test_safetensors_loads_an_export():
     command = [program("baton"), "export", checkpoint.path(), "-o", "m.safetensors"]
     subprocess.run(command, check=True, timeout=60)
     del own[1], saved[1]
-    missing, unexpected = safetensors.torch.load_model(own, "m.safetensors", strict=False)
+    tensors = safetensors.torch.load_file("m.safetensors")
+    missing, unexpected = own.load_state_dict(tensors, strict=False)
     assert not missing
     assert sorted(unexpected) == ["1.bias", "1.weight"]
     assert_same(own.state_dict(), saved.state_dict())

@@ -31,7 +31,8 @@ struct Binding {
       false;  ///< Ranks rightly differ in this replicated value, and rank 0's counts.
   bool is_unfenced = false;     ///< It may change before a fence's `wait`, however large it is.
   bool may_be_missing = false;  ///< From a checkpoint, which then leaves it as it is.
-  /// Tells apart C++ types that share `type`, such as two random engines.
+  /// Tells apart C++ types that share `type`, such as two random engines. An array's is a note for
+  /// exports, which a restore ignores.
   std::string variant{};
 
   // Memory that Baton reads and writes in place.

@@ -19,6 +19,11 @@ struct StateAccess {
   static const std::multimap<std::string, StateEntry>& entries(const State& state) {
     return state.entries_;
   }
+  /// For the array of that name, in all its boxes.
+  static void set_variant(State& state, const std::string& name, const std::string& variant) {
+    for (auto [entry, end] = state.entries_.equal_range(name); entry != end; ++entry)
+      entry->second.binding.variant = variant;
+  }
   static void add(State& state, std::string name, StateEntry entry) {
     state.add(std::move(name), std::move(entry));
   }

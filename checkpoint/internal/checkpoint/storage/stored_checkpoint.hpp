@@ -9,6 +9,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "checkpoint/format/description.hpp"
 #include "core/process.hpp"
@@ -52,7 +53,16 @@ class StoredCheckpoint {
   mutable std::atomic<bool> verified_ = false;
 };
 
+/// How much of a restore is carried out. An adapter tries one before it leaves an object out.
+enum class RestoreDepth : std::uint8_t {
+  check,  ///< Nothing is changed.
+  fill,   ///< The entries are filled, but do not count as restored.
+  whole,
+};
+
 struct CheckpointAccess {
+  static std::vector<std::string> restore(const Checkpoint& checkpoint, const State& state,
+                                          RestoreOptions options, RestoreDepth depth);
   static Checkpoint wrap(std::shared_ptr<const StoredCheckpoint> stored);
   static bool moves(const Checkpoint& checkpoint) { return checkpoint.moves_; }
   /// Null for a `from_directory` checkpoint.
@@ -62,6 +72,8 @@ struct CheckpointAccess {
 };
 
 /// `Checkpoint::restore`, for the rank at `place`.
-void restore(const StoredCheckpoint& checkpoint, const State& state, Place place);
+std::vector<std::string> restore(const StoredCheckpoint& checkpoint, const State& state,
+                                 Place place, RestoreOptions options = {},
+                                 RestoreDepth depth = RestoreDepth::whole);
 
 }  // namespace baton::detail

@@ -60,6 +60,16 @@ struct ExportOptions {
 /// and Error if reading or writing fails. The output is replaced whole, or not at all.
 int export_tensors(const ExportOptions& options);
 
+struct AverageOptions {
+  std::vector<std::string> paths{};
+  std::string target{};
+  std::string prefix = "model";
+};
+
+/// `baton average`: writes a checkpoint whose model is the mean of those in `paths`. It appears
+/// whole, or not at all.
+int average(const AverageOptions& options);
+
 struct ReportOptions {
   std::string path{};
   std::optional<std::string> output{};  ///< "-" is standard output.

@@ -70,20 +70,22 @@ TensorPlan plan_tensors(const detail::StoredCheckpoint& checkpoint, const Tensor
   std::vector<const Tensors::value_type*> widest_first;
   for (const auto& tensor : tensors) widest_first.push_back(&tensor);
   std::ranges::stable_sort(widest_first, std::greater{}, [](const Tensors::value_type* tensor) {
-    return detail::size_of(tensor->second.front().type);
+    return detail::size_of(tensor->second.pieces[0].type) * (tensor->second.is_complex ? 2 : 1);
   });
 
   TensorPlan plan{.header =
                       fmt::format(R"({}{}"}})", header_start(), checkpoint.summary().iteration)};
   for (const auto* tensor : widest_first) {
-    const detail::Piece& first = tensor->second.front();
+    const auto& [pieces, is_complex] = tensor->second;
+    const auto shape =
+        std::span{pieces[0].shape}.first(pieces[0].shape.size() - (is_complex ? 1 : 0));
     const std::int64_t begin = plan.data_size;
-    append_copies(checkpoint, tensor->second, plan);
+    append_copies(checkpoint, pieces, plan);
     plan.header += ',';
     detail::append_quoted(plan.header, tensor->first);
     plan.header += fmt::format(R"(:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
-                               safetensors_type(first.type).value(), fmt::join(first.shape, ","),
-                               begin, plan.data_size);
+                               is_complex ? "C64" : safetensors_type(pieces[0].type).value(),
+                               fmt::join(shape, ","), begin, plan.data_size);
   }
   plan.header += '}';
   while (std::ssize(plan.header) % kHeaderSizeBytes != 0) plan.header += ' ';

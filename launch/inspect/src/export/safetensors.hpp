@@ -14,8 +14,13 @@
 
 namespace baton::inspect {
 
-/// The pieces of each array, by its name in the file.
-using Tensors = std::map<std::string, std::span<const detail::Piece>>;
+struct Tensor {
+  std::span<const detail::Piece> pieces{};
+  bool is_complex = false;  ///< It is stored as pairs of float32, along a last dimension.
+};
+
+/// By their names in the file.
+using Tensors = std::map<std::string, Tensor>;
 
 /// The key of the header that is no tensor.
 inline constexpr std::string_view kSafetensorsMetadata = "__metadata__";
@@ -37,8 +42,9 @@ struct Selection {
   std::string left_out{};
 };
 
-/// The entries under `prefix`, named without it and with "." for "/". Throws Refusal if there is
-/// none to export, if two would get one name, or if ranks differ in one and `rank` is -1.
+/// The entries under `prefix`, named without it and with "." for "/". A tied weight comes under
+/// each of its names, and torch's AveragedModel as the model in it. Throws Refusal if there is none
+/// to export, if two would get one name, or if ranks differ in one and `rank` is -1.
 Selection select_tensors(const detail::StoredCheckpoint& checkpoint, std::string prefix, int rank);
 
 }  // namespace baton::inspect

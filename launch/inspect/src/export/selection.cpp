@@ -1,10 +1,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
+#include <nlohmann/json.hpp>
 #include <vector>
 
+#include "checkpoint/storage/stored_values.hpp"
 #include "checkpoint/unlike_copies.hpp"
+#include "core/json.hpp"
 #include "core/text.hpp"
 #include "export/safetensors.hpp"
 
@@ -26,20 +28,6 @@ std::string_view why_left_out(const detail::Piece& piece) {
   }
   if (piece.type == ElementType::long_double) return "long double";
   return safetensors_type(piece.type) ? "" : "text";
-}
-
-/// The prefixes that exist one part below the longest start of `prefix` that does.
-std::vector<std::string> prefixes_near(const detail::Index& index, std::string prefix) {
-  std::set<std::string> found;
-  while (found.empty() && !prefix.empty()) {
-    const std::size_t slash = prefix.rfind('/');
-    prefix.resize(slash == std::string::npos ? 0 : slash);
-    for (const detail::Piece& piece : index.pieces) {
-      if (!detail::is_within(piece.name, prefix)) continue;
-      found.insert(piece.name.substr(0, piece.name.find('/', prefix.size() + 1)));
-    }
-  }
-  return {found.begin(), found.end()};
 }
 
 [[noreturn]] void refuse_export(const detail::StoredCheckpoint& checkpoint, std::string_view why) {
@@ -80,6 +68,69 @@ PieceSpan value_on(const detail::StoredCheckpoint& checkpoint, PieceSpan pieces,
   return pieces;
 }
 
+/// What PyTorch's adapter has noted of an array, in its variant.
+struct ArrayNote {
+  bool is_complex = false;
+  std::vector<std::string> tied{};  ///< The other entries that it stands for.
+};
+
+ArrayNote note_of(const detail::StoredCheckpoint& checkpoint, const detail::Piece& piece) {
+  if (piece.variant.empty()) return {};
+  try {
+    const detail::Json json = detail::parse_json(piece.variant);
+    ArrayNote note{json.value("complex", false), json.value("tied", std::vector<std::string>{})};
+    if (!note.is_complex || (!piece.shape.empty() && piece.shape.back() == 2)) return note;
+  } catch (const std::exception& error) {
+    refuse_export(checkpoint, fmt::format("its note on {} is malformed: {}",
+                                          detail::quote(piece.name), error.what()));
+  }
+  refuse_export(checkpoint,
+                detail::quote(piece.name) + " is noted as complex, but is not in pairs.");
+}
+
+void add_tensor(const detail::StoredCheckpoint& checkpoint, const std::string& entry,
+                PieceSpan pieces, const std::string& prefix, Tensors& tensors) {
+  auto [is_complex, names] = note_of(checkpoint, pieces[0]);
+  if (is_complex && pieces[0].type != ElementType::float32) {
+    refuse_export(
+        checkpoint,
+        fmt::format(
+            "{} is complex, in pairs of {}, and safetensors has only complex64. "
+            "Restore it into a complex64 model with cast=True, and export a checkpoint of that.",
+            detail::quote(entry), to_string(pieces[0].type)));
+  }
+  // Another stage of a pipeline may have stored it under that name.
+  std::erase_if(names, [&](const std::string& name) {
+    return !detail::is_within(name, prefix) || !checkpoint.pieces_of(name).empty();
+  });
+  names.push_back(entry);
+  for (const std::string& name : names) {
+    const auto [tensor, is_new] =
+        tensors.emplace(tensor_name(name, prefix), Tensor{pieces, is_complex});
+    if (!is_new) {
+      refuse_export(checkpoint, fmt::format("the entries {} and {} would both be named {}.",
+                                            detail::quote(tensor->second.pieces[0].name),
+                                            detail::quote(name), detail::quote(tensor->first)));
+    }
+    if (tensor->first == kSafetensorsMetadata) {
+      refuse_export(checkpoint,
+                    fmt::format("the entry {} would get a name that safetensors keeps for itself.",
+                                detail::quote(name)));
+    }
+  }
+}
+
+/// torch's AveragedModel has the counter `n_averaged`, and all else under `module`.
+void unwrap_averaged_model(Tensors& tensors) {
+  constexpr std::string_view kInner = "module.";
+  const auto inner = std::ranges::count_if(
+      tensors, [&](const auto& tensor) { return tensor.first.starts_with(kInner); });
+  if (inner == 0 || inner != std::ssize(tensors) - 1 || tensors.erase("n_averaged") == 0) return;
+  Tensors unwrapped;
+  for (const auto& [name, tensor] : tensors) unwrapped.emplace(name.substr(kInner.size()), tensor);
+  tensors = std::move(unwrapped);
+}
+
 }  // namespace
 
 Selection select_tensors(const detail::StoredCheckpoint& checkpoint, std::string prefix, int rank) {
@@ -107,18 +158,9 @@ Selection select_tensors(const detail::StoredCheckpoint& checkpoint, std::string
       left_out[why].push_back(entry);
       continue;
     }
-    const auto [tensor, is_new] = selection.tensors.emplace(tensor_name(entry, prefix), pieces);
-    if (!is_new) {
-      refuse_export(checkpoint, fmt::format("the entries {} and {} would both be named {}.",
-                                            detail::quote(tensor->second.front().name),
-                                            detail::quote(entry), detail::quote(tensor->first)));
-    }
-    if (tensor->first == kSafetensorsMetadata) {
-      refuse_export(checkpoint,
-                    fmt::format("the entry {} would get a name that safetensors keeps for itself.",
-                                detail::quote(entry)));
-    }
+    add_tensor(checkpoint, entry, pieces, prefix, selection.tensors);
   }
+  unwrap_averaged_model(selection.tensors);
 
   for (const auto& [why, names] : left_out) {
     selection.left_out += selection.left_out.empty() ? "left out " : "; ";
@@ -130,7 +172,7 @@ Selection select_tensors(const detail::StoredCheckpoint& checkpoint, std::string
   }
   refuse_export(checkpoint,
                 fmt::format("it has no entry under {}. --prefix can be: {}.", detail::quote(prefix),
-                            detail::quote_list(prefixes_near(checkpoint.index(), prefix))));
+                            detail::quote_list(detail::prefixes_near(checkpoint.index(), prefix))));
 }
 
 }  // namespace baton::inspect

@@ -8,7 +8,6 @@ import torch
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from torch.utils import data
 
-import baton
 from support.imports import imported
 from support.lightning_trials import Data, Model, Script, digest, terminate
 from support.torch_state import assert_same

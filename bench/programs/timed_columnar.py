@@ -52,7 +52,9 @@ def write(name: str, kind: str, rows: int, files: int, layout: str = "parquet") 
 def run(pattern: str, train: Callable[[], None], trial: str = "", seed: int = 0) -> None:
     datasets = {"train": baton.Dataset.open(pattern)}
     trial = trial or str(next(_trials))
-    result = baton.fit(baton.RunConfig(trial=trial, datasets=datasets, seed=seed, trackers=[]), train)
+    result = baton.fit(
+        baton.RunConfig(trial=trial, datasets=datasets, seed=seed, trackers=[]), train
+    )
     if result.status != "finished":
         sys.exit(result.error)
 
@@ -101,7 +103,7 @@ def speed(name: str, rounds: int, budget: int) -> list[dict[str, float]]:
         "in full": partial(read_epoch, f"{name}/*", None),
         "pyarrow": partial(read_in_order, files, True),
         "pyarrow with no Python values": partial(read_in_order, files, False),
-            "datasets": partial(read_stream, files),
+        "datasets": partial(read_stream, files),
     }
     return [{way: timed(work) for way, work in ways.items()} for _ in range(rounds + 1)][1:]
 

@@ -17,6 +17,7 @@
 #include "core/secrets.hpp"
 #include "core/text.hpp"
 #include "data/table.hpp"
+#include "gather_provenance.hpp"
 #include "launch_check.hpp"
 #include "result_wire.hpp"
 #include "session/active_session.hpp"
@@ -368,7 +369,8 @@ void Job::check_contents() {
 int Job::begin_on_root() {
   std::vector<std::string> hosts;
   for (const auto& node : channel_.roster().resources.nodes) hosts.push_back(node.host);
-  trial_->begin(channel_.place().world_size, std::move(hosts), shards_->finished_steps());
+  const Provenance provenance = gather_provenance(settings_, trial_->attempt());
+  trial_->begin(channel_.place().world_size, std::move(hosts), shards_->finished_steps(), provenance);
   coordinator_ = std::make_unique<Coordinator>(
       *trial_, settings_.config, began_, channel_.watchdog(),
       context_.checkpoint ? &CheckpointAccess::stored(*context_.checkpoint)->summary() : nullptr);
@@ -378,6 +380,8 @@ int Job::begin_on_root() {
   if (!trial_->is_simulated()) {
     for (const Path& folder : {storage_of(trial_->location()), trial_->location()})
       tell_supervisor({RunEvent::Kind::began, key_of_folder(folder)});
+    if (!provenance.output.empty() && !trial_->was_finished())
+      tell_supervisor({RunEvent::Kind::output, 0, trial_->folder() / provenance.output});
     if (trial_->has_own_checkpoints()) tell_supervisor({RunEvent::Kind::resumed});
     if (context_.checkpoint && context_.starts_from_point()) {
       tell_supervisor(

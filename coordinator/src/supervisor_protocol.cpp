@@ -14,8 +14,8 @@ namespace {
 
 // In the order of RunEvent::Kind.
 constexpr auto kEventWords = std::to_array<std::string_view>(
-    {"entered", "began", "resumed", "saved", "advanced", "nudged", "recoverable", "recovered",
-     "stop-command", "job-stopped", "ended", "exited", "rescuing", "died"});
+    {"entered", "began", "output", "resumed", "saved", "advanced", "nudged", "recoverable",
+     "recovered", "stop-command", "job-stopped", "ended", "exited", "rescuing", "died"});
 
 }  // namespace
 
@@ -53,7 +53,8 @@ Greeting Greeting::decode(const std::string& line) {
 }
 
 std::string RunEvent::encode() const {
-  return fmt::format("{} {}\n", kEventWords.at(static_cast<std::size_t>(kind)), number);
+  return fmt::format("{} {}{}{}\n", kEventWords.at(static_cast<std::size_t>(kind)), number,
+                     text.empty() ? "" : " ", text);
 }
 
 std::optional<RunEvent> RunEvent::decode(std::string_view line) {
@@ -63,7 +64,9 @@ std::optional<RunEvent> RunEvent::decode(std::string_view line) {
   words >> word >> number;
   const auto* const found = std::ranges::find(kEventWords, word);
   if (!words || found == kEventWords.end()) return std::nullopt;
-  return RunEvent{static_cast<Kind>(found - kEventWords.begin()), number};
+  std::string text;
+  std::getline(words >> std::ws, text);
+  return RunEvent{static_cast<Kind>(found - kEventWords.begin()), number, text};
 }
 
 std::string event_marker(std::string_view token) { return fmt::format("[baton run {}] ", token); }

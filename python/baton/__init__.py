@@ -14,6 +14,7 @@ from baton._dataset import Dataset
 from baton._errors import Error, OutsideSessionWarning, Refusal, Stop
 from baton._fence import CopyFence
 from baton._fit import fit
+from baton._follow import follow
 from baton._history import history
 from baton._image import Image
 from baton._metrics import max as max  # noqa: A004
@@ -59,6 +60,7 @@ __all__ = [
     "endless",
     "external",
     "fit",
+    "follow",
     "history",
     "mean",
     "session",

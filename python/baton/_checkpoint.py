@@ -1,7 +1,7 @@
 import contextlib
 import gc
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PosixPath
 from typing import Any, NamedTuple, Self
 
@@ -83,6 +83,10 @@ class Checkpoint:
     def params(self) -> dict[str, Any]:
         """The params of the run that saved it."""
         return self._core.params()
+
+    def add_metrics(self, metrics: Mapping[str, Any]) -> None:
+        """Stores scores with it, from any process. They rank it as reported ones do."""
+        self._core = _core.add_metrics(self._core, metrics)
 
     def world_size(self) -> int:
         """The number of ranks that wrote it."""

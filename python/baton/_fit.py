@@ -133,10 +133,17 @@ def _plain_fields(config: RunConfig | CheckpointConfig | RecoveryConfig) -> dict
     }
 
 
-def _program_name() -> str:
+def program_name() -> str:
     script = Path(sys.argv[0] if sys.argv else "")
     name = script.parent.name if script.stem == "__main__" else script.stem
     return name if name and not name.startswith("-") else "python"
+
+
+def _versions() -> dict[str, str]:
+    names = ("numpy", "torch", "jax", "tensorflow", "keras", "lightning", "transformers")
+    found = {name: getattr(sys.modules.get(name), "__version__", None) for name in names}
+    imported = {name: str(version) for name, version in found.items() if version}
+    return {"python": sys.version.split()[0]} | imported
 
 
 def _run_fields(config: RunConfig) -> dict[str, Any]:
@@ -152,10 +159,12 @@ def _run_fields(config: RunConfig) -> dict[str, Any]:
         rules["interval"] = 0
     start = config.resume_from
     return _plain_fields(config) | {
-        "experiment": config.experiment or _program_name(),
+        "experiment": config.experiment or program_name(),
         "checkpoints": rules,
         "recovery": _plain_fields(config.recovery),
         "arguments": [word.encode(errors="replace").decode() for word in sys.argv[1:]],
+        "script": getattr(sys.modules["__main__"], "__file__", None) or sys.executable or "",
+        "versions": _versions(),
         "datasets": dict(core_datasets(config.datasets)),
         "may_change": name_list(config.may_change),
         "resume_from": start.path() if isinstance(start, Checkpoint) else start or "",

@@ -82,6 +82,7 @@ void bind_history(nb::module_& module);
 void bind_trainers(nb::module_& module);
 void bind_trackers(nb::module_& module);
 void bind_fit(nb::module_& module);
+void bind_follow(nb::module_& module);
 void bind_exit_code(nb::module_& module);
 
 /// Mappings and lists inside it flatten, and None is left out. Throws Refusal, naming the key, for

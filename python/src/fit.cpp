@@ -73,7 +73,10 @@ using TrainFailure = std::optional<std::pair<std::string, std::string>>;
 /// `train` must return its failure, and never raise.
 Dict fit_from_python(const Dict& fields, const nb::typed<nb::callable, TrainFailure()>& train) {
   const RunConfig config = run_config_from(fields);
-  detail::set_script_arguments(nb::cast<std::vector<std::string>>(fields["arguments"]));
+  detail::ScriptFacts& script = detail::script_facts();
+  read_field(fields, "arguments", script.arguments);
+  read_field(fields, "script", script.file);
+  read_field(fields, "versions", script.versions);
   const auto call_train = [&] {
     const nb::gil_scoped_acquire gil;
     const auto token = std::make_shared<bool>();

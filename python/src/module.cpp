@@ -57,5 +57,6 @@ NB_MODULE(_core, module) {
   python::bind_trainers(module);
   python::bind_trackers(module);
   python::bind_fit(module);
+  python::bind_follow(module);
   python::bind_exit_code(module);
 }

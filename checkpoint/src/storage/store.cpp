@@ -73,6 +73,11 @@ bool remove_listed_files(const Path& checkpoint) {
 
 }  // namespace
 
+bool is_pinned(const Path& checkpoint) {
+  file_system().refresh(checkpoint / kPinFile);
+  return path_exists(checkpoint / kPinFile);
+}
+
 std::string checkpoint_name(std::int64_t iteration) {
   return fmt::format("{}{:06}", kPrefix, iteration);
 }
@@ -140,6 +145,12 @@ Path CheckpointStore::set_aside(const Path& checkpoint, std::string_view label) 
 }
 
 void CheckpointStore::finish_pruning(const Path& folder) const {
+  const std::string name = folder.filename().string().substr(kPruning.size());
+  // `baton pin` takes no lease, so it may have come just before the rename.
+  if (path_exists(folder / kPinFile)) {
+    file_system().rename(folder, unused_name(folder_ / name));
+    return;
+  }
   if (!remove_listed_files(folder)) return;
   const std::vector<std::string> rest = list_if_present(folder);
   if (rest.empty()) {
@@ -148,7 +159,6 @@ void CheckpointStore::finish_pruning(const Path& folder) const {
   }
   if (std::ranges::any_of(rest, is_kept_open)) return;
 
-  const std::string name = folder.filename().string().substr(kPruning.size());
   const Path kept = unused_name(folder_ / ("leftover_" + name));
   file_system().rename(folder, kept);
   log(LogLevel::warning, "pruned {}, but files in it that Baton did not write stay in {}", name,

@@ -23,6 +23,8 @@ inline constexpr const char* kInvitationVariable = "BATON_SUPERVISOR_SECRET";
 inline constexpr const char* kTaskVariable = "BATON_SUPERVISOR_RANK";
 /// After a restart, `KEY:0` for the folders of an unfinished trial, or `KEY:1` if it had saved.
 inline constexpr const char* kTrialsVariable = "BATON_SUPERVISOR_TRIALS";
+/// The JSON of a Provenance, with the command that the user gave. `baton submit` sets it too.
+inline constexpr const char* kCommandVariable = "BATON_SUPERVISOR_COMMAND";
 /// Set for a standby, which gets that list with its order to go.
 inline constexpr const char* kStandbyVariable = "BATON_SUPERVISOR_STANDBY";
 
@@ -69,6 +71,7 @@ struct RunEvent {
   enum class Kind : std::uint8_t {
     entered,       ///< `fit` catches signals on this number of ranks.
     began,         ///< In the folder with this key: the storage, and then the trial.
+    output,        ///< Copy it to the file that `text` names, if that can be done.
     resumed,       ///< From a checkpoint of that trial.
     saved,         ///< The attempt's first checkpoint is durable.
     advanced,      ///< So is the first that got the run further, with this iteration.
@@ -85,6 +88,7 @@ struct RunEvent {
 
   Kind kind{};
   std::int64_t number = 0;
+  std::string text{};  ///< With no newline.
 
   /// A line.
   [[nodiscard]] std::string encode() const;

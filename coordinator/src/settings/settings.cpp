@@ -70,18 +70,7 @@ void check(const RunConfig& config) {
   if (config.storage.native().find('\0') != std::string::npos) {
     throw Refusal("the storage path contains a NUL byte");
   }
-  if (const auto keep = config.checkpoints.keep; keep && *keep < 1) {
-    throw Refusal(
-        fmt::format("checkpoints.keep is {}, but must be at least 1. Leave it unset to "
-                    "keep every checkpoint.",
-                    std::int64_t{*keep}));
-  }
-  check_rule_count("checkpoints.keep_last", config.checkpoints.keep_last);
-  check_rule_count("checkpoints.archive_every", config.checkpoints.archive_every);
-  check_tolerance(config.checkpoints);
-  if (config.checkpoints.export_best || config.checkpoints.earliest_good_tolerance) {
-    require_order(config.checkpoints.metric, config.checkpoints.order, "checkpoints.order");
-  }
+  check_keep_rules(config.checkpoints);
   check_duration("checkpoints.interval", config.checkpoints.interval.value_or(Seconds{}));
   check_duration("checkpoints.mean_time_between_failures",
                  config.checkpoints.mean_time_between_failures);
@@ -94,14 +83,9 @@ void check(const RunConfig& config) {
   check_tracker_names(config.trackers);
 }
 
-std::optional<std::vector<std::string>> script_arguments;
-
 std::vector<std::string> program_arguments() {
-  if (script_arguments) return *script_arguments;
-  std::vector<std::string> words;
-  std::ifstream in{"/proc/self/cmdline"};
-  for (std::string word; std::getline(in, word, '\0');)
-    words.push_back(from_code_points(code_points(word)));
+  if (const auto& given = script_facts().arguments) return *given;
+  const std::vector<std::string> words = process_words();
   return {words.begin() + (words.empty() ? 0 : 1), words.end()};
 }
 
@@ -136,11 +120,37 @@ TrialOptions Settings::trial_options() const {
 
 Trackers default_trackers() noexcept { return {trackers::tensorboard()}; }
 
-void set_script_arguments(std::vector<std::string> words) { script_arguments = std::move(words); }
+ScriptFacts& script_facts() {
+  static ScriptFacts facts;
+  return facts;
+}
+
+std::vector<std::string> process_words() {
+  std::vector<std::string> words;
+  std::ifstream in{"/proc/self/cmdline"};
+  for (std::string word; std::getline(in, word, '\0');)
+    words.push_back(from_code_points(code_points(word)));
+  return words;
+}
 
 Seconds interval_of(const CheckpointConfig& config) {
   const bool has_own_rule = config.mean_time_between_failures > Seconds{};
   return config.interval.value_or(has_own_rule ? Seconds{} : std::chrono::minutes{30});
+}
+
+void check_keep_rules(const CheckpointConfig& rules) {
+  if (const auto keep = rules.keep; keep && *keep < 1) {
+    throw Refusal(
+        fmt::format("checkpoints.keep is {}, but must be at least 1. Leave it unset to "
+                    "keep every checkpoint.",
+                    std::int64_t{*keep}));
+  }
+  check_rule_count("checkpoints.keep_last", rules.keep_last);
+  check_rule_count("checkpoints.archive_every", rules.archive_every);
+  check_tolerance(rules);
+  if (rules.export_best || rules.earliest_good_tolerance) {
+    require_order(rules.metric, rules.order, "checkpoints.order");
+  }
 }
 
 void check_names(const RunConfig& config) {

@@ -40,10 +40,9 @@ bool CheckpointCatalog::was_rewound(std::int64_t iteration) const {
                      fmt::format("{}_{}", kRewoundLabel, checkpoint_name(iteration)));
 }
 
-void CheckpointCatalog::note_score(std::int64_t iteration, const std::string& metric,
-                                   double score) {
+void CheckpointCatalog::note_metrics(std::int64_t iteration, const Metrics& metrics) {
   Summary summary = cache_.at(iteration)->summary();
-  summary.metrics.set(metric, score);
+  for (const auto& [key, value] : metrics) summary.metrics.set(key, value);
   cache_[iteration] =
       std::make_shared<StoredCheckpoint>(cache_[iteration]->folder(), std::move(summary));
 }

@@ -51,8 +51,8 @@ class CheckpointCatalog {
   }
   /// Whether a cached checkpoint still has all its files. If not, it leaves the cache.
   virtual bool is_whole(std::int64_t iteration);
-  /// Adds it to a cached description.
-  void note_score(std::int64_t iteration, const std::string& metric, double score);
+  /// Adds them to a cached description.
+  void note_metrics(std::int64_t iteration, const Metrics& metrics);
   /// Makes the cache match `list`, and returns those that could be loaded.
   Iterations refresh();
   virtual void forget(std::int64_t iteration) { cache_.erase(iteration); }

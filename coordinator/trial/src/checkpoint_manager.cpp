@@ -10,6 +10,7 @@
 #include "core/json.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
+#include "trial/scores.hpp"
 #include "trial/trial_view.hpp"
 
 namespace baton::detail {
@@ -24,11 +25,13 @@ constexpr std::int64_t kAlwaysChecked = 64;
 
 CheckpointManager::CheckpointManager(const Path& trial_dir, TrialStorage& storage,
                                      CheckpointConfig config, Now now)
-    : storage_(storage),
+    : trial_dir_(trial_dir),
+      storage_(storage),
       catalog_(storage.checkpoints()),
       config_(std::move(config)),
       now_(now),
       best_model_(trial_dir, storage),
+      holds_(trial_dir),
       may_warn_(!config_.metric.empty()) {}
 
 void CheckpointManager::note_report(const Metrics& metrics, bool has_checkpoint) {
@@ -78,8 +81,28 @@ void CheckpointManager::add_lender(const Summary& summary) {
 
 void CheckpointManager::add_score(std::int64_t iteration, double score) {
   if (!catalog_.load(iteration)) return;  // Its save has failed.
-  storage_.add_metrics(iteration, {{config_.metric, score}});
-  catalog_.note_score(iteration, config_.metric, score);
+  Metrics added = added_metrics(*catalog_.cached().at(iteration));
+  added.set(config_.metric, score);
+  storage_.add_metrics(iteration, added);
+  note_metrics(iteration, added);
+}
+
+void CheckpointManager::take_scores() {
+  if (config_.metric.empty()) return;
+  std::optional<Iterations> present;
+  for (const ScoreFile& score : list_scores(trial_dir_)) {
+    if (taken_scores_.contains(score.name)) continue;
+    if (!present) present = catalog_.list();
+    if (present->contains(score.iteration) && catalog_.load(score.iteration) &&
+        catalog_.cached().at(score.iteration)->summary().attempt == score.attempt) {
+      note_metrics(score.iteration, metrics_in(trial_dir_, score));
+    }
+    taken_scores_.insert(score.name);
+  }
+}
+
+void CheckpointManager::note_metrics(std::int64_t iteration, const Metrics& metrics) {
+  catalog_.note_metrics(iteration, metrics);
   prunable_.insert(iteration);
   const std::scoped_lock lock{mutex_};
   const auto lender = std::ranges::find(lenders_, iteration, &Candidate::iteration);
@@ -166,15 +189,36 @@ void CheckpointManager::keep_a_fallback(Iterations& kept, std::span<const Candid
   }
 }
 
-void CheckpointManager::prune() {
+Iterations CheckpointManager::remove(const Iterations& unwanted) {
+  Iterations removed;
+  const Iterations held = holds_.held(catalog_.cached());
+  for (const std::int64_t iteration : unwanted) {
+    if (held.contains(iteration) || is_pinned(catalog_.cached().at(iteration)->folder())) continue;
+    if (holds_.has_followers()) {
+      holds_.look(catalog_.trial_id());  // One may have taken it in hand since.
+      if (holds_.held(catalog_.cached()).contains(iteration)) continue;
+      if (!storage_.owner_file().empty())
+        holds_.note_skipped(save_point_of(catalog_.cached().at(iteration)->summary()));
+    }
+    storage_.remove_checkpoint(iteration);
+    prunable_.erase(iteration);
+    removed.insert(iteration);
+    log(storage_.action_log_level(), "pruned {}", checkpoint_name(iteration));
+  }
+  return removed;
+}
+
+Iterations CheckpointManager::prune() {
   const bool keeps_all = best_to_keep(config_) == kKeepAll;
-  if (keeps_all && !may_have_provisional_) return;
+  if (keeps_all && !may_have_provisional_) return {};
   needs_scan_ = needs_scan_ || may_have_provisional_;
   const bool scans = is_scan_due();
   const std::int64_t surely_kept =
       std::max<std::int64_t>(best_to_keep(config_), config_.keep_last.value_or(1));
-  if (!scans && std::ssize(prunable_) <= surely_kept) return;
+  if (!scans && std::ssize(prunable_) <= surely_kept) return {};
 
+  holds_.look(catalog_.trial_id());
+  take_scores();
   std::vector<Candidate> all = shortlist();
   Iterations kept = kept_by(keep_rules(config_), all);
   // One may go only if those that beat it are still there, with their files.
@@ -184,17 +228,20 @@ void CheckpointManager::prune() {
     kept = kept_by(keep_rules(config_), all);
   }
   if (kept.size() < all.size()) keep_a_fallback(kept, all);
-  if (std::ssize(all) > surely_kept) warn_of_unknown_metric();
+  if (std::ssize(all) > surely_kept && !holds_.has_followers()) warn_of_unknown_metric();
   may_have_provisional_ = std::ranges::any_of(all, [&](const Candidate& candidate) {
     return candidate.is_provisional && kept.contains(candidate.iteration);
   });
+  Iterations unwanted;
   for (const Candidate& candidate : all) {
-    if (kept.contains(candidate.iteration)) continue;
-    storage_.remove_checkpoint(candidate.iteration);
-    prunable_.erase(candidate.iteration);
-    log(storage_.action_log_level(), "pruned {}", checkpoint_name(candidate.iteration));
+    if (!kept.contains(candidate.iteration)) unwanted.insert(candidate.iteration);
   }
+  const Iterations removed = remove(unwanted);
   if (config_.archive_every) prunable_ = kept_by(contested_rules(config_), all);
+  // Those that were spared are looked at again.
+  std::ranges::set_difference(unwanted, removed, std::inserter(prunable_, prunable_.end()));
+  may_have_provisional_ = may_have_provisional_ || (keeps_all && removed != unwanted);
+  return removed;
 }
 
 std::int64_t CheckpointManager::best_of(std::span<const Candidate> all) const {
@@ -218,6 +265,7 @@ bool CheckpointManager::is_last_copy_of_best(const Summary& exported,
 }
 
 void CheckpointManager::export_best() {
+  take_scores();  // The result needs them too.
   if (!config_.export_best) return;
   const bool scans = is_scan_due();
   std::vector<Candidate> all = shortlist();

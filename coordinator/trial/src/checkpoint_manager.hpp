@@ -13,6 +13,7 @@
 #include "best_model.hpp"
 #include "checkpoint/retention.hpp"
 #include "checkpoint_catalog.hpp"
+#include "follower_record.hpp"
 #include "trial_storage.hpp"
 
 namespace baton::detail {
@@ -44,15 +45,20 @@ class CheckpointManager {
   /// Stores a score that came after the commit, if the checkpoint is there.
   void add_score(std::int64_t iteration, double score);
 
-  /// Deletes what no rule keeps. One that is unreadable, incomplete or another trial's is left
-  /// alone.
-  void prune();
+  /// Deletes what no rule keeps, and returns that. One that is pinned, held by a follower,
+  /// unreadable, incomplete or another trial's is left alone.
+  Iterations prune();
   /// With `export_best`, brings the export up to date, which may call HDF5.
   void export_best();
   /// Makes the next pruning or export scan the whole folder.
   void request_scan() { needs_scan_ = true; }
 
  private:
+  /// Reads the scores that other processes have added since the last call.
+  void take_scores();
+  void note_metrics(std::int64_t iteration, const Metrics& metrics);
+  /// Those of them that are neither pinned nor held.
+  Iterations remove(const Iterations& unwanted);
   [[nodiscard]] bool is_scan_due() const;
   /// All checkpoints, by iteration.
   std::vector<Candidate> scan();
@@ -67,6 +73,7 @@ class CheckpointManager {
   void keep_a_fallback(Iterations& kept, std::span<const Candidate> all);
   void warn_of_unknown_metric();
 
+  Path trial_dir_;
   TrialStorage& storage_;
   CheckpointCatalog& catalog_;
   CheckpointConfig config_;
@@ -81,6 +88,8 @@ class CheckpointManager {
   std::chrono::steady_clock::time_point next_full_check_ =
       std::chrono::steady_clock::time_point::min();
   BestModel best_model_;
+  Holds holds_;
+  std::set<std::string> taken_scores_;
 
   std::mutex mutex_;  ///< For all below, which the training thread uses too.
   std::vector<Candidate> lenders_;

@@ -38,6 +38,7 @@ CheckpointConfig rules_under(const std::string& prefix, const Metrics& settings)
     }
     if (real != nullptr && key == prefix + "earliest_good_tolerance")
       config.earliest_good_tolerance = *real;
+    if (key == prefix + "export_best") config.export_best = value == Metrics::Value{true};
     if (text != nullptr && key == prefix + "metric") config.metric = *text;
     if (text != nullptr && key == prefix + "order")
       config.order = *text == "min" ? Order::min : Order::max;

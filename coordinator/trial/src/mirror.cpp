@@ -18,8 +18,10 @@
 #include "core/text.hpp"
 #include "core/threads.hpp"
 #include "journal_segments.hpp"
+#include "trial/checkpoint_follower.hpp"
 #include "trial/journal_bisect.hpp"
 #include "trial/run_record.hpp"
+#include "trial/scores.hpp"
 #include "trial/trial_view.hpp"
 
 namespace baton::detail {
@@ -32,8 +34,8 @@ bool is_named(const Path& name, std::initializer_list<std::string_view> names) {
 }
 
 /// Whether a name from the trial's folder is the same locally and in the bucket. Baton's
-/// checkpoints and its lease are not, and the journal goes its own way. A program's files may be
-/// anywhere else.
+/// checkpoints, its lease and what followers write are not, and the journal goes its own way. A
+/// program's files may be anywhere else.
 bool is_mirrored(const Path& name) {
   const std::string folder = name.parent_path();
   const std::string last = name.filename();
@@ -44,8 +46,9 @@ bool is_mirrored(const Path& name) {
            !is_named(last.substr(0, at), {"", "damaged_", "rewound_", "leftover_"});
   }
   return !folder.empty() ||
-         (!is_named(last, {kJournalFile, bucket::kOwnFolder}) && !last.starts_with(".owner-") &&
-          !last.starts_with(".permit-") && !last.starts_with(".lease"));
+         (!is_named(last, {kJournalFile, bucket::kOwnFolder, kScoresFolder, kFollowersFolder}) &&
+          !last.starts_with(".owner-") && !last.starts_with(".permit-") &&
+          !last.starts_with(".lease"));
 }
 
 /// These grow with the run, and the journal can make them again.

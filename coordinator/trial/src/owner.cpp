@@ -26,7 +26,7 @@ constexpr std::int64_t kRecordSize = 1024;
 /// Clocks may differ, so a heartbeat's time decides only if it is very old or very recent.
 Owner::Life life_by_heartbeat(const Owner& owner, bool must_beat) {
   const double age = unix_time() - owner.heartbeat;
-  if (age > 600) return Owner::Life::dead;
+  if (age > kSurelyDead.count()) return Owner::Life::dead;
   return !must_beat && std::abs(age) < 2 ? Owner::Life::alive : Owner::Life::unknown;
 }
 

@@ -67,7 +67,8 @@ AttemptRecord decode_attempt(const Json& json) {
           .start_point = json.value("start_point", ""),
           .start_point_time = json.value("start_point_time", 0.0),
           .start_step = step_if_any(json, "start_step"),
-          .end_step = step_if_any(json, "end_step")};
+          .end_step = step_if_any(json, "end_step"),
+ .provenance = Provenance::decode(json)};
 }
 
 Path abort_reason_path(const Path& trial_dir, int attempt) {
@@ -105,6 +106,7 @@ Json encode_attempt(const AttemptRecord& attempt) {
   if (attempt.start_step) json["start_step"] = *attempt.start_step;
   if (attempt.end_step) json["end_step"] = *attempt.end_step;
   if (attempt.arguments) json["arguments"] = *attempt.arguments;
+  attempt.provenance.encode(json);
   if (!attempt.threads.empty()) json["threads"] = attempt.threads;
   if (!attempt.points.empty()) json["points"] = attempt.points;
   if (!attempt.start_point.empty()) {

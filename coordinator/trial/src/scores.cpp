@@ -7,6 +7,8 @@
 #include <charconv>
 #include <tuple>
 
+#include "checkpoint/storage/store.hpp"
+#include "checkpoint/storage/stored_checkpoint.hpp"
 #include "core/address.hpp"
 #include "core/bucket/objects.hpp"
 #include "core/files.hpp"
@@ -21,14 +23,84 @@ void put_small_file(const Path& path, std::string_view text) {
     bucket::put(path, text);
     return;
   }
-  file_system().make_directory(path.parent_path());
-  replace_file(path, text);
+  const Path own = path.parent_path() / fmt::format(".{}.new", random_token());
+  const auto file = file_system().open(own, OpenMode::create);
+  write_at(*file, 0, bytes_of(text));
+  file->sync();
+  file->close();
+  file_system().rename(own, path);
+  file_system().sync_directory(path.parent_path());
+}
+
+namespace {
+
+Metrics metrics_in_file(const Path& path) {
+  constexpr std::int64_t kLargestScore = std::int64_t{1} << 20;
+  const auto file = file_system().open(path, OpenMode::read);
+  const std::string text = read_text(*file, 0, std::min(file->size(), kLargestScore));
+  try {
+    return metrics_from_json(parse_json(text));
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+void require_in_trial(const StoredCheckpoint& checkpoint) {
+  const Path& folder = checkpoint.folder();
+  const Summary& summary = checkpoint.summary();
+  const auto refusal = [&](std::string_view cause) {
+    return Refusal(fmt::format("cannot add metrics to {}: {}", folder.string(), cause));
+  };
+  if (summary.is_point || folder.parent_path().filename() != kCheckpointsFolder ||
+      iteration_named(folder.filename().string()) != summary.iteration) {
+    throw refusal("it is not one of a trial's checkpoints.");
+  }
+  file_system().refresh(folder);
+  if (!path_exists(folder / kStateFile) ||
+      StoredCheckpoint{folder}.summary().attempt != summary.attempt)
+    throw refusal(
+        "it has been pruned or rewound since it was opened. baton.follow holds checkpoints against "
+        "pruning.");
+}
+
+}  // namespace
+
+Metrics metrics_in(const Path& location, const ScoreFile& score) {
+  return metrics_in_file(location / kScoresFolder / score.name);
+}
+
+Metrics added_metrics(const StoredCheckpoint& checkpoint) {
+  const Path file = checkpoint.folder() / kAddedMetricsFile;
+  const Path location = checkpoint.folder().parent_path().parent_path();
+  file_system().refresh(file);
+  Metrics all = path_exists(file) ? metrics_in_file(file) : Metrics{};
+  for (const ScoreFile& score : list_scores(location)) {
+    if (score.iteration != checkpoint.summary().iteration ||
+        score.attempt != checkpoint.summary().attempt)
+      continue;
+    for (const auto& [key, value] : metrics_in(location, score)) all.set(key, value);
+  }
+  return all;
+}
+
+std::shared_ptr<const StoredCheckpoint> add_metrics(const StoredCheckpoint& checkpoint,
+                                                    const Metrics& metrics) {
+  require_in_trial(checkpoint);
+  const Summary& summary = checkpoint.summary();
+  write_score(checkpoint.folder().parent_path().parent_path(), summary.iteration, summary.attempt,
+              metrics);
+  // Another process may add some meanwhile, and this must not overwrite those for good.
+  for (std::string written, wanted; (wanted = to_json_text(added_metrics(checkpoint))) != written;
+       written = wanted)
+    put_small_file(checkpoint.folder() / kAddedMetricsFile, wanted + "\n");
+  return std::make_shared<StoredCheckpoint>(checkpoint.folder());
 }
 
 void write_score(const Path& location, std::int64_t iteration, int attempt,
                  const Metrics& metrics) {
   const std::string name = fmt::format("{:06}-{}-{:.0f}-{}.json", iteration, attempt,
                                        unix_time() * 1e6, random_token().substr(0, 8));
+  if (!is_address(location)) file_system().make_directory(location / kScoresFolder);
   put_small_file(location / kScoresFolder / name, to_json_text(metrics) + "\n");
 }
 
@@ -50,18 +122,12 @@ std::vector<ScoreFile> list_scores(const Path& location) {
 }
 
 std::optional<JournalLine> read_score(const Path& location, const ScoreFile& score, File& journal) {
-  constexpr std::int64_t kLargestScore = std::int64_t{1} << 20;
   auto found = last_line_where(
       journal, 0, [&](const JournalLine& line) { return line.iteration <= score.iteration; });
   if (!found || found->line.iteration != score.iteration || found->line.attempt != score.attempt)
     return std::nullopt;
-  const auto file = file_system().open(location / kScoresFolder / score.name, OpenMode::read);
-  const std::string text = read_text(*file, 0, std::min(file->size(), kLargestScore));
-  try {
-    found->line.metrics = metrics_from_json(parse_json(text));
-  } catch (const Error&) {
-    return std::nullopt;
-  }
+  found->line.metrics = metrics_in(location, score);
+  if (found->line.metrics.empty()) return std::nullopt;
   found->line.images.clear();
   return std::move(found->line);
 }

@@ -44,11 +44,12 @@ class SimulatedStorage final : public TrialStorage {
 
   [[nodiscard]] Path owner_file() const override { return {}; }
   [[nodiscard]] bool is_asked_to_stop() const override { return false; }
-  [[nodiscard]] LogLevel action_log_level() const override { return LogLevel::info; }
+  [[nodiscard]] LogLevel action_log_level() const override { return log_level_; }
   MediaStore& media() override { return media_; }
   CheckpointCatalog& checkpoints() override { return catalog_; }
 
   void begin(const StartingPoint& start) override {
+    log_level_ = LogLevel::info;
     log(LogLevel::warning,
         "checkpoints.simulate is set: this run goes on from iteration {} and logs what it would "
         "save and delete, but changes nothing in {}. What it trains is not saved.",
@@ -86,6 +87,7 @@ class SimulatedStorage final : public TrialStorage {
 
  private:
   Path folder_;
+  LogLevel log_level_ = LogLevel::debug;  ///< Outside a run, the caller says what would happen.
   SimulatedCatalog catalog_{folder_};
   MediaStore media_{folder_};  ///< Never told to write.
 };

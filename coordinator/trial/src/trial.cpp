@@ -200,7 +200,8 @@ void Trial::settle_steps(std::optional<std::int64_t> step) {
 }
 
 void Trial::begin(int world_size, std::vector<std::string> hosts,
-                  std::optional<std::int64_t> step) {
+                  std::optional<std::int64_t> step, Provenance provenance) {
+  attempt_.provenance = std::move(provenance);
   attempt_.started = unix_time();
   attempt_.world_size = world_size;
   attempt_.hosts = std::move(hosts);

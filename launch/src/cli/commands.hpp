@@ -39,10 +39,16 @@ void add_job_options(CLI::App& command, RunOptions& options);
 
 /// `status`, `stop`, `checkpoints`, `inspect`, `verify` and `rewind`.
 void add_inspect_commands(CommandLine& line);
+/// `resume`, `prune` and `pin`.
+void add_upkeep_commands(CommandLine& line);
 void add_export_command(CommandLine& line);
 void add_average_command(CommandLine& line);
 void add_import_command(CommandLine& line);
 void add_report_command(CommandLine& line);
+
+/// A folder that must be given.
+void add_path(CLI::App& command, const std::string& name, std::string& path,
+              const std::string& help);
 
 /// `--sort` and `--order`, which `status` and `report` share.
 void add_ranking_options(CLI::App& command, std::string& sort, std::optional<Order>& order);

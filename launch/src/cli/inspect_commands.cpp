@@ -8,11 +8,6 @@
 namespace baton::launch {
 namespace {
 
-void add_path(CLI::App& command, const std::string& name, std::string& path,
-              const std::string& help) {
-  command.add_option(name, path, help)->type_name("FOLDER")->required();
-}
-
 void add_status(CommandLine& line) {
   const auto options = std::make_shared<inspect::StatusOptions>();
   CLI::App& command = line.add("status", "Show how a trial is doing, or an experiment's trials",
@@ -73,6 +68,11 @@ void add_path_command(CommandLine& line, const PathCommand& spec) {
 }
 
 }  // namespace
+
+void add_path(CLI::App& command, const std::string& name, std::string& path,
+              const std::string& help) {
+  command.add_option(name, path, help)->type_name("FOLDER")->required();
+}
 
 void add_ranking_options(CLI::App& command, std::string& sort, std::optional<Order>& order) {
   command

@@ -66,6 +66,7 @@ int run_command_line(std::vector<std::string> words) {
   add_run_command(line);
   add_submit_command(line);
   add_inspect_commands(line);
+  add_upkeep_commands(line);
   add_export_command(line);
   add_average_command(line);
   add_import_command(line);

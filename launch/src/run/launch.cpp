@@ -115,7 +115,7 @@ void Launch::finish() {
     if (Clock::now() - killed_.value_or(Clock::now()) > kLauncherGrace) process_.signal(SIGKILL);
   }
   drain();
-  console_.show_errors(errors_.flush());
+  show_errors(errors_.flush());
   console_.erase_bar();  // A rank that was killed could not.
 }
 
@@ -128,14 +128,22 @@ void Launch::drain() {
 }
 
 void Launch::carry_output() {
-  console_.show_output(process_.output().read());
+  if (!news_.output_file.empty()) copy_file_ = std::exchange(news_.output_file, {});
+  const std::string output = process_.output().read();
+  console_.show_output(output);
+  copy_.add(OutputCopy::Stream::output, output, copy_file_);
   const std::string bytes = process_.errors().read();
   if (!bytes.empty()) {
     last_error_ = Clock::now();
-    console_.show_errors(errors_.feed(bytes));
+    show_errors(errors_.feed(bytes));
   } else if (Clock::now() - last_error_ >= 50ms) {
-    console_.show_errors(errors_.flush());
+    show_errors(errors_.flush());
   }
+}
+
+void Launch::show_errors(const std::string& text) {
+  console_.show_errors(text);
+  copy_.add(OutputCopy::Stream::errors, text, copy_file_);
 }
 
 void Launch::suspend() {

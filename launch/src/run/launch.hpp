@@ -8,6 +8,7 @@
 #include "run/console.hpp"
 #include "run/error_stream.hpp"
 #include "run/launcher_process.hpp"
+#include "run/output_copy.hpp"
 #include "run/rank_channel.hpp"
 #include "run/scratch_folder.hpp"
 
@@ -50,6 +51,7 @@ class Launch {
   using Clock = std::chrono::steady_clock;
 
   void carry_output();
+  void show_errors(const std::string& text);
   void drain();
   void suspend();
   void press_for_stop(const Console::Request& request);
@@ -64,6 +66,8 @@ class Launch {
   Console& console_;
   News& news_;
   ErrorStream errors_;
+  OutputCopy copy_;
+  std::string copy_file_;
   LauncherProcess process_;
 
   std::optional<Clock::time_point> outside_fit_since_;

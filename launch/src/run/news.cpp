@@ -19,6 +19,7 @@ void News::take(const detail::RunEvent& event) {
     ending.reset();
   }
   if (event.kind == Kind::began) unfinished[folders.emplace_back(event.number)] = false;
+  if (event.kind == Kind::output) output_file = event.text;
   if (event.kind == Kind::resumed || event.kind == Kind::saved) {
     for (const std::int64_t key : folders) unfinished[key] = true;
   }

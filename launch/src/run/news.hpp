@@ -29,6 +29,7 @@ struct News {
   bool is_job_stopped = false;
   std::optional<Status> ending{};       ///< Of the last `fit`, if that has ended.
   std::vector<std::int64_t> folders{};  ///< Their keys, unless it has finished.
+  std::string output_file{};            ///< Until the launch has taken it.
 
   // Of all launches.
   bool has_saved = false;

@@ -13,6 +13,7 @@
 #include "core/process.hpp"
 #include "core/text.hpp"
 #include "program_path.hpp"
+#include "recorded_command.hpp"
 #include "run/console.hpp"
 #include "run/hosts.hpp"
 #include "run/launch.hpp"
@@ -50,6 +51,7 @@ class Supervisor {
     if (options.min_ranks > 0) parse_hosts(options.hosts);
     if (options.hosts.empty() && options.host_file.empty()) find_program(program[0], "the program");
     job_.variables[detail::kSupervisorVariable] = detail::random_token().substr(0, 12);
+    job_.variables[detail::kCommandVariable] = recorded_command();
     console_.set_erase_bar(share_terminal(options, job_.variables));
   }
   Supervisor(const Supervisor&) = delete;

@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 
+#include "coordinator/supervisor_protocol.hpp"
 #include "core/shell.hpp"
+#include "recorded_command.hpp"
 #include "submit/scheduler.hpp"
 
 namespace baton::launch {
@@ -100,6 +102,8 @@ std::string job_script(const Scheduler& scheduler, const Request& request, const
   script += kFunctions;
   script += fmt::format("\ncd {} || exit 2\nlimit={}\n", detail::shell_word(work.folder.native()),
                         request.time.count());
+  script += fmt::format("export {}={}\n", detail::kCommandVariable,
+                        detail::shell_word(recorded_command()));
 
   std::vector<std::string> flags = run_flags(scheduler, request, work);
   flags.insert(flags.end(), parts.run_flags.begin(), parts.run_flags.end());

@@ -21,6 +21,7 @@
 #include "core/text.hpp"
 #include "enclosing_job.hpp"
 #include "program_path.hpp"
+#include "recorded_command.hpp"
 #include "run/launcher.hpp"
 #include "submit/scheduler.hpp"
 
@@ -33,22 +34,6 @@ void print(const std::string& text) {
   if (std::fputs(text.c_str(), stdout) == EOF || std::fflush(stdout) != 0) {
     throw detail::IoError("write", "standard output", errno);
   }
-}
-
-/// Turns each NAME=SECRET into NAME, so that it goes in the job's environment and not its script.
-Variables take_secrets(std::vector<std::string>& variables) {
-  Variables secrets;
-  for (std::string& word : variables) {
-    const std::size_t equals = word.find('=');
-    if (equals == std::string::npos) continue;
-    const std::string name = word.substr(0, equals);
-    if (detail::redact(word) == word && !name.ends_with("KEY") &&
-        !detail::is_secret(name, word.substr(equals + 1)))
-      continue;
-    secrets[name] = word.substr(equals + 1);
-    word = name;
-  }
-  return secrets;
 }
 
 /// A job whose log cannot be opened fails without a word.

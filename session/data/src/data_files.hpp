@@ -16,10 +16,11 @@
 
 namespace baton::detail {
 
-/// The arguments of a call to `Dataset::open`.
+/// The arguments of a call to `Dataset::open`, or the files of `Dataset::tokens`.
 struct FileSet {
   std::vector<Path> patterns;
   OpenOptions options{};
+  bool is_indexed = true;
 };
 
 /// Replaces each pattern by the files that match it, in the order of their paths' bytes, and a
@@ -65,7 +66,7 @@ class DatasetOpener {
   DatasetOpener(Opener opener, std::vector<FileSet> files)
       : opener_(std::move(opener)), files_(std::move(files)) {}
 
-  /// A Dataset that `opener` will open, from `files` if it has any to index.
+  /// A Dataset that `opener` will open, from `files` if it has any.
   static Dataset defer(Opener opener, std::vector<FileSet> files = {});
 
   static std::span<const FileSet> files(const Dataset& dataset);

@@ -84,9 +84,12 @@ Dataset Dataset::open(Paths files, OpenOptions options) {
 }
 
 Dataset Dataset::tokens(Paths files, TokenOptions options) {
-  return DatasetOpener::defer([paths = std::move(files.paths_), options](DataFiles& opened) {
-    return detail::open_tokens(opened.find(paths), options);
-  });
+  const detail::FileSet set{.patterns = std::move(files.paths_), .is_indexed = false};
+  return DatasetOpener::defer(
+      [set, options](DataFiles& opened) {
+        return detail::open_tokens(opened.find(set.patterns), options);
+      },
+      {set});
 }
 
 Dataset Dataset::in_memory(std::shared_ptr<const void> values, std::int64_t count, ElementType type,

@@ -49,6 +49,13 @@ NamedTable open_dataset(const std::string& name, const Dataset& dataset, DataFil
 
 }  // namespace
 
+std::vector<Path> paths_of(const Dataset& dataset) {
+  std::vector<Path> paths;
+  for (const FileSet& set : DatasetOpener::files(dataset))
+    paths.insert(paths.end(), set.patterns.begin(), set.patterns.end());
+  return paths;
+}
+
 FileIndexes index_own_files(const std::map<std::string, Dataset>& datasets, Place place) {
   DataFiles files;
   // A file that several datasets use gets one turn, and so one rank.
@@ -56,7 +63,7 @@ FileIndexes index_own_files(const std::map<std::string, Dataset>& datasets, Plac
   try {
     for (const auto& [name, dataset] : datasets) {
       for (const FileSet& set : DatasetOpener::files(dataset)) {
-        for (const Path& path : find_files(set.patterns)) {
+        for (const Path& path : set.is_indexed ? find_files(set.patterns) : std::vector<Path>{}) {
           const std::size_t turn = turns.try_emplace(path, turns.size()).first->second;
           if (static_cast<int>(turn) % place.world_size == place.rank)
             files.index(path, set.options);

@@ -16,6 +16,11 @@ inline constexpr std::string_view kCheckpointsFolder = "checkpoints";
 /// Begins the name of a save that has not been committed.
 inline constexpr std::string_view kStagingPrefix = ".saving_";
 
+/// An empty file in a checkpoint's folder, which keeps it from being pruned.
+inline constexpr std::string_view kPinFile = "pinned";
+/// It sees what another host has just done.
+bool is_pinned(const Path& checkpoint);
+
 /// "checkpoint_000012".
 std::string checkpoint_name(std::int64_t iteration);
 /// Nothing unless `name` is just what `checkpoint_name` gives.
@@ -37,7 +42,8 @@ class CheckpointStore {
   /// Whether these are several, and damage to one shared file would cost them all.
   [[nodiscard]] bool rest_on_one_file(const std::set<std::int64_t>& iterations) const;
 
-  /// Deletes a checkpoint. Files in it that Baton did not write stay, in `leftover_<name>`.
+  /// Deletes a checkpoint, unless it is pinned. Files in it that Baton did not write stay, in
+  /// `leftover_<name>`.
   void prune(const Path& checkpoint) const;
   /// Renames it to `<label>_<name>`, durably, and returns that path.
   [[nodiscard]] Path set_aside(const Path& checkpoint, std::string_view label) const;

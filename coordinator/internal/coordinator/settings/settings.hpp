@@ -22,11 +22,23 @@ struct Settings {
   [[nodiscard]] TrialOptions trial_options() const;
 };
 
-/// For an interpreter, before `fit`: the arguments to record in place of the process's own.
-void set_script_arguments(std::vector<std::string> words);
+/// What an interpreter knows of its program. It sets them before `fit`.
+struct ScriptFacts {
+  std::optional<std::vector<std::string>>
+      arguments{};  ///< To record in place of the process's own.
+  std::filesystem::path file{};
+  std::map<std::string, std::string> versions{};  ///< Its own, and its frameworks'.
+};
+ScriptFacts& script_facts();
+
+/// This process's command line, as UTF-8.
+std::vector<std::string> process_words();
 
 /// With the default filled in. Zero for none.
 Seconds interval_of(const CheckpointConfig& config);
+
+/// Throws Refusal, naming the setting, for one that is not valid.
+void check_keep_rules(const CheckpointConfig& rules);
 
 /// Throws Refusal unless the experiment's and the trial's names are each one folder's, or empty.
 void check_names(const RunConfig& config);

@@ -18,6 +18,9 @@ inline constexpr std::chrono::milliseconds kHeartbeatPeriod{500};
 /// An owner on another machine whose file stays the same this long is taken for dead.
 inline constexpr std::chrono::milliseconds kLeaseTimeout{7000};
 
+/// A heartbeat that is this old is a dead owner's, whatever the hosts' clocks differ by.
+inline constexpr std::chrono::duration<double> kSurelyDead{600};
+
 struct Owner {
   std::string host{};
   std::string machine{};

@@ -15,6 +15,7 @@
 
 #include "core/file_system.hpp"
 #include "core/json.hpp"
+#include "trial/provenance.hpp"
 
 namespace baton::detail {
 
@@ -42,6 +43,7 @@ struct AttemptRecord {
   /// Nothing where the journal has no steps.
   std::optional<std::int64_t> start_step{};
   std::optional<std::int64_t> end_step{};
+  Provenance provenance{};
 };
 
 /// The checkpoint that a branch began from. It may be gone by now.

@@ -7,6 +7,7 @@
 #include <baton/metrics.hpp>
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,6 +17,8 @@
 
 namespace baton::detail {
 
+class StoredCheckpoint;
+
 inline constexpr std::string_view kScoresFolder = "scores";
 
 struct ScoreFile {
@@ -24,8 +27,17 @@ struct ScoreFile {
   int attempt = 0;  ///< The one that saved the checkpoint.
 };
 
-/// Durable when it returns. Throws Error.
+/// Stores them durably, in scores/ and with the checkpoint, and returns that as it now reads.
+/// Throws Refusal unless it is still one of a trial's checkpoints.
+std::shared_ptr<const StoredCheckpoint> add_metrics(const StoredCheckpoint& checkpoint,
+                                                    const Metrics& metrics);
+
+/// The first half of that.
 void write_score(const Path& location, std::int64_t iteration, int attempt, const Metrics& metrics);
+/// Empty if the file is damaged.
+Metrics metrics_in(const Path& location, const ScoreFile& score);
+/// All that has been added to a checkpoint of a trial, by anyone.
+Metrics added_metrics(const StoredCheckpoint& checkpoint);
 
 /// By iteration, and then in the order of their writing. Throws IoError.
 std::vector<ScoreFile> list_scores(const Path& location);
@@ -37,7 +49,7 @@ std::optional<JournalLine> read_score(const Path& location, const ScoreFile& sco
 /// All that hold, in that order. A later value of a key at one iteration replaces an earlier one.
 std::vector<JournalLine> read_scores(const Path& location);
 
-/// Writes a small file whole or not at all, in a folder or a bucket. It has one writer at a time.
+/// Writes a small file whole or not at all, in a folder or a bucket. Of two writers, one wins.
 void put_small_file(const Path& path, std::string_view text);
 
 }  // namespace baton::detail

@@ -7,6 +7,7 @@
 #include <baton/checkpoint_config.hpp>
 #include <baton/trackers.hpp>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -45,6 +46,28 @@ int stop(const StopOptions& options);
 /// value of --skip.
 int rewind(const std::string& path, const std::string& checkpoint,
            const std::optional<std::string>& skip = {});
+
+struct PruneOptions {
+  std::string path{};
+  std::function<void(CheckpointConfig&)> change_rules{};  ///< Gets each trial's own.
+  bool is_dry_run = false;
+  bool rewound = false;
+  bool damaged = false;
+};
+
+/// Changes nothing unless it can prune all the trials.
+int prune(const PruneOptions& options);
+/// Safe while a job runs.
+int pin(const std::string& path, bool is_undone);
+
+struct ResumeOptions {
+  std::string path{};
+  bool is_dry_run = false;
+  bool is_agreed = false;
+};
+
+/// Shows the command of the trial's last attempt, and then becomes it.
+int resume(const ResumeOptions& options);
 
 struct ExportOptions {
   std::string path{};

@@ -13,28 +13,10 @@
 #include "table.hpp"
 #include "trial/run_record.hpp"
 #include "trial/trial_view.hpp"
+#include "reading/disk_use.hpp"
 
 namespace baton::inspect {
 namespace {
-
-/// Adds up the files, so that a damaged checkpoint has a size too. Links inside it are skipped.
-std::int64_t bytes_under(const Path& path) {
-  const detail::FileStatus status = detail::file_system().status(path);
-  if (status.type != detail::FileType::directory) return status.size;
-  std::int64_t bytes = 0;
-  for (const std::string& name : detail::list_if_present(path)) {
-    if (!detail::file_system().status(path / name).is_symlink) bytes += bytes_under(path / name);
-  }
-  return bytes;
-}
-
-Cell size_cell(const Path& checkpoint) {
-  try {
-    return number_cell(detail::format_size(bytes_under(checkpoint)));
-  } catch (const detail::IoError&) {
-    return number_cell("-");
-  }
-}
 
 /// Says which rules keep each of a trial's checkpoints.
 class KeepReasons {
@@ -59,10 +41,11 @@ class KeepReasons {
   [[nodiscard]] std::string of(const ListedCheckpoint& checkpoint) const {
     const std::int64_t iteration = checkpoint.iteration;
     const std::int64_t place = places_.contains(iteration) ? places_.at(iteration) : 0;
-    if (!kept_.contains(iteration)) return "not kept: the next pruning removes it";
+    const bool is_pinned = detail::is_pinned(checkpoint.folder);
+    if (!kept_.contains(iteration)) return is_pinned ? "pinned" : "not kept: the next pruning removes it";
     const std::int64_t best = detail::best_to_keep(config_);
     const bool keeps_all = best == detail::kKeepAll;
-    std::vector<std::string> reasons;
+    std::vector<std::string> reasons(is_pinned ? 1 : 0, "pinned");
     if (place > 0 && place <= best &&
         !std::isnan(detail::score_in(checkpoint.metrics, config_.metric))) {
       if (place == 1) {

@@ -22,15 +22,6 @@ namespace {
 
 using Checkpoints = std::map<std::int64_t, Path>;
 
-void refuse_if_running(const Path& trial_dir) {
-  const auto file = detail::find_live_owner(trial_dir, true);
-  if (!file) return;
-  const auto owner = detail::Owner::decode(file->text);
-  throw Refusal(
-      fmt::format("cannot rewind {}: it is in use by {}. Run \"baton stop --wait\" first.",
-                  trial_dir.string(), owner ? owner->describe() : "a job"));
-}
-
 detail::Summary require_intact(const Path& trial_dir, const Checkpoints& checkpoints,
                                std::int64_t iteration) {
   try {
@@ -69,7 +60,7 @@ int rewind(const std::string& path, const std::string& checkpoint,
            const std::optional<std::string>& skip) {
   const CheckpointChoice choice{checkpoint};
   const Path trial_dir = find_trial(path);
-  refuse_if_running(trial_dir);  // The lease would wait for the job to end.
+  refuse_if_running(trial_dir, "rewind");
   HeldTrial held{trial_dir};
   const Path& folder = held.folder();
 

@@ -9,6 +9,7 @@
 #include "inspect/commands.hpp"
 #include "reading/ranked_trials.hpp"
 #include "reading/trial_summary.hpp"
+#include "reading/disk_use.hpp"
 
 namespace baton::inspect {
 namespace {
@@ -17,10 +18,17 @@ using detail::Json;
 
 constexpr std::string_view kUnreadable = "unreadable";
 
+Json json_with_size(const TrialSummary& summary) {
+  Json json = json_of(summary);
+  const auto bytes = size_of_folder(summary.view.folder);
+  json["bytes"] = bytes ? Json(*bytes) : Json{};
+  return json;
+}
+
 Json json_of(const Path& folder, const std::vector<TrialEntry>& entries, const Ranking& ranking) {
   Json trials = Json::array();
   for (const TrialEntry& entry : entries) {
-    trials.push_back(entry.summary ? json_of(*entry.summary)
+    trials.push_back(entry.summary ? json_with_size(*entry.summary)
                                    : Json{{"status", kUnreadable},
                                           {"error", entry.error},
                                           {"trial", entry.folder.filename().string()},
@@ -56,6 +64,7 @@ Row row_of(const TrialEntry& entry, const Columns& columns, const Ranking& ranki
     row.push_back(
         number_cell(best != nullptr ? rounded_text(best->metrics.at(ranking.metric)) : "-"));
   }
+  row.push_back(size_cell(entry.folder));
   return row;
 }
 
@@ -83,6 +92,7 @@ void print_trials(const Path& folder, const std::vector<TrialEntry>& entries,
   for (const std::string& key : columns.params) top.push_back(number_heading(key));
   for (const std::string& key : columns.metrics) top.push_back(number_heading(key));
   if (!ranking.metric.empty()) top.push_back(number_heading("best saved"));
+  top.push_back(number_heading("size"));
   std::vector<Row> rows{top};
   for (const TrialEntry& entry : entries) rows.push_back(row_of(entry, columns, ranking));
   print_table(rows);
@@ -160,6 +170,11 @@ void print_summary(const TrialSummary& summary, const Path& trial_dir) {
     rows.push_back({heading("params"), {pairs_text(params)}});
   }
   add_checkpoints(rows, summary, trial_dir);
+  rows.push_back({heading("size"), {size_cell(trial_dir).text}});
+  if (const auto& attempts = summary.view.record.attempts; !attempts.empty() && !attempts.back().provenance.git_commit.empty()) {
+    const detail::Provenance& made = attempts.back().provenance;
+    rows.push_back({heading("commit"), {made.git_commit + (made.git_dirty.value_or(false) ? ", with changes" : "")}});
+  }
   print_table(rows);
 }
 
@@ -205,7 +220,7 @@ int show_status(const StatusOptions& options) {
   refuse_ranking_options(trial_dir, options.sort, options.order);
   const TrialSummary summary = summarize_trial(trial_dir);
   if (options.json) {
-    print_json(json_of(summary));
+    print_json(json_with_size(summary));
   } else {
     print_summary(summary, trial_dir);
     print_metrics(summary);

@@ -144,4 +144,12 @@ Path find_trial(const std::string& path) {
   return target.folder;
 }
 
+void refuse_if_running(const Path& trial_dir, std::string_view verb) {
+  const auto file = detail::find_live_owner(trial_dir, true);
+  if (!file) return;
+  const auto owner = detail::Owner::decode(file->text);
+  throw Refusal(fmt::format("cannot {} {}: it is in use by {}. Run \"baton stop --wait\" first.",
+                            verb, trial_dir.string(), owner ? owner->describe() : "a job"));
+}
+
 }  // namespace baton::inspect

@@ -27,4 +27,7 @@ Target find_target(const std::string& path);
 /// Throws Refusal unless the path is a trial.
 Path find_trial(const std::string& path);
 
+/// Throws Refusal if a job holds the trial, whose lease would wait for it. `verb` is the command.
+void refuse_if_running(const Path& trial_dir, std::string_view verb);
+
 }  // namespace baton::inspect

@@ -43,6 +43,9 @@ using FileIndexes = std::map<std::string, std::string>;
 /// Indexes this rank's share of the datasets' files. What fails is left for `Shards` to find.
 FileIndexes index_own_files(const std::map<std::string, Dataset>& datasets, Place place);
 
+/// The paths and patterns of a dataset's files, as they were given.
+std::vector<std::filesystem::path> paths_of(const Dataset& dataset);
+
 /// One rank's shards of a run's datasets. Nothing here communicates. The rank's job owns it, and
 /// it must outlive every stream. Call `resume` before the training starts; any thread may call the
 /// rest. If `resume` throws, only some positions are set, and the attempt must not go on.

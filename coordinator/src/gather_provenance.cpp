@@ -1,0 +1,112 @@
+#include "gather_provenance.hpp"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+
+#include "coordinator/supervisor_protocol.hpp"
+#include "core/address.hpp"
+#include "core/scheduler.hpp"
+#include "core/secrets.hpp"
+#include "core/subprocess.hpp"
+#include "data/shards.hpp"
+
+namespace baton::detail {
+namespace {
+
+std::string mpi_library_version() {
+  // By its name, since only the session's plug-in knows which MPI this is.
+  void* const function = ::dlsym(RTLD_DEFAULT, "MPI_Get_library_version");
+  std::array<char, 16384> text{};
+  int length = 0;
+  if (function != nullptr) reinterpret_cast<int (*)(char*, int*)>(function)(text.data(), &length);
+  std::string line{text.data()};
+  line.resize(std::min(line.find_first_of(",\n"), line.size()));
+  std::ranges::replace(line, '\t', ' ');
+  return line;
+}
+
+bool is_in_repository(Path folder) {
+  std::error_code ignored;
+  for (; folder.has_relative_path(); folder = folder.parent_path()) {
+    if (std::filesystem::exists(folder / ".git", ignored)) return true;
+  }
+  return false;
+}
+
+void ask_git(const Path& folder, Provenance& into) {
+  using namespace std::chrono_literals;
+  const auto git = [&](std::vector<std::string> words) {
+    words.insert(words.begin(), {"git", "--no-optional-locks", "-C", folder.string()});
+    return output_of(words, 3s);
+  };
+  const auto commit = git({"rev-parse", "--verify", "HEAD"});
+  if (!commit) return;
+  into.git_commit = commit->substr(0, commit->find('\n'));
+  if (const auto changes = git({"status", "--porcelain", "--untracked-files=no"}))
+    into.git_dirty = !changes->empty();
+}
+
+/// `baton run` hides the secrets of its own environment and command line, but knows no others.
+bool has_secret_of_its_own(const Metrics& params, const std::vector<std::string>& words) {
+  const Metrics shown = redact(params);
+  const Variables variables = all_environment();
+  return std::ranges::any_of(params, [&](const Metrics::Entry& param) {
+    if (shown.at(param.key) == param.value) return false;
+    const auto& secret = std::get<std::string>(param.value);
+    return std::ranges::count(variables, secret, &Variables::value_type::second) == 0 &&
+           std::ranges::none_of(words,
+                                [&](const std::string& word) { return word.ends_with(secret); });
+  });
+}
+
+std::vector<std::string> shown_paths(const Dataset& dataset) {
+  constexpr std::size_t kMostPaths = 16;
+  const std::vector<Path> all = paths_of(dataset);
+  std::vector<std::string> shown;
+  for (const Path& path : all) {
+    if (shown.size() == kMostPaths) {
+      shown.push_back(fmt::format("and {} more", all.size() - kMostPaths));
+      break;
+    }
+    shown.push_back(redact_known(full_path(path).string()));
+  }
+  return shown;
+}
+
+}  // namespace
+
+Provenance gather_provenance(const Settings& settings, int attempt) {
+  const std::vector<std::string> words = process_words();
+  const Json given = Json::parse(environment(kCommandVariable).value_or(""), nullptr, false);
+  Provenance own = given.is_object() ? Provenance::decode(given) : Provenance::of_command(words);
+  for (std::string& word : own.command) word = redact_known(word);
+  if (scheduler_array_index() == settings.config.trial)
+    own.variables.try_emplace("BATON_TRIAL", settings.config.trial);
+  own.trial_dir = settings.trial_dir();
+  own.versions = script_facts().versions;
+  own.versions["baton"] = BATON_VERSION;
+  own.versions["mpi"] = mpi_library_version();
+  for (const auto& [name, dataset] : settings.config.datasets) {
+    if (auto paths = shown_paths(dataset); !paths.empty()) own.datasets[name] = std::move(paths);
+  }
+  // The path goes to `baton run` in one short line.
+  const bool is_sendable = own.trial_dir.size() < 900 && own.trial_dir.find('\n') == std::string::npos;
+  if (environment(kSupervisorVariable) && is_sendable &&
+      !has_secret_of_its_own(settings.config.params, words))
+    own.output = fmt::format("logs/attempt-{}-output.txt", attempt);
+
+  std::error_code ignored;
+  const Path program = script_facts().file.empty()
+                           ? std::filesystem::read_symlink("/proc/self/exe", ignored)
+                           : script_facts().file;
+  for (const Path& folder : {program.parent_path(), Path{own.folder}}) {
+    if (own.git_commit.empty() && is_in_repository(folder)) ask_git(folder, own);
+  }
+  return own;
+}
+
+}  // namespace baton::detail

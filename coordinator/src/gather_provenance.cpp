@@ -1,11 +1,9 @@
 #include "gather_provenance.hpp"
 
-#include <dlfcn.h>
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <array>
 
 #include "coordinator/supervisor_protocol.hpp"
 #include "core/address.hpp"
@@ -13,21 +11,10 @@
 #include "core/secrets.hpp"
 #include "core/subprocess.hpp"
 #include "data/shards.hpp"
+#include "session/mpi_facts.hpp"
 
 namespace baton::detail {
 namespace {
-
-std::string mpi_library_version() {
-  // By its name, since only the session's plug-in knows which MPI this is.
-  void* const function = ::dlsym(RTLD_DEFAULT, "MPI_Get_library_version");
-  std::array<char, 16384> text{};
-  int length = 0;
-  if (function != nullptr) reinterpret_cast<int (*)(char*, int*)>(function)(text.data(), &length);
-  std::string line{text.data()};
-  line.resize(std::min(line.find_first_of(",\n"), line.size()));
-  std::ranges::replace(line, '\t', ' ');
-  return line;
-}
 
 bool is_in_repository(Path folder) {
   std::error_code ignored;
@@ -79,7 +66,7 @@ std::vector<std::string> shown_paths(const Dataset& dataset) {
 
 }  // namespace
 
-Provenance gather_provenance(const Settings& settings, int attempt) {
+Provenance gather_provenance(const Settings& settings, const Metrics& params, int attempt) {
   const std::vector<std::string> words = process_words();
   const Json given = Json::parse(environment(kCommandVariable).value_or(""), nullptr, false);
   Provenance own = given.is_object() ? Provenance::decode(given) : Provenance::of_command(words);
@@ -94,9 +81,9 @@ Provenance gather_provenance(const Settings& settings, int attempt) {
     if (auto paths = shown_paths(dataset); !paths.empty()) own.datasets[name] = std::move(paths);
   }
   // The path goes to `baton run` in one short line.
-  const bool is_sendable = own.trial_dir.size() < 900 && own.trial_dir.find('\n') == std::string::npos;
-  if (environment(kSupervisorVariable) && is_sendable &&
-      !has_secret_of_its_own(settings.config.params, words))
+  const bool is_sendable =
+      own.trial_dir.size() < 900 && own.trial_dir.find('\n') == std::string::npos;
+  if (environment(kSupervisorVariable) && is_sendable && !has_secret_of_its_own(params, words))
     own.output = fmt::format("logs/attempt-{}-output.txt", attempt);
 
   std::error_code ignored;

@@ -369,8 +369,9 @@ void Job::check_contents() {
 int Job::begin_on_root() {
   std::vector<std::string> hosts;
   for (const auto& node : channel_.roster().resources.nodes) hosts.push_back(node.host);
-  const Provenance provenance = gather_provenance(settings_, trial_->attempt());
-  trial_->begin(channel_.place().world_size, std::move(hosts), shards_->finished_steps(), provenance);
+  const Provenance provenance = gather_provenance(settings_, config_.params, trial_->attempt());
+  trial_->begin(channel_.place().world_size, std::move(hosts), shards_->finished_steps(),
+                provenance);
   coordinator_ = std::make_unique<Coordinator>(
       *trial_, settings_.config, began_, channel_.watchdog(),
       context_.checkpoint ? &CheckpointAccess::stored(*context_.checkpoint)->summary() : nullptr);

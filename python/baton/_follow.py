@@ -1,5 +1,6 @@
 import os
 import re
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -31,15 +32,14 @@ class Following(Iterator[Checkpoint]):
                 return Checkpoint(news.checkpoint)
             if news.status == "running":
                 idle_since = time.monotonic()
-            # A job that was killed has left only the time of its last report.
             idle = time.monotonic() - idle_since
-            if news.status == "preempted":
+            if news.status == "preempted":  # Of a killed job, only the last report has a time.
                 idle = max(idle, time.time() - news.ended)
             if news.status in ("finished", "refused") or (
                 news.status != "running" and idle >= self._timeout
             ):
                 self._core = None
-                _core.end_following(self._trial)
+                _core.end_following(self._trial, os.environ.get("BATON_PYTHON") or sys.executable)
                 break
             time.sleep(_PAUSE)
         raise StopIteration

@@ -4,6 +4,7 @@
 
 #include "bindings.hpp"
 #include "checkpoint/storage/stored_checkpoint.hpp"
+#include "trackers/tracking.hpp"
 #include "trial/checkpoint_follower.hpp"
 #include "trial/idle_trial.hpp"
 #include "trial/scores.hpp"
@@ -25,6 +26,12 @@ Checkpoint with_added_metrics(const Checkpoint& checkpoint, nb::handle mapping) 
       [&] { return detail::CheckpointAccess::wrap(detail::add_metrics(*stored, metrics)); });
 }
 
+/// `python` feeds the trackers that need an SDK.
+void end_following(const std::filesystem::path& trial, const std::filesystem::path& python) {
+  detail::prune_after_follower(trial);
+  detail::send_scores(trial, python);
+}
+
 }  // namespace
 
 void bind_follow(nb::module_& module) {
@@ -38,10 +45,7 @@ void bind_follow(nb::module_& module) {
       .def(nb::init<const std::filesystem::path&, const std::string&, std::int64_t>(), WithoutGil{})
       .def("next", &Follower::next, WithoutGil{});
   module.def("awaits_first_job", &detail::awaits_first_job, WithoutGil{});
-  module.def(
-      "end_following",
-      [](const std::filesystem::path& trial) { detail::prune_after_follower(trial); },
-      WithoutGil{});
+  module.def("end_following", &end_following, WithoutGil{});
   module.def("add_metrics", &with_added_metrics);
 }
 

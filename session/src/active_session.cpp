@@ -216,6 +216,17 @@ Summary Session::summary_for(const Metrics& metrics, bool has_files) {
 }
 
 /// A save and the report next to it are of the same model if no stream has moved between them.
+/// Reports before the stream is made are at step 0. A key that comes again there shows a run that
+/// has no stream, such as one that only scans.
+std::optional<std::int64_t> Session::step_of(const Metrics& report) {
+  const auto is_new = [this](const Metrics::Entry& one) {
+    return keys_before_streams_.insert(one.key).second;
+  };
+  const std::optional<std::int64_t> step = shards_.finished_steps();
+  return step != 0 || shards_.has_stream() || std::ranges::all_of(report, is_new) ? step
+                                                                                  : std::nullopt;
+}
+
 void Session::note_score(std::optional<double> score, bool saves) {
   const std::int64_t steps = shards_.progress().steps;
   const bool is_same_step = steps > 0 && steps == last_report_.steps;
@@ -263,9 +274,9 @@ void Session::record_report(Metrics& reduced, Flags flags, const Reduced& plain_
   };
   const bool has_text = std::ranges::any_of(reduced, is_text);
   if (has_text) {
-    controller_->record(iteration_ + 1, redact(reduced), saves, shards_.finished_steps());
+    controller_->record(iteration_ + 1, redact(reduced), saves, step_of(reduced));
   } else {
-    controller_->record(iteration_ + 1, reduced, saves, shards_.finished_steps());
+    controller_->record(iteration_ + 1, reduced, saves, step_of(reduced));
   }
   if (plain_score.weight > 0) {
     note_score(plain_score.value, saves);

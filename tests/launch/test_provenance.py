@@ -27,7 +27,8 @@ SCRIPT = """
         if checkpoint := session.get_checkpoint():
             checkpoint.restore(state)
         count += 1
-        print("10%\\\\r100%", *sys.argv[1:], os.environ.get("MY_KEY"), params, flush=True)
+        words = ["10%\\r100%", *sys.argv[1:], os.environ.get("MY_KEY", ""), f"{params}\\n"]
+        os.write(1, " ".join(words).encode())  # In one piece, among other ranks.
         session.report({"count": count[0], "ranks": session.get_world_size()}, state)
 
     params = json.loads(os.environ.get("PARAMS", "{}"))

@@ -32,6 +32,8 @@ def test_each_checkpoint_comes_once_and_the_scores_decide_which_stay(python):
     assert status(job.trial)["best_checkpoint"].endswith("checkpoint_000003")
     assert "checkpoint_000003" in baton("checkpoints", job.trial).stdout.splitlines()[-1]
     assert baton("verify", job.trial).code == 0
+    (events,) = (job.trial / "tensorboard/scores").iterdir()
+    assert events.read_bytes().count(b"val/loss") == 9
 
 
 def test_the_backlog_is_bounded_and_what_falls_out_of_it_is_named(python):

@@ -43,11 +43,24 @@ struct CheckpointFollower::Impl {
     if (std::exchange(last_attempt, attempt) != attempt)
       catalog = CheckpointCatalog{trial, record.trial_id};
     file_system().refresh(catalog.store().folder());
+    const auto oldest = [this]() -> std::shared_ptr<const StoredCheckpoint> {
+      for (const auto& [iteration, checkpoint] : catalog.cached()) {
+        if (save_point_of(checkpoint->summary()) > record.done) return checkpoint;
+      }
+      return nullptr;
+    };
+    // Listing them all for each one would take time that grows with their square.
+    if (auto known = oldest(); known && catalog.exists(known->summary().iteration)) return known;
     catalog.refresh();
-    for (const auto& [iteration, checkpoint] : catalog.cached()) {
-      if (save_point_of(checkpoint->summary()) > record.done) return checkpoint;
-    }
-    return nullptr;
+    return oldest();
+  }
+
+  /// If not, the job may have begun to prune it before it saw the record.
+  [[nodiscard]] bool was_held(std::int64_t iteration) const {
+    file_system().refresh(catalog.store().folder());
+    const Iterations now = catalog.list();
+    return now.contains(iteration) &&
+           std::distance(now.find(iteration), now.end()) <= record.backlog;
   }
 
   Path trial;
@@ -114,12 +127,7 @@ CheckpointFollower::News CheckpointFollower::next() {
   if (record.in_hand != point) {
     record.in_hand = point;
     impl_->write_record();
-    // Unless it was held all along, the job may have begun to prune it before it saw that.
-    file_system().refresh(impl_->catalog.store().folder());
-    const Iterations now = impl_->catalog.list();
-    if (view.owner && std::distance(now.lower_bound(point.iteration), now.end()) > record.backlog)
-      return {};
-    if (!now.contains(point.iteration)) return {};
+    if (view.owner && !impl_->was_held(point.iteration)) return {};
   }
   // Opened anew, since scores may have been added since it was listed.
   News news{.checkpoint = Checkpoint::open(checkpoint->folder())};

@@ -68,7 +68,7 @@ AttemptRecord decode_attempt(const Json& json) {
           .start_point_time = json.value("start_point_time", 0.0),
           .start_step = step_if_any(json, "start_step"),
           .end_step = step_if_any(json, "end_step"),
- .provenance = Provenance::decode(json)};
+          .provenance = Provenance::decode(json)};
 }
 
 Path abort_reason_path(const Path& trial_dir, int attempt) {

@@ -199,8 +199,8 @@ void Trial::settle_steps(std::optional<std::int64_t> step) {
   attempt_.start_step = attempt_.end_step = step;
 }
 
-void Trial::begin(int world_size, std::vector<std::string> hosts,
-                  std::optional<std::int64_t> step, Provenance provenance) {
+void Trial::begin(int world_size, std::vector<std::string> hosts, std::optional<std::int64_t> step,
+                  Provenance provenance) {
   attempt_.provenance = std::move(provenance);
   attempt_.started = unix_time();
   attempt_.world_size = world_size;
@@ -259,6 +259,7 @@ void Trial::record(std::int64_t iteration, const Metrics& metrics, bool has_chec
                    std::optional<std::int64_t> step) {
   manager_->note_report(metrics, has_checkpoint);
   ensure_recorded();
+  if (!step && attempt_.end_step == 0) is_without_steps_ = true;
   step = is_without_steps_ ? std::nullopt : std::max(step, attempt_.end_step);
   is_without_steps_ = !step;
   storage_->append(iteration, metrics, step);

@@ -205,6 +205,7 @@ std::shared_ptr<Cursor> Shard::batches(const BatchOptions& options) {
         "epochs with .epochs, or use scan() for a sweep that starts over.",
         quote(name), position_.step, end));
   }
+  has_stream_ = true;
   replica_log_.note_stream({place_.rank, name, false, replica}, place_.world_size);
   cache_room_ = block_cache().reserve(bytes_to_hold(
       order, *dataset_->table, budget, part_of(order.global_size, micro_size, replica).size));

@@ -200,6 +200,12 @@ std::optional<std::int64_t> Shards::finished_steps() const {
   return std::max(in_streams, loop_steps());
 }
 
+bool Shards::has_stream() const {
+  return !impl_->absent.empty() || std::ranges::any_of(impl_->shards, [](const auto& one) {
+    return one.second.has_stream();
+  });
+}
+
 ReplicaLog& Shards::replica_log() const { return impl_->replica_log; }
 
 std::map<std::string, Metrics> Shards::positions() const {

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 
+#include <set>
 #include "checkpoint/state/restore_ledger.hpp"
 #include "checkpoint/storage/sink.hpp"
 #include "data/shards.hpp"
@@ -105,6 +106,7 @@ class Session {
   [[nodiscard]] Summary summary_for(const Metrics& metrics, bool has_files);
   // On rank 0, in a report's round.
   void record_report(Metrics& reduced, Flags flags, const Reduced& plain_score, bool has_state);
+  std::optional<std::int64_t> step_of(const Metrics& report);
   void note_score(std::optional<double> score, bool saves);
   void save(const Metrics& reduced, const State* state, const std::optional<Checkpoint>& files,
             CopyFence* fence, bool is_provisional, bool moves);
@@ -116,6 +118,7 @@ class Session {
   Attempt& attempt_;
   const RunContext& run_;
   const Shards& shards_;
+  std::set<std::string> keys_before_streams_;
   Controller* controller_;
   std::int64_t iteration_;
   bool is_in_call_ = false;

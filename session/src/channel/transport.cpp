@@ -2,6 +2,11 @@
 
 #include <baton/error.hpp>
 
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+
 #include <fmt/core.h>
 
 #include "session/mpi_facts.hpp"
@@ -41,5 +46,17 @@ void Transport::reduce_into(std::span<std::byte> values, ByteView other, Element
 }
 
 bool is_open_mpi() { return loaded_mpi != nullptr && loaded_mpi->is_open_mpi; }
+
+std::string mpi_library_version() {
+  // By its name, since its signature is the same in every MPI.
+  void* const function = ::dlsym(RTLD_DEFAULT, "MPI_Get_library_version");
+  std::array<char, 16384> text{};
+  int length = 0;
+  if (function != nullptr) reinterpret_cast<int (*)(char*, int*)>(function)(text.data(), &length);
+  std::string line{text.data()};
+  line.resize(std::min(line.find_first_of(",\n"), line.size()));
+  std::ranges::replace(line, '\t', ' ');
+  return line;
+}
 
 }  // namespace baton::detail

@@ -104,3 +104,18 @@ def test_a_branch_keeps_its_parent_when_that_is_gone(tmp_path):
     assert run(branch.command()).code == 0
     assert read_run(branch.trial_dir)["parent"] == expected
     assert steps_of(branch.trial_dir) == [*range(11, 21)]
+
+
+def test_a_run_that_only_scans_goes_by_iteration(tmp_path):
+    script = """
+        import baton
+
+        def train():
+            for batch in baton.session.get_dataset_shard().scan(10):
+                baton.session.report({"loss": 1})
+
+        baton.fit(baton.RunConfig(datasets={"a": baton.Dataset.range(30)}), train)
+    """
+    python = Python(tmp_path)
+    assert python.run(script).code == 0
+    assert steps_of(python.trial_dir) == [0, None, None]

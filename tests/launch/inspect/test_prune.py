@@ -34,7 +34,7 @@ def kept(trainee, trial="main"):
 def test_an_experiment_keeps_each_trials_best_and_latest_after_a_dry_run_says_so(trainee):
     experiment = trainee.trial_dir.parent
     before, size = contents(experiment), status(trainee.trial_dir)["bytes"]
-    assert size == sum(len(text) for text in contents(trainee.trial_dir).values())
+    assert size == sum(file.stat().st_size for file in contents(trainee.trial_dir))
     dry = baton("prune", experiment, *KEEP_ONE, "--dry-run")
     assert contents(experiment) == before
 
@@ -55,8 +55,11 @@ def test_with_no_rule_or_an_unknown_metric_all_stay_and_it_says_why(trainee):
 
 
 def test_another_metric_does_not_take_the_trials_order(trainee):
-    assert baton("prune", trainee.trial_dir, *KEEP_ONE, "--set=checkpoints.metric=falling").code == 0
-    assert kept(trainee) == [5, 20]
+    for iteration, loss in {5: 2, 10: 1, 15: 4, 20: 3}.items():
+        added = checkpoints(trainee.trial_dir)[iteration] / "added_metrics.json"
+        added.write_text(f'{{"loss": {loss}}}')
+    assert baton("prune", trainee.trial_dir, *KEEP_ONE, "--set=checkpoints.metric=loss").code == 0
+    assert kept(trainee) == [10, 20]
 
 
 def test_a_pin_holds_against_prune_and_against_a_job_until_it_is_removed(trainee):

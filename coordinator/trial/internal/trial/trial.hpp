@@ -96,7 +96,8 @@ class Trial {
 
   /// Repairs what a crash has left, prunes, and records the attempt. If the trial has finished
   /// already, the attempt is recorded only at its first report. `step` is the one it starts at.
-  void begin(int world_size, std::vector<std::string> hosts, std::optional<std::int64_t> step = {}, Provenance provenance = {});
+  void begin(int world_size, std::vector<std::string> hosts, std::optional<std::int64_t> step = {},
+             Provenance provenance = {});
 
   /// Joins a framework's keep rules with the run's own, in place of any earlier ones. The trial
   /// remembers them, since it prunes before the program gives them again. No commit may be under

@@ -9,11 +9,11 @@
 #include "core/quantities.hpp"
 #include "inspect/commands.hpp"
 #include "reading/checkpoint_list.hpp"
+#include "reading/disk_use.hpp"
 #include "reading/journal_search.hpp"
 #include "table.hpp"
 #include "trial/run_record.hpp"
 #include "trial/trial_view.hpp"
-#include "reading/disk_use.hpp"
 
 namespace baton::inspect {
 namespace {
@@ -42,7 +42,8 @@ class KeepReasons {
     const std::int64_t iteration = checkpoint.iteration;
     const std::int64_t place = places_.contains(iteration) ? places_.at(iteration) : 0;
     const bool is_pinned = detail::is_pinned(checkpoint.folder);
-    if (!kept_.contains(iteration)) return is_pinned ? "pinned" : "not kept: the next pruning removes it";
+    if (!kept_.contains(iteration))
+      return is_pinned ? "pinned" : "not kept: the next pruning removes it";
     const std::int64_t best = detail::best_to_keep(config_);
     const bool keeps_all = best == detail::kKeepAll;
     std::vector<std::string> reasons(is_pinned ? 1 : 0, "pinned");

@@ -7,9 +7,9 @@
 #include "core/address.hpp"
 #include "core/process.hpp"
 #include "inspect/commands.hpp"
+#include "reading/disk_use.hpp"
 #include "reading/ranked_trials.hpp"
 #include "reading/trial_summary.hpp"
-#include "reading/disk_use.hpp"
 
 namespace baton::inspect {
 namespace {
@@ -171,9 +171,11 @@ void print_summary(const TrialSummary& summary, const Path& trial_dir) {
   }
   add_checkpoints(rows, summary, trial_dir);
   rows.push_back({heading("size"), {size_cell(trial_dir).text}});
-  if (const auto& attempts = summary.view.record.attempts; !attempts.empty() && !attempts.back().provenance.git_commit.empty()) {
+  if (const auto& attempts = summary.view.record.attempts;
+      !attempts.empty() && !attempts.back().provenance.git_commit.empty()) {
     const detail::Provenance& made = attempts.back().provenance;
-    rows.push_back({heading("commit"), {made.git_commit + (made.git_dirty.value_or(false) ? ", with changes" : "")}});
+    rows.push_back({heading("commit"),
+                    {made.git_commit + (made.git_dirty.value_or(false) ? ", with changes" : "")}});
   }
   print_table(rows);
 }

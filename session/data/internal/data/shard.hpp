@@ -2,6 +2,7 @@
 
 #include <baton/dataset_shard.hpp>
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -40,6 +41,7 @@ class Shard {
   /// As those of `Shards`, for this one.
   void check_can_save() const;
   [[nodiscard]] StreamProgress progress() const;
+  [[nodiscard]] bool has_stream() const { return has_stream_; }
   void set_checks(DataChecks checks) { checks_ = std::move(checks); }
 
   /// As those of `Shards`.
@@ -83,6 +85,7 @@ class Shard {
   /// Batches do not own it, so no read is under way once the shard is gone.
   std::shared_ptr<JobThread> read_thread_;
   DatasetShard handle_{*this};
+  std::atomic<bool> has_stream_ = false;
 
   mutable std::mutex mutex_;
   Position position_;

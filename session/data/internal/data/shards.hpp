@@ -82,6 +82,8 @@ class Shards {
   /// A report's step: the sum over the run's streams, with those of earlier attempts, or the loop's
   /// count if that is ahead. Nothing for a run with no dataset and no such loop.
   [[nodiscard]] std::optional<std::int64_t> finished_steps() const;
+  /// Whether a training stream has been made, or a loop counts its own steps.
+  [[nodiscard]] bool has_stream() const;
 
   [[nodiscard]] ReplicaLog& replica_log() const;
 

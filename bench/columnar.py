@@ -1,4 +1,4 @@
-"""Shuffled reading of data that is decoded in blocks: its speed, its growth, and how well it trains.
+"""Shuffled reading of data that is decoded in blocks: its speed and growth, and how it trains.
 
 usage: columnar.py PROGRAMS_FOLDER EMPTY_FOLDER [SECTION...]
 """
@@ -27,8 +27,8 @@ BUDGET = 64 << 20  # In place of the default GiB, so that the files can be small
 def call(task: str, **arguments: Any) -> Any:
     """Runs a task of programs/timed_columnar.py in a process of its own."""
     shutil.rmtree("runs", ignore_errors=True)
-    python = [ROOT / "tests/tools/python-env", "arrow", "python"]
-    command = [*python, ROOT / "bench/programs/timed_columnar.py", task, json.dumps(arguments)]
+    python = [f"{ROOT}/tests/tools/python-env", "arrow", "python"]
+    command = [*python, f"{ROOT}/bench/programs/timed_columnar.py", task, json.dumps(arguments)]
     job = subprocess.run(command, capture_output=True, text=True, timeout=900, check=False)
     if job.returncode != 0:
         sys.exit(f"{task} exited with {job.returncode}: {job.stderr}")

@@ -59,10 +59,10 @@ def run(pattern: str, train: Callable[[], None], trial: str = "", seed: int = 0)
         sys.exit(result.error)
 
 
-def batches(**options: Any) -> baton.BatchStream:
+def batches(global_size: int = BATCH, **options: Any) -> baton.BatchStream:
     shard = session.get_dataset_shard()
     assert shard is not None
-    return shard.batches(**{"global_size": BATCH} | options)
+    return shard.batches(global_size=global_size, **options)
 
 
 def timed(work: Callable[[], object]) -> float:

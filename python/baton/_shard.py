@@ -81,8 +81,8 @@ def numbers_of(batch: Batch, name: str) -> NDArray[Any]:
 
     def refusal(sample: int, problem: str) -> Refusal:
         return Refusal(
-            f'in column "{name}", sample {batch.indices()[sample]} {problem}, so the batch makes no '
-            "tensor. Take it with batch.column, and fill or pad it."
+            f'in column "{name}", sample {batch.indices()[sample]} {problem}, so the batch makes '
+            "no tensor. Take it with batch.column, and fill or pad it."
         )
 
     def plain(values: Any, sample: int | None) -> NDArray[Any]:

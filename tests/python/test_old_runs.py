@@ -1,12 +1,13 @@
-"""Runs in format version 1 restore to the right values. tests/data/README.md describes them."""
+"""Stored runs of each format version restore to the right values. tests/data/README.md describes them."""
 
 import shutil
 
 import pytest
 
+from support.command import baton, status
 from support.paths import SOURCE_DIR
 from support.python import Python
-from support.trial import read_journal, series
+from support.trial import checkpoints, read_journal, series
 
 DATA = SOURCE_DIR / "tests/data"
 PROGRAMS = SOURCE_DIR / "tests/python/old_runs"
@@ -31,3 +32,21 @@ def test_a_pytorch_run_goes_on_as_an_unbroken_one_does(tmp_path):
     for ours, theirs in zip(old, unbroken, strict=True):
         # Another processor may round otherwise than the one that trained the first steps.
         assert ours["metrics"] == pytest.approx(theirs["metrics"], abs=1e-5)
+
+
+def test_format_2_goes_on_as_an_unbroken_run_does_but_for_its_skip(tmp_path):
+    shutil.unpack_archive(DATA / "format-2.tar.xz", tmp_path)
+    old, unbroken = tmp_path / "format-2" / TRIAL, tmp_path / "unbroken" / TRIAL
+    assert baton("verify", old).code == 0
+    assert list(old.glob("checkpoints/*/*-shared.h5"))
+    assert status(old)["best_checkpoint"].endswith("checkpoint_000004")
+    for storage, steps in ("format-2", 14), ("unbroken", 16):
+        outcome = Python(tmp_path).run(PROGRAMS / "format_2.py", storage, steps, ranks=2)
+        assert outcome.code == 0
+
+    rows = series(unbroken, "rows")
+    assert series(old, "rows") == rows[:4] + rows[6:]
+    assert series(old, "totals") == series(unbroken, "totals")[:14]
+    assert [line["step"] for line in read_journal(old)] == [*range(1, 15)]
+    assert {2, 4, 14} <= set(checkpoints(old))
+    assert 6 not in checkpoints(old)

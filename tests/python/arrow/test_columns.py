@@ -207,7 +207,7 @@ def test_columns_that_cannot_be_given_are_named(read):
     union = pa.UnionArray.from_sparse(pa.array([0], pa.int8()), [pa.array([1])])
     write_ipc(pa.table({"x": [1], "u": union}), "data")
     assert read("data") == {"x": [1]}
-    with pytest.raises(baton.Refusal, match='"u" has Arrow.s type'):
+    with pytest.raises(baton.Refusal, match=r'"u" has Arrow.s type'):
         read("data", columns=["u"])
     with pytest.raises(baton.Refusal, match=r'no column "y"\. Its others are "u", "x"'):
         read("data", columns=["y"])

@@ -36,12 +36,13 @@ SCRIPT = """
         for batch in shard.batches(global_size=32, steps=asked["steps"], shuffle_memory=10**5):
             rows = session.all_gather(np.array([int(text) for text in batch.column("text")]))
             counts = {name: baton.sum(calls[name]) for name in ("list_blocks", "read")}
-            is_saved = batch.step() % 5 == 4
-            session.report({"rows": json.dumps(rows.tolist())} | counts, state if is_saved else None)
+            saved = state if batch.step() % 5 == 4 else None
+            session.report({"rows": json.dumps(rows.tolist())} | counts, saved)
 
     data = baton.Dataset.open(asked.get("files", "part-*.parquet"))
     if "weights" in asked:
-        data = baton.Dataset.mix({"a": data.slice(0, 40), "b": data.slice(40, 50)}, asked["weights"])
+        parts = {"a": data.slice(0, 40), "b": data.slice(40, 50)}
+        data = baton.Dataset.mix(parts, asked["weights"])
     config = baton.RunConfig(datasets={"train": data}, seed=7, trackers=[])
     sys.exit(baton.fit(config, train).exit_code())
 """

@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
-
 #include "coordinator/supervisor_protocol.hpp"
 #include "core/address.hpp"
 #include "core/scheduler.hpp"
@@ -35,19 +33,6 @@ void ask_git(const Path& folder, Provenance& into) {
   into.git_commit = commit->substr(0, commit->find('\n'));
   if (const auto changes = git({"status", "--porcelain", "--untracked-files=no"}))
     into.git_dirty = !changes->empty();
-}
-
-/// `baton run` hides the secrets of its own environment and command line, but knows no others.
-bool has_secret_of_its_own(const Metrics& params, const std::vector<std::string>& words) {
-  const Metrics shown = redact(params);
-  const Variables variables = all_environment();
-  return std::ranges::any_of(params, [&](const Metrics::Entry& param) {
-    if (shown.at(param.key) == param.value) return false;
-    const auto& secret = std::get<std::string>(param.value);
-    return std::ranges::count(variables, secret, &Variables::value_type::second) == 0 &&
-           std::ranges::none_of(words,
-                                [&](const std::string& word) { return word.ends_with(secret); });
-  });
 }
 
 std::vector<std::string> shown_paths(const Dataset& dataset) {
@@ -83,7 +68,8 @@ Provenance gather_provenance(const Settings& settings, const Metrics& params, in
   // The path goes to `baton run` in one short line.
   const bool is_sendable =
       own.trial_dir.size() < 900 && own.trial_dir.find('\n') == std::string::npos;
-  if (environment(kSupervisorVariable) && is_sendable && !has_secret_of_its_own(params, words))
+  // A program may print its params, and `baton run` could not hide a secret that it does not know.
+  if (environment(kSupervisorVariable) && is_sendable && redact(params) == params)
     own.output = fmt::format("logs/attempt-{}-output.txt", attempt);
 
   std::error_code ignored;

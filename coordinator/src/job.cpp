@@ -381,8 +381,9 @@ int Job::begin_on_root() {
   if (!trial_->is_simulated()) {
     for (const Path& folder : {storage_of(trial_->location()), trial_->location()})
       tell_supervisor({RunEvent::Kind::began, key_of_folder(folder)});
-    if (!provenance.output.empty() && !trial_->was_finished())
-      tell_supervisor({RunEvent::Kind::output, 0, trial_->folder() / provenance.output});
+    const bool is_copied = !provenance.output.empty() && !trial_->was_finished();
+    tell_supervisor({RunEvent::Kind::output, 0,
+                     is_copied ? trial_->folder() / provenance.output : "/dev/null"});
     if (trial_->has_own_checkpoints()) tell_supervisor({RunEvent::Kind::resumed});
     if (context_.checkpoint && context_.starts_from_point()) {
       tell_supervisor(

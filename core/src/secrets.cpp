@@ -52,6 +52,19 @@ std::string redact_addresses(std::string text) {
   return text;
 }
 
+/// What joins a name to its value, and that value, as in `name=value`, `--name value` and
+/// `"name": "value"`. Both are empty if `text`, which follows the name, has none.
+std::pair<std::string_view, std::string_view> value_after(std::string_view name,
+                                                          std::string_view text) {
+  for (const std::string_view mark : {R"(": ")", R"(":")", "': '", "=", " "}) {
+    if (!text.starts_with(mark) || (mark == " " && !name.starts_with("--"))) continue;
+    text.remove_prefix(mark.size());
+    return {mark,
+            text.substr(0, text.find_first_of(mark.size() > 1 ? mark.substr(0, 1) : kValueEnds))};
+  }
+  return {};
+}
+
 struct KnownSecrets {
   std::mutex mutex;
   std::set<std::string, std::greater<>> values;  ///< Each before any that it starts with.
@@ -99,14 +112,13 @@ std::string redact(std::string_view text) {
     const auto word = std::string_view{rest}.substr(at, std::max(end, at + 1) - at);
     out += has_token_prefix(word) ? kRedacted : word;
     at += word.size();
-    const char mark = rest[at];
-    if (end != at || (mark != '=' && (mark != ' ' || !word.starts_with("--")))) continue;
-    const auto after = std::string_view{rest}.substr(at + 1, 4096);
-    const auto value = after.substr(0, after.find_first_of(kValueEnds));
+    if (end != at) continue;
+    const auto [mark, value] = value_after(word, std::string_view{rest}.substr(at, 4096));
+    if (mark.empty()) continue;
     if (is_secret(word, value) ||
         is_among(lower_case(word), {"sig", "signature", "x-amz-signature"})) {
-      out.append(1, mark).append(kRedacted);
-      at += 1 + value.size();
+      out.append(mark).append(kRedacted);
+      at += mark.size() + value.size();
     }
   }
   return out;
@@ -150,7 +162,15 @@ std::vector<std::string> redact_words(const std::vector<std::string>& words) {
   for (std::string_view last; const std::string& word : words) {
     const bool follows_flag = last.starts_with('-') && last.find('=') == kEnd;
     const bool is_hidden = follows_flag && !word.starts_with("--") && is_secret(last, word);
-    shown.push_back(is_hidden ? std::string{kRedacted} : redact_known(word));
+    // A word's value goes to its end, whatever signs it has.
+    const auto name_end =
+        std::ranges::find_if_not(word, [](char c) { return is_name_part(c) || c == '.'; });
+    const std::string name{word.begin(), name_end};
+    if (word[name.size()] == '=' && is_secret(name, word.substr(name.size() + 1))) {
+      shown.push_back(name + "=" + std::string{kRedacted});
+    } else {
+      shown.push_back(is_hidden ? std::string{kRedacted} : redact_known(word));
+    }
     last = word;
   }
   return shown;

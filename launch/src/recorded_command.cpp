@@ -30,11 +30,12 @@ detail::Provenance own_command() {
   const auto remember = [](const std::string& secret) {
     detail::remember_secrets({{"password", secret}});
   };
-  // With the name alone, the command can be run again wherever the variable is set.
   change_values(words, "--env", [&](const std::string& value) {
     std::vector variables{value};
-    for (const auto& [name, secret] : take_secrets(variables)) remember(secret);
-    return variables.front();
+    const detail::Variables secrets = take_secrets(variables);
+    if (secrets.empty()) return value;
+    remember(secrets.begin()->second);
+    return variables.front() + "=" + std::string{detail::kRedacted};
   });
   detail::Provenance own = detail::Provenance::of_command(words);
   for (std::size_t at = 0; at < words.size(); ++at) {

@@ -32,12 +32,11 @@ class Following(Iterator[Checkpoint]):
                 return Checkpoint(news.checkpoint)
             if news.status == "running":
                 idle_since = time.monotonic()
-            idle = time.monotonic() - idle_since
-            if news.status == "preempted":  # Of a killed job, only the last report has a time.
-                idle = max(idle, time.time() - news.ended)
-            if news.status in ("finished", "refused") or (
-                news.status != "running" and idle >= self._timeout
-            ):
+            is_over = news.status in ("finished", "refused")
+            is_idle = news.status != "running" and time.monotonic() - idle_since >= self._timeout
+            if is_idle and not is_over:
+                _core.say(f"no job has run {self._trial} for {self._timeout:g} s, so following ends", False)
+            if is_over or is_idle:
                 self._core = None
                 _core.end_following(self._trial, os.environ.get("BATON_PYTHON") or sys.executable)
                 break

@@ -37,10 +37,11 @@ def class_for(label: list[Any]) -> type:
     found: Any = sys.modules.get(module)
     for part in name.split("."):
         found = inspect.getattr_static(found, part, None)  # A lazy module must stay unloaded.
-    if issubclass(type(found), type) and fields_of(found) == fields:
+    is_defined = issubclass(type(found), type) and fields_of(found) is not None
+    if is_defined and fields_of(found) == fields:
         return cast(type, found)
     # It may be local to a function, or in a script that was __main__ and is now imported.
-    named = [kind for kind in _all_classes() if kind.__qualname__ == name]
+    named = [found] if is_defined else [one for one in _all_classes() if one.__qualname__ == name]
     fitting = [kind for kind in named if fields_of(kind) == fields]
     if same_module := [kind for kind in fitting if kind.__module__ == module]:
         return same_module[-1]  # The newest, if its definition ran twice.

@@ -39,8 +39,7 @@ void bind_follow(nb::module_& module) {
   nb::class_<Follower::News>(module, "FollowerNews")
       .def_ro("checkpoint", &Follower::News::checkpoint, nb::rv_policy::copy)
       .def_ro("skipped", &Follower::News::skipped)
-      .def_prop_ro("status", [](const Follower::News& news) { return to_string(news.status); })
-      .def_ro("ended", &Follower::News::ended);
+      .def_prop_ro("status", [](const Follower::News& news) { return to_string(news.status); });
   nb::class_<Follower>(module, "Follower")
       .def(nb::init<const std::filesystem::path&, const std::string&, std::int64_t>(), WithoutGil{})
       .def("next", &Follower::next, WithoutGil{});

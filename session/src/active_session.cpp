@@ -215,7 +215,6 @@ Summary Session::summary_for(const Metrics& metrics, bool has_files) {
   return summary;
 }
 
-/// A save and the report next to it are of the same model if no stream has moved between them.
 /// Reports before the stream is made are at step 0. A key that comes again there shows a run that
 /// has no stream, such as one that only scans.
 std::optional<std::int64_t> Session::step_of(const Metrics& report) {
@@ -227,6 +226,7 @@ std::optional<std::int64_t> Session::step_of(const Metrics& report) {
                                                                                   : std::nullopt;
 }
 
+/// A save and the report next to it are of the same model if no stream has moved between them.
 void Session::note_score(std::optional<double> score, bool saves) {
   const std::int64_t steps = shards_.progress().steps;
   const bool is_same_step = steps > 0 && steps == last_report_.steps;

@@ -112,10 +112,13 @@ def test_no_secret_is_recorded_and_a_command_that_needs_one_is_only_shown(python
     launch(python, "--api-key", "first-secret", flags=["--env", "MY_KEY=second-secret"])
     assert "100% --api-key *** ***" in (python.trial_dir / "logs/attempt-1-output.txt").read_text()
     outcome = baton("resume", python.trial_dir, env=python.env)
-    assert (outcome.code, "--env MY_KEY -- " in outcome.stdout) == (2, True)
+    assert (outcome.code, "--env 'MY_KEY=***' -- " in outcome.stdout) == (2, True)
     assert "had a secret" in outcome.stderr
 
-    launch(python, env={"PARAMS": '{"password": "third-secret"}', "BATON_TRIAL": "params"})
+    params = {"PARAMS": '{"password": "third-secret"}', "OTHER": "third-secret"}
+    launch(python, env=params | {"BATON_TRIAL": "params"})
+    words = ["--password=a&fourth-secret", '{"api_key": "fifth-secret"}']
+    launch(python, *words, env={"BATON_TRIAL": "words"})
     for text in contents(python.folder / "runs").values():
         assert b"-secret" not in text
 

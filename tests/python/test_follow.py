@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from support.command import baton, status
+from support.command import baton, contents, status
 from support.following import FOLLOWER, SAVER, Stepped
 from support.python import Python
 from support.trial import checkpoints, read_run
@@ -42,7 +42,7 @@ def test_the_backlog_is_bounded_and_what_falls_out_of_it_is_named(python):
         follower.wait_for("has 1")
         job.advance(8)
         job.wait_until(lambda: list(checkpoints(job.trial)) == [1, 7, 8, 9])
-        job.finish()
+        assert job.finish().stderr.count("is behind by more than its backlog") == 1
         ended = follower.finish()
     assert json.loads(ended.stdout.splitlines()[-1])["skipped"] == [2, 3, 4, 5, 6]
     assert "skipped checkpoint_000002, checkpoint_000003" in ended.stderr
@@ -90,7 +90,49 @@ def test_it_ends_after_its_timeout_if_no_job_comes_back(python):
         job.signal(signal.SIGKILL)
         job.wait()
     with Stepped(python, FOLLOWER, timeout=1) as follower:
-        assert json.loads(follower.finish().stdout.splitlines()[-1])["seen"] == [1]
+        ended = follower.finish()
+    assert json.loads(ended.stdout.splitlines()[-1])["seen"] == [1]
+    assert "no job has run" in ended.stderr
+
+
+def test_it_waits_for_a_job_that_stopped_long_ago(python):
+    with Stepped(python, SAVER) as job:
+        job.advance(2)
+        job.finish()
+    assert baton("rewind", job.trial, 1).code == 0
+    record = read_run(job.trial)
+    record["attempts"][-1]["ended"] -= 3600
+    (job.trial / "run.json").write_text(json.dumps(record))
+    with Stepped(python, FOLLOWER) as follower:
+        follower.advance(1)
+        follower.wait_for("scored 1")
+        with Stepped(python, SAVER) as job:
+            job.advance(1)
+            job.finish()
+        assert json.loads(follower.finish().stdout.splitlines()[-1])["seen"] == [1, 2]
+
+
+def test_scores_hide_secrets_and_a_reader_prunes_none_that_lack_one(python):
+    with Stepped(python, SAVER, metric="val/loss") as job:
+        job.advance(6)
+        job.finish()
+    script = """
+        import baton, pytest
+
+        for checkpoint in baton.follow("runs/saver/main", backlog=1):
+            with pytest.raises(baton.Refusal, match="is not a number"):
+                checkpoint.add_metrics({"val/loss": "0.5"})
+            if (iteration := checkpoint.iteration()) <= 3:
+                checkpoint.add_metrics({"val/loss": iteration, "api_key": "made-up-secret"})
+    """
+    assert python.run(script).code == 0
+    assert list(checkpoints(job.trial)) == [1, 2, 4, 5, 6]
+    assert not any(b"made-up-secret" in text for text in contents(job.trial).values())
+    assert "2 of these had no val/loss" in baton("prune", job.trial, "--dry-run").stdout
+
+    best = contents(job.trial / "best_model")
+    assert baton("prune", job.trial, "--set", "checkpoints.order=max").code == 0
+    assert contents(job.trial / "best_model") == best
 
 
 def test_wrong_calls_are_refused_by_their_cause(python):

@@ -102,6 +102,8 @@ bucket::Change pruning(const Path& trial, const Path& checkpoint) {
   for (const bucket::Object& one : bucket::list_all(checkpoint))
     (names.contains(one.name) ? own : foreign).push_back(one);
   bucket::Change change;
+  // `baton pin` takes no lease, so it may have come since the choice.
+  if (std::ranges::count(foreign, kPinFile, &bucket::Object::name) > 0) return change;
   if (!foreign.empty()) {
     const std::string name = checkpoint.filename();
     const Path kept = unused_name(checkpoint.parent_path() / ("leftover_" + name));

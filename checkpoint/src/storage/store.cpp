@@ -147,7 +147,7 @@ Path CheckpointStore::set_aside(const Path& checkpoint, std::string_view label) 
 void CheckpointStore::finish_pruning(const Path& folder) const {
   const std::string name = folder.filename().string().substr(kPruning.size());
   // `baton pin` takes no lease, so it may have come just before the rename.
-  if (path_exists(folder / kPinFile)) {
+  if (is_pinned(folder)) {
     file_system().rename(folder, unused_name(folder_ / name));
     return;
   }

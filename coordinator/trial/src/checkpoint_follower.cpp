@@ -121,7 +121,7 @@ CheckpointFollower::News CheckpointFollower::next() {
                               impl_->trial.string()));
   const AttemptRecord& last = view.record.attempts.back();
   const auto checkpoint = impl_->oldest_unfinished(last.number);
-  if (!checkpoint) return view.owner ? News{} : News{.status = last.status, .ended = last.ended};
+  if (!checkpoint) return view.owner ? News{} : News{.status = last.status};
 
   const SavePoint point = save_point_of(checkpoint->summary());
   if (record.in_hand != point) {
@@ -129,8 +129,15 @@ CheckpointFollower::News CheckpointFollower::next() {
     impl_->write_record();
     if (view.owner && !impl_->was_held(point.iteration)) return {};
   }
-  // Opened anew, since scores may have been added since it was listed.
-  News news{.checkpoint = Checkpoint::open(checkpoint->folder())};
+  News news;
+  try {
+    // Opened anew, since scores may have been added since it was listed.
+    news.checkpoint = Checkpoint::open(checkpoint->folder());
+  } catch (const Error&) {
+    file_system().refresh(impl_->catalog.store().folder());
+    if (impl_->catalog.list().contains(point.iteration)) throw;
+    return {};
+  }
   for (const SavePoint skipped : read_skipped(impl_->folder)) {
     if (record.done < skipped && skipped < point) news.skipped.push_back(skipped.iteration);
   }

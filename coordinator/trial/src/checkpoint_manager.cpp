@@ -37,10 +37,7 @@ CheckpointManager::CheckpointManager(const Path& trial_dir, TrialStorage& storag
 void CheckpointManager::note_report(const Metrics& metrics, bool has_checkpoint) {
   if (config_.metric.empty()) return;
   const bool has_metric = metrics.contains(config_.metric);
-  if (has_checkpoint && has_metric && !is_number(metrics.at(config_.metric))) {
-    throw Refusal(fmt::format("checkpoints are ranked by {}, but its value {} is not a number",
-                              quote(config_.metric), to_json_text(metrics.at(config_.metric))));
-  }
+  if (has_checkpoint) require_number(metrics, config_.metric);
   constexpr std::size_t kMostKeys = 1000;
   const std::scoped_lock lock{mutex_};
   may_warn_ = may_warn_ && !has_metric;
@@ -190,15 +187,21 @@ void CheckpointManager::keep_a_fallback(Iterations& kept, std::span<const Candid
 }
 
 Iterations CheckpointManager::remove(const Iterations& unwanted) {
-  Iterations removed;
+  if (unwanted.empty()) return {};
+  holds_.look(catalog_.trial_id());  // The choice may have taken a while.
   const Iterations held = holds_.held(catalog_.cached());
+  std::vector<SavePoint> going;
   for (const std::int64_t iteration : unwanted) {
-    if (held.contains(iteration) || is_pinned(catalog_.cached().at(iteration)->folder())) continue;
+    const StoredCheckpoint& checkpoint = *catalog_.cached().at(iteration);
+    if (!held.contains(iteration) && !is_pinned(checkpoint.folder()))
+      going.push_back(save_point_of(checkpoint.summary()));
+  }
+  if (!storage_.owner_file().empty()) holds_.note_skipped(going);
+  Iterations removed;
+  for (const auto [attempt, iteration] : going) {
     if (holds_.has_followers()) {
       holds_.look(catalog_.trial_id());  // One may have taken it in hand since.
       if (holds_.held(catalog_.cached()).contains(iteration)) continue;
-      if (!storage_.owner_file().empty())
-        holds_.note_skipped(save_point_of(catalog_.cached().at(iteration)->summary()));
     }
     storage_.remove_checkpoint(iteration);
     prunable_.erase(iteration);
@@ -208,7 +211,7 @@ Iterations CheckpointManager::remove(const Iterations& unwanted) {
   return removed;
 }
 
-Iterations CheckpointManager::prune() {
+Iterations CheckpointManager::prune(bool spares_unscored) {
   const bool keeps_all = best_to_keep(config_) == kKeepAll;
   if (keeps_all && !may_have_provisional_) return {};
   needs_scan_ = needs_scan_ || may_have_provisional_;
@@ -234,7 +237,8 @@ Iterations CheckpointManager::prune() {
   });
   Iterations unwanted;
   for (const Candidate& candidate : all) {
-    if (!kept.contains(candidate.iteration)) unwanted.insert(candidate.iteration);
+    if (!kept.contains(candidate.iteration) && (candidate.has_metric || !spares_unscored))
+      unwanted.insert(candidate.iteration);
   }
   const Iterations removed = remove(unwanted);
   if (config_.archive_every) prunable_ = kept_by(contested_rules(config_), all);

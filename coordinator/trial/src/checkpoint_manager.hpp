@@ -47,7 +47,9 @@ class CheckpointManager {
 
   /// Deletes what no rule keeps, and returns that. One that is pinned, held by a follower,
   /// unreadable, incomplete or another trial's is left alone.
-  Iterations prune();
+  Iterations prune(bool spares_unscored = false);
+  /// For pruning outside a job, which knows no reports to compare the metric with.
+  void skip_metric_warning() { may_warn_ = false; }
   /// With `export_best`, brings the export up to date, which may call HDF5.
   void export_best();
   /// Makes the next pruning or export scan the whole folder.

@@ -8,6 +8,7 @@
 #include "core/address.hpp"
 #include "core/files.hpp"
 #include "core/json.hpp"
+#include "core/log.hpp"
 #include "core/process.hpp"
 #include "trial/checkpoint_follower.hpp"
 #include "trial/owner.hpp"
@@ -97,14 +98,23 @@ Iterations Holds::held(const CheckpointCatalog::Cache& checkpoints) const {
   return all;
 }
 
-void Holds::note_skipped(SavePoint checkpoint) const {
+void Holds::note_skipped(std::span<const SavePoint> checkpoints) {
   constexpr std::size_t kMostNamed = 10'000;
   for (const Seen& follower : followers_) {
-    if (checkpoint <= follower.record.done) continue;
+    const auto is_done = [&](SavePoint one) { return one <= follower.record.done; };
+    if (std::ranges::all_of(checkpoints, is_done)) continue;
+    if (warned_of_.insert(follower.folder).second) {
+      log(LogLevel::warning, "the follower {} {}, so checkpoints are pruned before it has had them",
+          follower.folder.filename().string(),
+          follower.is_alive ? "is behind by more than its backlog" : "is not running");
+    }
     std::vector<SavePoint> skipped = read_skipped(follower.folder);
-    std::erase_if(skipped, [&](SavePoint one) { return one <= follower.record.done; });
+    std::erase_if(skipped, is_done);
     if (skipped.size() >= kMostNamed) continue;
-    skipped.insert(std::ranges::upper_bound(skipped, checkpoint), checkpoint);
+    std::ranges::remove_copy_if(checkpoints, std::back_inserter(skipped), is_done);
+    std::ranges::sort(skipped);
+    skipped.erase(std::ranges::unique(skipped).begin(), skipped.end());
+    skipped.resize(std::min(skipped.size(), kMostNamed));
     put_small_file(follower.folder / kSkippedFile, dump_json(skipped) + "\n");
   }
 }

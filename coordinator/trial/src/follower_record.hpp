@@ -8,6 +8,8 @@
 #include <compare>
 #include <cstdint>
 #include <map>
+#include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -56,8 +58,9 @@ class Holds {
   [[nodiscard]] bool has_followers() const { return !followers_.empty(); }
   /// By those that are alive.
   [[nodiscard]] Iterations held(const CheckpointCatalog::Cache& checkpoints) const;
-  /// Tells those that have not finished it that a checkpoint is about to be pruned.
-  void note_skipped(SavePoint checkpoint) const;
+  /// Tells those that have not finished them that checkpoints are about to be pruned, and warns of
+  /// each such follower once.
+  void note_skipped(std::span<const SavePoint> checkpoints);
 
  private:
   struct Seen {
@@ -70,6 +73,7 @@ class Holds {
 
   Path folder_;
   std::vector<Seen> followers_;
+  std::set<Path> warned_of_;
   /// For an owner file on another host: its text, and since when that has been the same.
   std::map<Path, std::pair<std::string, std::chrono::steady_clock::time_point>> heartbeats_;
 };

@@ -49,12 +49,13 @@ void IdleTrial::verify(const CheckpointConfig& rules) {
   }
 }
 
-std::vector<Path> IdleTrial::prune(const CheckpointConfig& rules) {
+std::vector<Path> IdleTrial::prune(const CheckpointConfig& rules, bool spares_unscored) {
   CheckpointManager manager{trial_, *storage_, rules};
   if (!is_dry_) manager.export_best();
+  manager.skip_metric_warning();
   manager.request_scan();
   std::vector<Path> removed;
-  for (const std::int64_t iteration : manager.prune())
+  for (const std::int64_t iteration : manager.prune(spares_unscored))
     removed.push_back(storage_->checkpoints().store().folder() / checkpoint_name(iteration));
   return removed;
 }
@@ -76,10 +77,10 @@ void prune_after_follower(const Path& trial) {
     const TrialView view = view_trial(trial);
     const CheckpointConfig rules = view.record.ranking();
     if (view.owner || !view.record.is_finished()) return;
-    if (!rules.export_best && IdleTrial{view.folder, true}.prune(rules).empty()) return;
+    if (!rules.export_best && IdleTrial{view.folder, true}.prune(rules, true).empty()) return;
     IdleTrial idle{view.folder, false};
     idle.verify(rules);
-    idle.prune(rules);
+    idle.prune(rules, true);
   });
 }
 

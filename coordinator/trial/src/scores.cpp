@@ -14,7 +14,10 @@
 #include "core/files.hpp"
 #include "core/json.hpp"
 #include "core/process.hpp"
+#include "core/secrets.hpp"
+#include "core/text.hpp"
 #include "trial/journal_bisect.hpp"
+#include "trial/run_record.hpp"
 
 namespace baton::detail {
 
@@ -65,6 +68,12 @@ void require_in_trial(const StoredCheckpoint& checkpoint) {
 
 }  // namespace
 
+void require_number(const Metrics& metrics, const std::string& ranked_by) {
+  if (ranked_by.empty() || !metrics.contains(ranked_by) || is_number(metrics.at(ranked_by))) return;
+  throw Refusal(fmt::format("checkpoints are ranked by {}, but its value {} is not a number",
+                            quote(ranked_by), to_json_text(metrics.at(ranked_by))));
+}
+
 Metrics metrics_in(const Path& location, const ScoreFile& score) {
   return metrics_in_file(location / kScoresFolder / score.name);
 }
@@ -87,8 +96,10 @@ std::shared_ptr<const StoredCheckpoint> add_metrics(const StoredCheckpoint& chec
                                                     const Metrics& metrics) {
   require_in_trial(checkpoint);
   const Summary& summary = checkpoint.summary();
-  write_score(checkpoint.folder().parent_path().parent_path(), summary.iteration, summary.attempt,
-              metrics);
+  const Path location = checkpoint.folder().parent_path().parent_path();
+  require_number(metrics, read_run_record(location).value_or(RunRecord{}).ranking().metric);
+  remember_secrets(metrics);
+  write_score(location, summary.iteration, summary.attempt, redact(metrics));
   // Another process may add some meanwhile, and this must not overwrite those for good.
   for (std::string written, wanted; (wanted = to_json_text(added_metrics(checkpoint))) != written;
        written = wanted)

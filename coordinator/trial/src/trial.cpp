@@ -259,7 +259,9 @@ void Trial::record(std::int64_t iteration, const Metrics& metrics, bool has_chec
                    std::optional<std::int64_t> step) {
   manager_->note_report(metrics, has_checkpoint);
   ensure_recorded();
-  if (!step && attempt_.end_step == 0) is_without_steps_ = true;
+  if (!step && attempt_.end_step == 0) is_without_steps_ = may_regain_steps_ = true;
+  // Iterations stand in for steps meanwhile, and the axis must not run back.
+  if (may_regain_steps_ && step >= iteration) is_without_steps_ = false;
   step = is_without_steps_ ? std::nullopt : std::max(step, attempt_.end_step);
   is_without_steps_ = !step;
   storage_->append(iteration, metrics, step);

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from baton._columns import Column, Packer, Unpacker, encoded
-from baton.torch._tensors import dtype_name, dtype_named, why_unsupported
+from baton.torch._tensors import accelerator, dtype_name, dtype_named, why_unsupported
 
 _LARGE_BYTES = 16 << 10  # From here on, an entry of its own is cheaper than base64.
 
@@ -44,5 +44,4 @@ class TensorUnpacker(Unpacker):
         _, dtype, shape, was_on_cpu, text = column
         block = torch.empty(count, *shape, dtype=dtype_named(dtype), device="cpu")
         block.view(-1).view(torch.uint8).numpy()[:] = np.frombuffer(base64.b64decode(text), "u1")
-        device = None if was_on_cpu else torch.accelerator.current_accelerator(check_available=True)
-        return list(torch.unbind_copy(block.to(device or "cpu")))
+        return list(torch.unbind_copy(block if was_on_cpu else block.to(accelerator() or "cpu")))

@@ -121,3 +121,7 @@ def declare_tensors(
         own = tensor.detach().to_local() if is_slice else tensor
         sharing = _core.Sharing.sharded if is_slice else placement.sharing
         sizes.add(sharing, own.is_cpu or own.is_cuda, own.numel() * own.element_size())
+
+
+def accelerator() -> torch.device | None:
+    return torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None

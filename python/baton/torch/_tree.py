@@ -21,7 +21,7 @@ from baton._json import float_from, float_text
 from baton._transfer import Placement, Restore, Save
 from baton.torch._columns import TensorPacker, TensorUnpacker
 from baton.torch._shards import is_dtensor
-from baton.torch._tensors import Binder, dtype_name, dtype_named
+from baton.torch._tensors import accelerator, Binder, dtype_name, dtype_named
 
 STRUCTURE = "structure.json"
 
@@ -250,7 +250,7 @@ class Reader:
         self, name: str, own: Any, stored_type: str, shape: list[int], was_on_cpu: bool
     ) -> torch.Tensor:
         dtype = dtype_named(stored_type)
-        device = None if was_on_cpu else torch.accelerator.current_accelerator(check_available=True)
+        device = None if was_on_cpu else accelerator()
         if isinstance(own, torch.Tensor):
             device = own.device
             if self._restore.cast and own.numel() > 0:

@@ -119,3 +119,22 @@ def test_a_run_that_only_scans_goes_by_iteration(tmp_path):
     python = Python(tmp_path)
     assert python.run(script).code == 0
     assert steps_of(python.trial_dir) == [0, None, None]
+
+
+def test_reports_before_the_stream_do_not_cost_the_run_its_steps(tmp_path):
+    script = """
+        import baton
+
+        def train():
+            for split in ("val", "test"):
+                baton.session.report({"split": split, "baseline": 1})
+            stream = baton.session.get_dataset_shard().batches(global_size=10, steps=10)
+            for step, _ in enumerate(stream, 1):
+                if step % 5 == 0:
+                    baton.session.report({"loss": 1})
+
+        baton.fit(baton.RunConfig(datasets={"a": baton.Dataset.range(300)}), train)
+    """
+    python = Python(tmp_path)
+    assert python.run(script).code == 0
+    assert steps_of(python.trial_dir) == [0, None, 5, 10]

@@ -6,6 +6,7 @@ import gc
 import pickle
 import struct
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -141,7 +142,10 @@ def test_a_class_is_found_among_those_that_exist_and_never_imported(
     same = define("a b")
     checkpoint.restore(state_of(own))
     assert exactly(own) == exactly([same(1, 2)] * length)
-    assert changed is not same
+
+    monkeypatch.setitem(sys.modules, "not_imported", SimpleNamespace(**{same.__name__: changed}))
+    with pytest.raises(baton.Refusal, match=r"has the fields \['a', 'c'\]"):
+        checkpoint.restore(state_of(own))
 
 
 def test_what_a_long_buffer_cannot_hold_is_refused_by_its_place(fit):

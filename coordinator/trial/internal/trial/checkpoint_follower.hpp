@@ -24,9 +24,8 @@ class CheckpointFollower {
   struct News {
     std::optional<Checkpoint> checkpoint{};
     std::vector<std::int64_t> skipped{};  ///< Iterations that were pruned before their turn.
-    /// With nothing to come: how the last attempt ended and when, if no job holds the trial.
+    /// With nothing to come: how the last attempt ended, if no job holds the trial.
     Status status = Status::running;
-    double ended = 0;
   };
 
   /// Throws Refusal if the path is no trial, or another process follows it under this name.

@@ -25,7 +25,7 @@ class IdleTrial {
   /// Throws Refusal unless every byte of the latest and of the best checkpoint is sound.
   void verify(const CheckpointConfig& rules);
   /// Renews `best_model` if the rules have one, and returns the checkpoints that it has deleted.
-  std::vector<Path> prune(const CheckpointConfig& rules);
+  std::vector<Path> prune(const CheckpointConfig& rules, bool spares_unscored = false);
   /// Deletes a folder in checkpoints/ that was set aside.
   void remove(const Path& folder);
 
@@ -36,8 +36,9 @@ class IdleTrial {
   std::unique_ptr<TrialStorage> storage_;
 };
 
-/// For a follower of a run that has finished: applies the run's rules to what it has held and
-/// scored. It leaves a trial alone that a job has taken again. A failure only warns.
+/// For a follower of a run that has finished: applies the run's rules to the checkpoints that have
+/// a score, since another follower may yet come for the rest. It leaves a trial alone that a job
+/// has taken again. A failure only warns.
 void prune_after_follower(const Path& trial);
 
 }  // namespace baton::detail

@@ -27,6 +27,9 @@ struct ScoreFile {
   int attempt = 0;  ///< The one that saved the checkpoint.
 };
 
+/// Throws Refusal if they have something else under the key that ranks the checkpoints.
+void require_number(const Metrics& metrics, const std::string& ranked_by);
+
 /// Stores them durably, in scores/ and with the checkpoint, and returns that as it now reads.
 /// Throws Refusal unless it is still one of a trial's checkpoints.
 std::shared_ptr<const StoredCheckpoint> add_metrics(const StoredCheckpoint& checkpoint,

@@ -157,6 +157,7 @@ class Trial {
   AttemptRecord attempt_;
   bool is_recorded_ = false;
   bool is_without_steps_ = false;
+  bool may_regain_steps_ = false;  ///< Those reports may only have come before the stream.
   std::optional<Metrics> last_report_;
 };
 

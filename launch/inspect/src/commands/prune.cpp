@@ -24,6 +24,7 @@ struct Pruning {
   std::vector<Path> checkpoints{};
   std::vector<Path> set_aside{};
   std::int64_t bytes = 0;
+  std::vector<std::string> remarks{};
 };
 
 /// What stays may share files with what goes.
@@ -45,18 +46,34 @@ std::int64_t bytes_freed(const Pruning& plan) {
 Pruning plan_pruning(const Path& trial, const PruneOptions& options) {
   refuse_if_running(trial, "prune");
   Pruning plan{trial, detail::view_trial(trial).record.ranking()};
+  const CheckpointConfig own = plan.rules;
   options.change_rules(plan.rules);
+  // best_model may be the last copy of what is best by the trial's own ranking.
+  if (plan.rules.metric != own.metric || plan.rules.order != own.order)
+    plan.rules.export_best = false;
   detail::IdleTrial dry{trial, true};
   plan.checkpoints = dry.prune(plan.rules);
   const Path folder = detail::CheckpointStore{trial}.folder();
   for (const std::string& name : detail::list_if_present(folder)) {
     const bool is_asked = (options.rewound && name.starts_with("rewound_checkpoint_")) ||
                           (options.damaged && name.starts_with("damaged_checkpoint_"));
-    if (is_asked && !detail::is_pinned(folder / name)) plan.set_aside.push_back(folder / name);
+    if (is_asked && detail::is_pinned(folder / name)) {
+      plan.remarks.push_back(
+          fmt::format("{} stays, since it is pinned.", (folder / name).string()));
+    } else if (is_asked) {
+      plan.set_aside.push_back(folder / name);
+    }
   }
   if (plan.checkpoints.empty() && plan.set_aside.empty()) return plan;
   dry.verify(plan.rules);
   plan.bytes = bytes_freed(plan);
+  const std::set<Path> going{plan.checkpoints.begin(), plan.checkpoints.end()};
+  const auto unscored = std::ranges::count_if(
+      list_checkpoints(trial).candidates(plan.rules.metric), [&](const detail::Candidate& one) {
+        return !one.has_metric && going.contains(folder / detail::checkpoint_name(one.iteration));
+      });
+  if (unscored > 0)
+    plan.remarks.push_back(fmt::format("{} of these had no {}.", unscored, plan.rules.metric));
   return plan;
 }
 
@@ -98,6 +115,7 @@ int prune(const PruneOptions& options) {
         print_line(
             fmt::format("{} {}", options.is_dry_run ? "Would remove" : "Removed", folder.string()));
     }
+    std::ranges::for_each(plan.remarks, print_line);
     bytes += plan.bytes;
   }
   print_line(fmt::format("{} {}.", options.is_dry_run ? "That would free" : "Freed",
@@ -127,6 +145,7 @@ int pin(const std::string& path, bool is_undone) {
   }
   static_cast<void>(Checkpoint::open(folder));
   detail::put_small_file(pin, "");
+  detail::file_system().refresh(folder / detail::kStateFile);
   if (!detail::path_exists(folder / detail::kStateFile))
     throw Error(fmt::format("{} was pruned just now.", path));
   print_line(fmt::format("Pinned {}.", path));

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <grp.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -36,6 +37,12 @@ std::string as_shell_line(const detail::Provenance& made, const std::vector<std:
   return fmt::to_string(fmt::join(line, " "));
 }
 
+/// The group that many systems make for each account, under its name.
+bool is_private_group(gid_t id) {
+  const group* const found = ::getgrgid(id);  // NOLINT(concurrency-mt-unsafe): there is one thread.
+  return found != nullptr && found->gr_name == detail::user_name() && *found->gr_mem == nullptr;
+}
+
 /// Empty if only this account can have written the record.
 std::string why_in_doubt(const Path& trial_dir, const detail::Provenance& made) {
   if (made.user != detail::user_name())
@@ -45,7 +52,8 @@ std::string why_in_doubt(const Path& trial_dir, const detail::Provenance& made) 
   for (const Path& path : {trial_dir, trial_dir / detail::kRunFile}) {
     struct stat status{};
     if (::stat(path.c_str(), &status) != 0 || status.st_uid != ::geteuid() ||
-        (status.st_mode & S_IWOTH) != 0)
+        (status.st_mode & S_IWOTH) != 0 ||
+        ((status.st_mode & S_IWGRP) != 0 && !is_private_group(status.st_gid)))
       return "Another account may have recorded that.";
   }
   return {};

@@ -102,6 +102,7 @@ int rewind(const std::string& path, const std::string& checkpoint,
     detail::make_directories(folder / "logs");
     detail::Journal{folder}.roll_back(iteration);
   }
+  const auto line = detail::last_journal_line(folder);
   held.close();
 
   for (const Path& one : aside) print_line(fmt::format("Set aside {}.", one.string()));
@@ -116,7 +117,10 @@ int rewind(const std::string& path, const std::string& checkpoint,
                            detail::checkpoint_name(model->summary().iteration)));
   }
   std::ranges::for_each(describe_skips(skips, summary), print_line);
-  print_line(fmt::format("Run it again to go on from {}.", name));
+  print_line(fmt::format("Run it again to go on from {}{}.", name,
+                         line && line->step && line->step != iteration
+                             ? fmt::format(", at step {}", *line->step)
+                             : ""));
   return 0;
 }
 

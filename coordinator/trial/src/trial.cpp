@@ -309,6 +309,13 @@ void Trial::export_best() {
 }
 
 Result Trial::end(Status status, const std::string& reason) {
+  if (status == Status::finished && !start_->is_resume && attempt_.start_step > 0 &&
+      attempt_.end_iteration == attempt_.start_iteration) {
+    log(LogLevel::warning,
+        "this branch has reported nothing. It began at its parent's step {}, and a limit of steps "
+        "or epochs includes the parent's.",
+        *attempt_.start_step);
+  }
   const bool is_error = status == Status::failed || status == Status::refused;
   Result result{.status = status, .error = is_error ? reason : "", .trial_dir = location()};
   // Every step runs, whatever became of those before it. The result keeps the first error.

@@ -106,6 +106,13 @@ def test_a_branch_keeps_its_parent_when_that_is_gone(tmp_path):
     assert steps_of(branch.trial_dir) == [*range(11, 21)]
 
 
+def test_a_branch_that_is_past_its_limit_says_so(tmp_path):
+    parent, branch = Trainee(tmp_path), Trainee(tmp_path, "branch")
+    assert run(parent.command()).code == 0
+    outcome = run(branch.command(resume_from=checkpoints(parent.trial_dir)[10], steps=5))
+    assert "has reported nothing. It began at its parent's step 10" in outcome.stderr
+
+
 def test_a_run_that_only_scans_goes_by_iteration(tmp_path):
     script = """
         import baton

@@ -131,7 +131,8 @@ int show_checkpoints(const std::string& path) {
   }
   const Path folder = detail::CheckpointStore{trial_dir}.folder();
   for (const std::string& name : detail::list_if_present(folder)) {
-    if (const std::string why = why_set_aside(name); !why.empty()) {
+    // Some S3 servers go on listing a folder that has been emptied.
+    if (const std::string why = why_set_aside(name); !why.empty() && !was_removed(folder / name)) {
       const auto summary = summary_if_readable(folder / name);
       add(folder / name, summary.value_or(detail::Summary{}), {why, detail::Style::warning});
     }

@@ -57,10 +57,11 @@ Pruning plan_pruning(const Path& trial, const PruneOptions& options) {
   for (const std::string& name : detail::list_if_present(folder)) {
     const bool is_asked = (options.rewound && name.starts_with("rewound_checkpoint_")) ||
                           (options.damaged && name.starts_with("damaged_checkpoint_"));
-    if (is_asked && detail::is_pinned(folder / name)) {
+    if (!is_asked || was_removed(folder / name)) continue;
+    if (detail::is_pinned(folder / name)) {
       plan.remarks.push_back(
           fmt::format("{} stays, since it is pinned.", (folder / name).string()));
-    } else if (is_asked) {
+    } else {
       plan.set_aside.push_back(folder / name);
     }
   }

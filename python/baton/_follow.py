@@ -35,7 +35,7 @@ class Following(Iterator[Checkpoint]):
             is_over = news.status in ("finished", "refused")
             is_idle = news.status != "running" and time.monotonic() - idle_since >= self._timeout
             if is_idle and not is_over:
-                _core.say(f"no job has run {self._trial} for {self._timeout:g} s, so following ends", False)
+                _core.say(f"no job came to {self._trial} in {self._timeout:g} s", False)
             if is_over or is_idle:
                 self._core = None
                 _core.end_following(self._trial, os.environ.get("BATON_PYTHON") or sys.executable)

@@ -22,7 +22,7 @@ USES = {
     "coordinator/trackers": ["coordinator/trial"],
     "coordinator": ["session", "coordinator/trackers"],
     "worker": ["coordinator"],
-    "launch/inspect": ["coordinator/trackers"],
+    "launch/inspect": ["coordinator/trackers", "session/data"],
     "launch": ["coordinator", "launch/inspect"],
     "python": ["launch", "worker"],
 }

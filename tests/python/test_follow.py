@@ -92,7 +92,7 @@ def test_it_ends_after_its_timeout_if_no_job_comes_back(python):
     with Stepped(python, FOLLOWER, timeout=1) as follower:
         ended = follower.finish()
     assert json.loads(ended.stdout.splitlines()[-1])["seen"] == [1]
-    assert "no job has run" in ended.stderr
+    assert "no job came to" in ended.stderr
 
 
 def test_it_waits_for_a_job_that_stopped_long_ago(python):

@@ -1,4 +1,4 @@
-"""Stored runs of each format version restore to the right values. tests/data/README.md describes them."""
+"""Stored runs of each format version, which tests/data/README.md describes, restore rightly."""
 
 import shutil
 

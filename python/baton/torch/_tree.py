@@ -21,7 +21,7 @@ from baton._json import float_from, float_text
 from baton._transfer import Placement, Restore, Save
 from baton.torch._columns import TensorPacker, TensorUnpacker
 from baton.torch._shards import is_dtensor
-from baton.torch._tensors import accelerator, Binder, dtype_name, dtype_named
+from baton.torch._tensors import Binder, accelerator, dtype_name, dtype_named
 
 STRUCTURE = "structure.json"
 

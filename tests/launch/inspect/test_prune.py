@@ -1,6 +1,5 @@
 """baton prune and baton pin, and the room that status shows."""
 
-import os
 import shutil
 
 import pytest
@@ -72,7 +71,7 @@ def test_a_pin_holds_against_prune_and_against_a_job_until_it_is_removed(trainee
     assert baton("verify", trainee.trial_dir).code == 0
     assert baton("pin", pinned, "--remove").code == 0
     assert baton("prune", trainee.trial_dir).code == 0
-    assert os.listdir(pinned.parent) == ["checkpoint_000030"]
+    assert [path.name for path in pinned.parent.iterdir()] == ["checkpoint_000030"]
 
 
 def test_what_was_set_aside_goes_only_when_asked_and_not_if_pinned(trainee):
@@ -85,9 +84,9 @@ def test_what_was_set_aside_goes_only_when_asked_and_not_if_pinned(trainee):
         (["--damaged"], {"damaged_checkpoint_000005"}),
         (["--rewound"], {"rewound_checkpoint_000015"}),
     ]:
-        before = set(os.listdir(folder))
+        before = {path.name for path in folder.iterdir()}
         assert baton("prune", trainee.trial_dir, *flags).code == 0
-        assert before - set(os.listdir(folder)) == gone
+        assert before - {path.name for path in folder.iterdir()} == gone
 
 
 @pytest.mark.parametrize(("iteration", "at"), [(20, -1), (20, 100), (5, -1)])

@@ -55,9 +55,12 @@ FLAT = {
 
 @pytest.mark.parametrize("writer", WRITERS)
 def test_every_type_reads_as_it_was_written_with_its_nulls(read, writer):
-    table = pa.table({name: pa.array(values * 6, kind) for name, (values, kind) in FLAT.items()})
+    flat = FLAT.copy()
+    if "parquet" in writer and pa.cpp_version_info.major < 21:
+        del flat["view"]  # These cannot write one.
+    table = pa.table({name: pa.array(values * 6, kind) for name, (values, kind) in flat.items()})
     WRITERS[writer](table.slice(1), "data")
-    assert read("data") == {name: (values * 6)[1:] for name, (values, _) in FLAT.items()}
+    assert read("data") == {name: (values * 6)[1:] for name, (values, _) in flat.items()}
 
 
 @pytest.mark.parametrize("writer", ["parquet", "stream"])

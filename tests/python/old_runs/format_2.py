@@ -18,7 +18,7 @@ class Transition(NamedTuple):
     step: int
 
 
-def train():
+def train() -> None:
     rank, ranks = session.get_world_rank(), session.get_world_size()
     frozen, box = np.zeros(1 << 22, np.int32), np.zeros((3, 4 // ranks))
     differing, buffer = np.zeros(2), collections.deque(maxlen=150)

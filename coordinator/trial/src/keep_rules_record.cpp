@@ -25,23 +25,25 @@ Metrics describe_rules(const CheckpointConfig& config) {
   return rules;
 }
 
+void set_rule(CheckpointConfig& config, const std::string& name, const Metrics::Value& value) {
+  if (const auto* count = std::get_if<std::int64_t>(&value); count != nullptr && *count > 0) {
+    if (name == "keep") config.keep = *count;
+    if (name == "keep_last") config.keep_last = *count;
+    if (name == "archive_every") config.archive_every = *count;
+  }
+  if (const auto* text = std::get_if<std::string>(&value)) {
+    if (name == "metric") config.metric = *text;
+    if (name == "order") config.order = *text == "min" ? Order::min : Order::max;
+  }
+  const auto* real = std::get_if<double>(&value);
+  if (real != nullptr && name == "earliest_good_tolerance") config.earliest_good_tolerance = *real;
+  if (name == "export_best") config.export_best = value == Metrics::Value{true};
+}
+
 CheckpointConfig rules_under(const std::string& prefix, const Metrics& settings) {
   CheckpointConfig config;
   for (const auto& [key, value] : settings) {
-    const auto* text = std::get_if<std::string>(&value);
-    const auto* count = std::get_if<std::int64_t>(&value);
-    const auto* real = std::get_if<double>(&value);
-    if (count != nullptr && *count > 0) {
-      if (key == prefix + "keep") config.keep = *count;
-      if (key == prefix + "keep_last") config.keep_last = *count;
-      if (key == prefix + "archive_every") config.archive_every = *count;
-    }
-    if (real != nullptr && key == prefix + "earliest_good_tolerance")
-      config.earliest_good_tolerance = *real;
-    if (key == prefix + "export_best") config.export_best = value == Metrics::Value{true};
-    if (text != nullptr && key == prefix + "metric") config.metric = *text;
-    if (text != nullptr && key == prefix + "order")
-      config.order = *text == "min" ? Order::min : Order::max;
+    if (key.starts_with(prefix)) set_rule(config, key.substr(prefix.size()), value);
   }
   return config;
 }

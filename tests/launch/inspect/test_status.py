@@ -41,7 +41,7 @@ def test_a_finished_trial_has_every_documented_key(tmp_path):
         "iteration": 20,
         "step": 20,
         "parent": None,
-        "bytes": sum(map(len, contents(trainee.trial_dir).values())),
+        "bytes": sum(path.stat().st_size for path in contents(trainee.trial_dir)),
         "params": {"lr": 0.1},
         "metrics": journal[-1]["metrics"],
         "metric_iterations": {"samples": 20, "score": 20},

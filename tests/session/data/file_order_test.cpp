@@ -14,7 +14,7 @@ class NumberedFiles : public ::testing::Test {
   }
 
   /// What an attempt from these positions reads in "valid", a slice of the files.
-  std::vector<std::uint8_t> read_after(const Positions& positions) const {
+  [[nodiscard]] std::vector<std::uint8_t> read_after(const Positions& positions) const {
     detail::Shards shards{{{"train", all_}, {"valid", all_.slice(2, 5)}}, 0, {}};
     shards.resume(positions, kOrigin);
     return copy_of(shards.find("valid")->scan(3).begin()->column<std::uint8_t>("data"));

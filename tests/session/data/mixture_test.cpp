@@ -37,6 +37,7 @@ TEST(Mixture, HasExactProportionsInEveryWindowThatTheWeightsDivide) {
 TEST(Mixture, StaysWithinTheStatedBoundInAnyWindow) {
   const std::vector<double> weights{0.31, 0.007, 0.123, 0.05, 0.2, 0.11, 0.2};
   std::vector<std::pair<std::string, Dataset>> parts;
+  parts.reserve(weights.size());
   for (std::size_t part = 0; part < weights.size(); ++part)
     parts.emplace_back(std::to_string(part), Dataset::range(9));
   const Indices sources = sources_of(Dataset::mix(parts, weights), 3000);

@@ -32,7 +32,7 @@ std::map<std::string, detail::Position> streams_of(
 std::int64_t number_in_skip(std::string_view text, const std::string& request) {
   std::int64_t number = -1;
   const char* const end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, number).ptr != end || number < 0 ||
+  if (std::from_chars(text.data(), text.data() + text.size(), number).ptr != end || number < 0 ||
       number > detail::kMostSkipped / 2) {
     throw Refusal(fmt::format(
         "--skip cannot be {}. Give a number of batches such as 200, or steps such as 1400-1499.",

@@ -146,8 +146,10 @@ void add_fields(const ArrowSchema& schema, ArrowField above, Dimensions fixed, i
     throw Error(fmt::format("its column {} is nested over {} deep, which is the limit",
                             quote(above.path.front()), kDeepestField));
   }
-  if (schema.dictionary != nullptr)
-    return add_fields(*schema.dictionary, above, fixed, depth + 1, all);
+  if (schema.dictionary != nullptr) {
+    add_fields(*schema.dictionary, above, fixed, depth + 1, all);
+    return;
+  }
   const ArrowType type{schema.format};
   if (schema.n_children == 0 && type.layout != ArrowLayout::structure) {
     read_extension(schema, above, fixed);

@@ -37,8 +37,10 @@ void ColumnSurvey::add(std::int64_t line, std::string_view text, char decimal_ma
     return;
   }
   lead_ += cell.has_value() || is_near_number(text) ? 1 : -1;
-  if (cell.kind == CellKind::word) return word_.note(line, text);
-  if (cell.kind == CellKind::boolean) return boolean_.note(line, text);
+  if (cell.kind == CellKind::word || cell.kind == CellKind::boolean) {
+    (cell.kind == CellKind::word ? word_ : boolean_).note(line, text);
+    return;
+  }
 
   (cell.kind == CellKind::real ? has_real_ : has_whole_) = true;
   has_huge_ = has_huge_ || cell.kind == CellKind::huge;

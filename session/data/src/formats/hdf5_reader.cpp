@@ -29,7 +29,8 @@ LruCache<const Hdf5Handle>& open_datasets() {
 std::size_t unpack_lzf(unsigned flags, std::size_t count, const unsigned* parameters,
                        std::size_t packed_size, std::size_t* room, void** chunk) noexcept {
   if ((flags & H5Z_FLAG_REVERSE) == 0) return 0;
-  std::size_t guess = std::max<std::size_t>({count > 2 ? parameters[2] : 0, packed_size, 1});
+  const std::size_t stated = count > 2 ? parameters[2] : 0;
+  std::size_t guess = std::max(stated, packed_size + 1);
   for (; guess < 2 * kMostBytesAtOnce; guess *= 2) {
     void* const unpacked = H5allocate_memory(guess, true);
     if (unpacked == nullptr) return 0;

@@ -42,7 +42,7 @@ class RegroupedTable final : public DerivedTable {
     Blocks blocks = source().blocks();
     const std::int64_t group = source().size() / size();
     for (std::int64_t& end : blocks.ends) end = (end + group - 1) / group;
-    blocks.ends.erase(std::unique(blocks.ends.begin(), blocks.ends.end()), blocks.ends.end());
+    blocks.ends.erase(std::ranges::unique(blocks.ends).begin(), blocks.ends.end());
     if (!blocks.ends.empty())
       blocks.largest = std::max(blocks.largest, blocks.bytes / std::ssize(blocks.ends));
     return blocks;

@@ -119,7 +119,7 @@ std::size_t JsonBlock::select(std::string_view line, std::size_t at, const std::
       note_key(key);
       text_.append(key) += ':';
     }
-    const bool is_nested = line.substr(at).starts_with('{') || line.substr(at).starts_with('[');
+    const bool is_nested = line.substr(at, 1).find_first_of("{[") == 0;
     at = share == Share::some && is_nested ? after_blanks(line, select(line, at, name, depth + 1))
                                            : scan_value(line, at, key, share != Share::none);
     if (!line.substr(at).starts_with(',')) break;
@@ -130,20 +130,29 @@ std::size_t JsonBlock::select(std::string_view line, std::size_t at, const std::
   return at + 1;
 }
 
+std::size_t JsonBlock::scan_token(std::string_view line, std::size_t at, std::string_view& key,
+                                  bool is_taken) {
+  std::size_t end = at + 1;
+  if (line[at] == '"') {
+    end = after_string(line, at);
+    if (is_taken && line.substr(after_blanks(line, end)).starts_with(':'))
+      note_key(key = line.substr(at, end - at));
+    return end;
+  }
+  while (end < line.size() && is_part_of_number(line[end])) ++end;
+  if (is_taken && is_too_long_for_double(line.substr(at, end - at)))
+    long_keys_.insert(unquoted_key(key));
+  return end;
+}
+
 std::size_t JsonBlock::scan_value(std::string_view line, std::size_t at, std::string_view key,
                                   bool is_taken) {
   std::size_t copied = at;
   for (int depth = 0; at < line.size();) {
     const char c = line[at];
     std::size_t end = at + 1;
-    if (c == '"') {
-      end = after_string(line, at);
-      if (is_taken && line.substr(after_blanks(line, end)).starts_with(':'))
-        note_key(key = line.substr(at, end - at));
-    } else if (c >= '0' && c <= '9') {
-      while (end < line.size() && is_part_of_number(line[end])) ++end;
-      if (is_taken && is_too_long_for_double(line.substr(at, end - at)))
-        long_keys_.insert(unquoted_key(key));
+    if (c == '"' || (c >= '0' && c <= '9')) {
+      end = scan_token(line, at, key, is_taken);
     } else if (is_taken && line.substr(at).starts_with("NaN")) {
       // Python writes a missing number so, although it is not JSON.
       text_.append(line.substr(copied, at - copied)).append("null");

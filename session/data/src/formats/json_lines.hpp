@@ -41,6 +41,9 @@ class JsonBlock {
   /// after it.
   std::size_t scan_value(std::string_view line, std::size_t at, std::string_view key,
                          bool is_taken);
+  /// Past the string or number at `at`. A string that is a key becomes `key`.
+  std::size_t scan_token(std::string_view line, std::size_t at, std::string_view& key,
+                         bool is_taken);
   void note_key(std::string_view key);
   [[noreturn]] void fail(std::string_view cause) const;
 

@@ -299,6 +299,8 @@ std::shared_ptr<const StoredCheckpoint> Job::find_recovery_point() {
       channel_, *folder, lineage, [this](const std::string& name, double time, Summary& summary) {
         trial_->adopt_point(name, time, summary);
       });
+  // It holds the claim that keeps other jobs' sweeps from the point.
+  if (found.checkpoint) context_.points.folder = folder;
   context_.points.start_slot = found.slot;
   context_.points.unsaved_since = found.checkpoint ? found.unsaved_since : unix_time();
   return found.checkpoint;
@@ -320,7 +322,7 @@ void Job::find_start() {
     trial_->choose(start, resumption.damage);
     return std::pair{trial_->id(), trial_->point_token()};
   });
-  context_.points.folder = node_folder(context_.trial_id);
+  if (!context_.points.folder) context_.points.folder = node_folder(context_.trial_id);
   if (start) resume_datasets(*start, resumption.checkpoint->folder());
 
   readable_ = std::make_unique<ReadableCheckpoint>(channel_, resumption,

@@ -54,6 +54,35 @@ def test_a_stop_saves_the_state_and_the_protection_ends_with_its_fence(tmp_path)
     assert Python(tmp_path).run(script).stdout.split() == ["preempted", "True", "finished", "False"]
 
 
+def test_no_other_job_sweeps_the_point_that_a_run_has_yet_to_restore(tmp_path):
+    script = """
+        import os, subprocess, sys, numpy as np, baton
+        from pathlib import Path
+        from baton import session
+
+        def train():
+            count, fence = np.zeros(1), baton.CopyFence()
+            state = baton.State().replicated("count", count)
+            if point := session.get_checkpoint():
+                for path in Path("points").rglob("*"):
+                    os.utime(path, (0, 0))
+                alone = {k: v for k, v in os.environ.items() if not k.startswith(("OMPI", "PMIX"))}
+                subprocess.run([sys.executable, __file__, "other"], env=alone, check=True)
+                point.restore(state)
+                return print(count[0])
+            session.protect(state, fence=fence)
+            count += 7
+            session.report({})
+            os.abort()
+
+        config = baton.RunConfig(trial=sys.argv[1], trackers=[])
+        sys.exit(baton.fit(config, train if sys.argv[1] == "main" else lambda: None).exit_code())
+    """
+    python, env = Python(tmp_path), {"BATON_RECOVERY_FOLDER": tmp_path / "points"}
+    assert python.run(script, "main", env=env).code != 0
+    assert python.run(script, "main", env=env).stdout == "7.0\n"
+
+
 SPARSE_UPDATES = """
 import os, sys, time, numpy as np, baton
 from baton import session

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "support/forwarding_file_system.hpp"
 #include "support/scratch.hpp"
 
 namespace baton::detail {
@@ -37,6 +38,17 @@ TEST_F(Sweep, LeavesAFolderFromItsCreationUntilItsJobHasEnded) {
 TEST_F(Sweep, LeavesThePointsOfATrialOnStorageThatIsNotMountedHere) {
   own.reset();
   baton::testing::spit(path / "device", "0\n");
+  EXPECT_TRUE(survives());
+}
+
+TEST_F(Sweep, LooksForOtherTrialsOnTheRealDisk) {
+  own.reset();
+  create_directories(root / "own");
+  baton::testing::spit(root / "own/run.json", R"({"id": "own"})");
+  struct : baton::testing::ForwardingFileSystem {
+    FileStatus status(const Path& /*path*/) override { return {}; }
+  } empty;
+  const ScopedFileSystem scope{empty};
   EXPECT_TRUE(survives());
 }
 

@@ -94,9 +94,11 @@ Path lost_record(const Path& folder) {
   std::string device;
   std::getline(std::ifstream{folder / kDeviceFile}, device);
   if (device != device_above(record)) return {};
-  const bool is_there =
-      path_exists(record) && read_file(record, std::int64_t{1} << 30).find(id) != std::string::npos;
-  return is_there ? "" : record;
+  // The real disk, which has the points too, even where a simulated one has this job's own trial.
+  FileSystem& disk = posix_file_system();
+  if (disk.status(record).type == FileType::missing) return record;
+  const auto file = disk.open(record, OpenMode::read);
+  return read_text(*file, 0, file->size()).find(id) == std::string::npos ? record : "";
 }
 
 }  // namespace

@@ -82,15 +82,19 @@ void BatchData::read_ahead(const std::vector<std::size_t>& columns) {
   const std::shared_ptr<JobThread> thread = thread_.lock();
   if (!thread || indices_->empty()) return;
   const std::scoped_lock lock{mutex_};
+  std::vector<std::weak_ptr<Read>> wanted;
   for (const std::size_t index : columns) {
     std::shared_ptr<Read>& slot = columns_[index];
-    if (slot) continue;
-    slot = std::make_shared<Read>(dataset_->table, index, indices_);
-    // If this fails, `column` tries again, and so throws the error at the batch that has it.
-    thread->submit_when_idle([wanted = std::weak_ptr{slot}] {
-      if (const std::shared_ptr<Read> read = wanted.lock()) read->run();
-    });
+    if (!slot) wanted.emplace_back(slot = std::make_shared<Read>(dataset_->table, index, indices_));
   }
+  if (wanted.empty()) return;
+  // One job, since waking a thread costs more than reading a column of numbers. If it fails,
+  // `column` tries again, and so throws the error at the batch that has it.
+  thread->submit_when_idle([wanted = std::move(wanted)] {
+    for (const std::weak_ptr<Read>& one : wanted) {
+      if (const std::shared_ptr<Read> read = one.lock()) read->run();
+    }
+  });
 }
 
 }  // namespace baton::detail

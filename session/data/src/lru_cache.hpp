@@ -1,12 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 #include <list>
-#include <map>
 #include <memory>
 #include <mutex>
-#include <utility>
+#include <unordered_map>
 
 namespace baton::detail {
 
@@ -14,6 +12,9 @@ namespace baton::detail {
 /// that is dropped lives on while someone uses it.
 template <typename Value>
 class LruCache {
+  struct Entry;
+  using Index = std::unordered_map<std::int64_t, typename std::list<Entry>::iterator>;
+
  public:
   using Pointer = std::shared_ptr<Value>;
 
@@ -23,22 +24,22 @@ class LruCache {
     explicit Partition(LruCache& cache) : cache_(cache) {}
     Partition(const Partition&) = delete;
     Partition& operator=(const Partition&) = delete;
-    ~Partition() { cache_.drop_all_of(this); }
+    ~Partition() { cache_.drop_all_of(index_); }
 
     /// Calls `make`, with no lock held, if the value is not there.
     template <typename Make>
-    [[nodiscard]] Pointer get(std::int64_t index, std::int64_t cost, const Make& make) const {
-      const Key key{reinterpret_cast<std::uintptr_t>(this), index};
-      Pointer value = cache_.find(key);
+    [[nodiscard]] Pointer get(std::int64_t key, std::int64_t cost, const Make& make) const {
+      Pointer value = cache_.find(index_, key);
       if (!value) {
         value = make();
-        cache_.put({key, cost, value});
+        cache_.put({&index_, key, cost, value});
       }
       return value;
     }
 
    private:
     LruCache& cache_;
+    mutable Index index_;  ///< Under the cache's lock.
   };
 
   explicit LruCache(std::int64_t budget) : room_(budget) {}
@@ -54,20 +55,17 @@ class LruCache {
   }
 
  private:
-  using Key = std::pair<std::uintptr_t, std::int64_t>;
-
   struct Entry {
-    Key key;
+    Index* index;
+    std::int64_t key;
     std::int64_t cost;
     Pointer value;
   };
 
-  using Index = std::map<Key, typename std::list<Entry>::iterator>;
-
-  Pointer find(const Key& key) {
+  Pointer find(const Index& index, std::int64_t key) {
     const std::scoped_lock lock{mutex_};
-    const auto found = index_.find(key);
-    if (found == index_.end()) return nullptr;
+    const auto found = index.find(key);
+    if (found == index.end()) return nullptr;
     newest_first_.splice(newest_first_.begin(), newest_first_, found->second);
     return found->second->value;
   }
@@ -77,32 +75,29 @@ class LruCache {
   void put(const Entry& entry) {
     std::list<Entry> dropped;
     const std::scoped_lock lock{mutex_};
-    if (index_.contains(entry.key)) return;
-    while (room_ < entry.cost && !index_.empty())
-      drop(index_.find(newest_first_.back().key), dropped);
+    if (entry.index->contains(entry.key)) return;
+    while (room_ < entry.cost && !newest_first_.empty())
+      drop(std::prev(newest_first_.end()), dropped);
     newest_first_.push_front(entry);
-    index_.emplace(entry.key, newest_first_.begin());
+    entry.index->emplace(entry.key, newest_first_.begin());
     room_ -= entry.cost;
   }
 
-  void drop_all_of(const Partition* partition) {
-    const auto owner = reinterpret_cast<std::uintptr_t>(partition);
+  void drop_all_of(Index& index) {
     std::list<Entry> dropped;
     const std::scoped_lock lock{mutex_};
-    auto item = index_.lower_bound({owner, std::numeric_limits<std::int64_t>::min()});
-    while (item != index_.end() && item->first.first == owner) drop(item++, dropped);
+    while (!index.empty()) drop(index.begin()->second, dropped);
   }
 
-  void drop(typename Index::iterator item, std::list<Entry>& dropped) {
-    room_ += item->second->cost;
-    dropped.splice(dropped.end(), newest_first_, item->second);
-    index_.erase(item);
+  void drop(typename std::list<Entry>::iterator entry, std::list<Entry>& dropped) {
+    room_ += entry->cost;
+    entry->index->erase(entry->key);
+    dropped.splice(dropped.end(), newest_first_, entry);
   }
 
   std::mutex mutex_;
   std::int64_t room_;
   std::list<Entry> newest_first_;
-  Index index_;
 };
 
 }  // namespace baton::detail

@@ -137,12 +137,18 @@ class ColumnarTable final : public Table {
     const ArrowColumn* column = nullptr;
   };
 
+  struct Found {
+    Held block;
+    std::int64_t row;        ///< In that block.
+    const std::byte* plain;  ///< Its bytes, if they need no converting.
+  };
+
   /// Adds as many rows as it can hold the blocks of, and returns their number. It finds them all
   /// before it copies any, so that the waits for memory overlap.
   std::size_t read_some(std::size_t column, Rows rows, Values& values) const {
     std::vector<std::shared_ptr<const DecodedBlock>> blocks;
-    std::array<Held, 509> recent{};  // By a block's number, modulo a prime.
-    std::vector<Held> found;
+    std::array<Held, 256> recent{};  // By a block's number, modulo their count.
+    std::vector<Found> found;
     found.reserve(rows.size());
     const std::size_t before = values.bytes.size();
     std::size_t number = 0;
@@ -156,17 +162,18 @@ class ColumnarTable final : public Table {
                                                                       FileFormat::parquet)};
           bytes += places_[number].block->bytes;
         }
-        found.push_back(held);
+        const std::int64_t row = rows[found.size()] - (number == 0 ? 0 : ends_[number - 1]);
+        const std::byte* plain = held.column->plain_rows();
+        if (plain != nullptr) plain += static_cast<std::size_t>(row) * values.item_bytes;
+        found.push_back({held, row, plain});
+      }
+      if (std::ranges::all_of(found, &Found::plain)) {
+        copy_plain(found, values);
+        return found.size();
       }
       for (std::size_t done = 0; done < found.size(); ++done) {
-        number = found[done].number;
-        const std::int64_t row = rows[done] - (number == 0 ? 0 : ends_[number - 1]);
-        if (const std::byte* const plain = found[done].column->plain_rows()) {
-          const std::byte* const item = plain + (static_cast<std::size_t>(row) * values.item_bytes);
-          values.bytes.insert(values.bytes.end(), item, item + values.item_bytes);
-        } else {
-          found[done].column->copy_row(row, values);
-        }
+        number = found[done].block.number;
+        found[done].block.column->copy_row(found[done].row, values);
         // Growing by doubling would copy most bytes twice.
         if (done == 15)
           values.bytes.reserve(values.bytes.size() +
@@ -176,6 +183,18 @@ class ColumnarTable final : public Table {
       rethrow_for_file(places_[number].file->path, places_[number].file->format);
     }
     return found.size();
+  }
+
+  static void copy_plain(std::span<const Found> found, Values& values) {
+    const auto copy = [&](auto size) {
+      values.bytes.resize(values.bytes.size() + (found.size() * size));
+      std::byte* into = std::span{values.bytes}.last(found.size() * size).data();
+      for (const Found& one : found) into = std::copy_n(one.plain, std::size_t{size}, into);
+    };
+    // A size that the compiler knows takes no call.
+    if (values.item_bytes == 8) return copy(std::integral_constant<std::size_t, 8>{});
+    if (values.item_bytes == 4) return copy(std::integral_constant<std::size_t, 4>{});
+    return copy(values.item_bytes);
   }
 
   [[nodiscard]] std::size_t block_of(std::int64_t row) const {

@@ -226,6 +226,21 @@ def test_small_files_that_decode_to_much_stay_under_a_cap_on_memory(tmp_path):
     pq.write_table(pa.table({f"c{n}": pa.nulls(10**6, pa.int64()) for n in range(300)}), "wide")
     assert "would take 2.2 GiB, and the limit is 2 GiB" in reader.error("wide")
 
+    row = pa.ListArray.from_arrays([0, 10**6], pa.nulls(10**6, pa.int64()))
+    pq.write_table(pa.table({f"c{n}": row for n in range(300)}), "row")
+    assert "1 rows in one block, which would take 2.2 GiB" in reader.error("row")
+
+    with Path("line").open("wb") as file:
+        file.write(b'{"x": 1}\n' * 10_000 + b'{"x": "')
+        file.truncate(2**40)
+    assert "line 10001 has over 64 MiB" in reader.error("line")
+
+    zeros = pa.table({f"c{n}": np.zeros(10**6) for n in range(300)})
+    options = pa.ipc.IpcWriteOptions(compression="zstd")
+    with pa.ipc.new_stream("packed", zeros.schema, options=options) as writer:
+        writer.write_table(zeros)
+    assert "the limit is 2 GiB" in reader.error("packed")
+
     deep = 1
     for _ in range(40):
         deep = [deep]

@@ -24,6 +24,7 @@ config = baton.RunConfig(experiment=trial, trackers=[])
 sys.exit(baton.fit(config, train).exit_code())
 """
 FOLLOW = "import sys, baton; sum(1 for _ in baton.follow(sys.argv[1]))"
+SCORE = "import sys, baton; [one.add_metrics({'score': 1}) for one in baton.follow(sys.argv[1])]"
 HISTORY = "import sys, baton; baton.history(sys.argv[1])"
 KEEP_ONE = ["--set", "checkpoints.keep=1"]
 
@@ -66,6 +67,7 @@ def main() -> None:
         "pin": [baton, "pin", "{latest}"],
         "resume": [baton, "resume", "--dry-run", "{}"],
         "follow": [sys.executable, "-c", FOLLOW, "{}"],
+        "add_metrics": [sys.executable, "-c", SCORE, "{}"],
     }
     for what, count in (("trials", 100), ("checkpoints", 100), ("lines", 30_000)):
         small, large = (make(f"{what}-{size}", **{what: size}) for size in (count, 10 * count))

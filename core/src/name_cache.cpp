@@ -1,32 +1,50 @@
 #include "name_cache.hpp"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
-#include <memory>
+#include <cstddef>
+#include <span>
 #include <string_view>
 #include <thread>
+
+#include "core/subprocess.hpp"
 
 namespace baton::detail {
 namespace {
 
 /// Opening a folder makes NFS ask whether it has changed. While it is open, MooseFS prefers its
 /// fresh listing to the names that it remembers as missing.
+///
+/// `readdir` would take a thousand names at once, and most callers need none.
 class OpenFolder {
  public:
-  explicit OpenFolder(const Path& path) : stream_(::opendir(path.c_str()), ::closedir) { next(); }
+  explicit OpenFolder(const Path& path)
+      : folder_(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
+    next();
+  }
 
   /// Empty at the end.
   [[nodiscard]] std::string_view name() const {
-    return entry_ != nullptr ? &entry_->d_name[0] : "";
+    return rest_.empty() ? "" : rest_.subspan(offsetof(dirent64, d_name)).data();
   }
-  void next() { entry_ = stream_ ? ::readdir(stream_.get()) : nullptr; }
+
+  void next() {
+    if (!rest_.empty())
+      rest_ = rest_.subspan(reinterpret_cast<const dirent64*>(rest_.data())->d_reclen);
+    if (!rest_.empty()) return;
+    const ssize_t size = ::getdents64(folder_.get(), entries_.data(), entries_.size());
+    if (size > 0) rest_ = std::span{entries_}.first(static_cast<std::size_t>(size));
+  }
 
  private:
-  std::unique_ptr<DIR, int (*)(DIR*)> stream_;
-  const dirent* entry_ = nullptr;
+  Descriptor folder_;
+  alignas(dirent64) std::array<char, 1024> entries_{};
+  std::span<const char> rest_;
 };
 
 bool look_up_anew(const Path& path) {

@@ -96,6 +96,8 @@ def main() -> None:
     compare("tuples that share no array", unshared, plain_state)
     numbers = transitions(COUNT, array=lambda row: row.tolist())
     compare("tuples with lists for arrays", numbers, plain_state)
+    doubles = transitions(COUNT, array=lambda row: (row.astype(float) / 3).tolist())
+    compare("tuples with lists that need float64", doubles, plain_state)
     compare("state_dict, arrays", transitions(COUNT), object_state)
     compare("state_dict, tensors", transitions(COUNT, Transition, torch.tensor), object_state)
 

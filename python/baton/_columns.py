@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from baton import _records
+from baton import _core, _records
 
 MIN_ITEMS = 100  # Shorter sequences stay legible.
 _MAX_WIDTH = 64  # Longer rows are not split into a column for each place.
@@ -41,11 +41,11 @@ class Packer:
     def __init__(self) -> None:
         self._arrays: dict[int, Any] = {}  # By their ids, as are their numbers.
         self._numbers: dict[int, int] = {}
-        self._around: list[set[int]] = []  # The ids of the containers around the present column.
+        self._around: list[list[Any]] = []  # The containers around the present column.
 
     def pack(self, items: Iterable[Any]) -> list[Any] | None:
         """None if it holds something that has no column. The caller then goes item by item."""
-        self._around.append({id(items)})
+        self._around.append([items])
         values = list(items)
         try:
             column = self._column(values)
@@ -67,8 +67,7 @@ class Packer:
         return ["arrays", first.dtype.str, first.shape, encoded(data)]
 
     def _column(self, values: list[Any]) -> Column:
-        kinds = [*map(type, values)]
-        return _grouped(values, kinds, self._of_one_type)
+        return _grouped(values, [*map(type, values)], self._of_one_type)
 
     def _of_one_type(self, values: list[Any]) -> Column:
         kind = type(values[0])
@@ -82,10 +81,9 @@ class Packer:
             return ["tuple", self._rows(values)]
         if issubclass(kind, tuple):  # No cycle is made of tuples alone.
             return self._records(values)
-        ids = set(map(id, values))
-        if not all(map(ids.isdisjoint, self._around)):
+        if not all(set(map(id, outer)).isdisjoint(map(id, values)) for outer in self._around):
             raise TypeError  # A cycle, whose columns would multiply until memory ran out.
-        self._around.append(ids)
+        self._around.append(values)
         if kind is list:
             column = ["list", self._rows(values)]
         else:
@@ -100,6 +98,8 @@ class Packer:
 
     def _rows(self, rows: list[Any]) -> Column:
         lengths = [*map(len, rows)]
+        if (floats := _core.floats_in_lists(rows)) is not None:
+            return ["ragged", _ints(lengths), _floats(np.frombuffer(floats))]
         flat, width = [*itertools.chain.from_iterable(rows)], lengths[0]
         if 0 < width <= min(_MAX_WIDTH, len(rows)) and lengths.count(width) == len(rows):
             return ["rows", [self._column(flat[at::width]) for at in range(width)]]
@@ -154,6 +154,14 @@ def _ints(values: list[int]) -> Column:
     return _plain(array.astype(np.min_scalar_type(high if low >= 0 else min(low, -high - 1))))
 
 
+def _floats(wide: NDArray[Any]) -> Column:
+    """As float32 if that loses no bit, as with what `tolist` has made of an observation."""
+    with np.errstate(all="ignore"):
+        narrow = wide.astype(np.float32)
+        is_exact = narrow.astype(float).tobytes() == wide.tobytes()
+    return _plain(narrow if is_exact else wide)
+
+
 def _texts(values: list[str]) -> Column:
     distinct, numbers = _numbered(values)
     return ["str", distinct, _ints(numbers)]
@@ -163,7 +171,7 @@ _SCALARS: dict[type, Callable[[list[Any]], Column]] = {
     type(None): lambda _: ["None"],
     bool: lambda values: _plain(np.frombuffer(bytes(values), bool)),
     int: _ints,
-    float: lambda values: _plain(np.fromiter(values, float, len(values))),
+    float: lambda values: _floats(np.fromiter(values, float, len(values))),
     str: _texts,
     bytes: lambda values: ["bytes", _ints([*map(len, values)]), encoded(b"".join(values))],
 }
@@ -211,6 +219,8 @@ class Unpacker:
             case ["ragged", stored_lengths, flat]:
                 lengths = self.values(stored_lengths, count)
                 return _cut(self.values(flat, sum(lengths)), lengths)
+            case ["list", ["ragged", *_] as rows]:  # Those are lists already.
+                return self._containers(rows, count)
             case ["tuple" | "list" as kind, rows]:
                 return map(tuple if kind == "tuple" else list, self._containers(rows, count))
             case ["fields", keys, rows]:

@@ -155,9 +155,23 @@ detail::Summary summary_of(const Checkpoint& checkpoint) {
   return stored != nullptr ? stored->summary() : detail::Summary{};
 }
 
+/// Their doubles end to end, if all the rows are lists of nothing but floats.
+std::optional<nb::bytes> floats_in_lists(const nb::list& rows) {
+  std::vector<double> all;
+  for (const nb::handle row : rows) {
+    if (!PyList_CheckExact(row.ptr())) return std::nullopt;
+    for (const nb::handle item : nb::borrow<nb::list>(row)) {
+      if (!PyFloat_CheckExact(item.ptr())) return std::nullopt;
+      all.push_back(PyFloat_AsDouble(item.ptr()));
+    }
+  }
+  return nb::bytes{all.data(), all.size() * sizeof(double)};
+}
+
 }  // namespace
 
 void bind_state(nb::module_& module) {
+  module.def("floats_in_lists", &floats_in_lists, "rows"_a);
   nb::enum_<Sharing>(module, "Sharing")
       .value("replicated", Sharing::replicated)
       .value("sharded", Sharing::sharded)

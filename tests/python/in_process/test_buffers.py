@@ -57,6 +57,12 @@ def test_an_observation_in_two_items_is_still_one_array_that_can_be_changed(save
 
 IRREGULAR = {
     "floats": [0.1, -0.0, float("nan"), ODD_NAN, -float("inf"), 5e-324],
+    "narrow floats": [0.5, -0.0, float("nan"), float("inf"), 2.0**-149],
+    "floats that only seem narrow": [0.5, ODD_NAN],
+    "floats that are too large": [0.5, 2.0**128],
+    "lists of floats": [[0.1, ODD_NAN], [], [-0.0]],
+    "empty lists": [[]],
+    "lists of floats and more": [[0.5, 1.0], [0.5, 1], [np.float64(1)]],
     "small ints": [-128, 128],
     "ints": [-(2**63), 2**63 - 1],
     "unsigned ints": [0, 2**63 - 1],

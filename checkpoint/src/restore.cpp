@@ -169,9 +169,11 @@ class Matcher {
                       (entry.sharing == Sharing::sharded && shape == Dimensions{stored_count});
     const bool converts = options_.cast && can_cast(stored.type, binding.type);
     if ((binding.type != stored.type && !converts) || !fits) {
-      mismatch(name,
-               fmt::format("is {} there, but {} in this program",
-                           describe(stored.type, stored.shape), describe(binding.type, shape)));
+      mismatch(name, fmt::format("is {} there, but {} in this program{}",
+                                 describe(stored.type, stored.shape), describe(binding.type, shape),
+                                 fits && can_cast(stored.type, binding.type)
+                                     ? ". The restore's option cast converts it."
+                                     : ""));
     }
     if (!is_array && binding.variant != stored.variant) {
       mismatch(name, fmt::format("is another kind of {} there", to_string(stored.type)));

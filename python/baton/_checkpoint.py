@@ -101,7 +101,8 @@ class Checkpoint:
         """The entry `prefix` and those under it, by their whole names. It raises if there is none.
 
         Arrays come whole, and bfloat16 and float8 as float32. Python's containers come as they were
-        saved. An entry that is per-rank, or in which ranks differ, is a dict of values by rank.
+        saved. An entry that is per-rank, or in which ranks differ, is a dict of values by rank. A
+        tied weight is one array under each of its names.
         """
         return read_values(self._core, prefix)
 

@@ -21,10 +21,12 @@ def read_values(checkpoint: _core.Checkpoint, prefix: str) -> dict[str, Any]:
             value = _value_of(kind, variant, shape, raw)
         except (TypeError, ValueError, LookupError) as error:
             raise Refusal(f'cannot read the entry "{name}": {error}') from error
-        if rank < 0:
-            values[name] = value
-        else:
-            values.setdefault(name, {})[rank] = value
+        tied = json.loads(variant)["tied"] if variant.startswith("{") else []
+        for one in [name, *(other for other in tied if other.startswith(prefix))]:
+            if rank < 0:
+                values[one] = value
+            else:
+                values.setdefault(one, {})[rank] = value
     return values
 
 

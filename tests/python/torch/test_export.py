@@ -70,6 +70,14 @@ def test_an_export_loads_into_the_plain_model(kind, wrapper):
     assert_loads(exported(checkpoint.path(), "--prefix", "ema"), model)
 
 
+def test_what_is_read_has_a_tied_weight_under_each_name_and_loads():
+    model, fresh = Tied(), Tied()
+    values = Checkpoint.write("c", state_of(model=model)).read("model")
+    assert values["model/head.weight"] is values["model/module.weight"]
+    fresh.load_state_dict({k.removeprefix("model/"): torch.tensor(v) for k, v in values.items()})
+    assert_same(fresh.state_dict(), model.state_dict())
+
+
 def test_an_export_from_ddp_loads(tmp_path):
     model = Tied()
     torch.distributed.init_process_group("gloo", f"file://{tmp_path}/store", rank=0, world_size=1)

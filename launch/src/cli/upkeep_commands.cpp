@@ -58,11 +58,13 @@ void add_prune(CommandLine& line) {
 
 void add_pin(CommandLine& line) {
   const auto path = std::make_shared<std::string>();
+  const auto step = std::make_shared<std::string>();
   const auto is_undone = std::make_shared<bool>();
   CLI::App& command = line.add("pin", "Keep a checkpoint, whatever the keep rules say",
-                               "  baton pin runs/fashion/main/checkpoints/checkpoint_000940",
-                               [path, is_undone] { return inspect::pin(*path, *is_undone); });
-  add_path(command, "CHECKPOINT", *path, "The checkpoint, whose trial may be running");
+                               "  baton pin runs/fashion/main 940",
+                               [=] { return inspect::pin(*path, *step, *is_undone); });
+  add_path(command, "PATH", *path, "A trial, which may be running, or one of its checkpoints");
+  command.add_option("STEP", *step, "For a trial: the checkpoint's step, iteration or name");
   command.add_flag("--remove", *is_undone, "Take the pin off again");
 }
 

@@ -63,7 +63,7 @@ def test_another_metric_does_not_take_the_trials_order(trainee):
 
 def test_a_pin_holds_against_prune_and_against_a_job_until_it_is_removed(trainee):
     pinned = checkpoints(trainee.trial_dir)[10]
-    assert baton("pin", pinned).code == 0
+    assert baton("pin", trainee.trial_dir, 10).code == 0
     assert baton("prune", trainee.trial_dir, *KEEP_ONE).code == 0
     assert run(trainee.command(steps=30, keep=1)).code == 0
     assert kept(trainee) == [10, 30]
@@ -114,6 +114,7 @@ def test_wrong_words_are_refused_by_their_cause(trainee):
         (["prune", trial, "--set", "seed=1"], "for a keep rule"),
         (["prune", trial, "--set", "checkpoints.keep=0"], "at least 1"),
         (["pin", trial], "not one of a trial's checkpoints"),
+        (["pin", trial, 6], "no checkpoint at step 6. The nearest is at 5 or 10"),
         (["pin", trial / "checkpoints/checkpoint_000006"], "no such folder"),
     ]:
         assert cause in error_line(baton(*words))

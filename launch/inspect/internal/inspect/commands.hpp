@@ -57,8 +57,8 @@ struct PruneOptions {
 
 /// Changes nothing unless it can prune all the trials.
 int prune(const PruneOptions& options);
-/// Safe while a job runs.
-int pin(const std::string& path, bool is_undone);
+/// Of a checkpoint, or with `step` of a trial's. Safe while a job runs.
+int pin(std::string path, const std::string& step, bool is_undone);
 
 struct ResumeOptions {
   std::string path{};

@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "checkpoint/storage/store.hpp"
-#include "core/address.hpp"
-#include "core/bucket/objects.hpp"
 #include "core/files.hpp"
 #include "core/quantities.hpp"
 #include "inspect/commands.hpp"
@@ -12,7 +10,6 @@
 #include "reading/disk_use.hpp"
 #include "table.hpp"
 #include "trial/idle_trial.hpp"
-#include "trial/scores.hpp"
 #include "trial/trial_view.hpp"
 
 namespace baton::inspect {
@@ -121,35 +118,6 @@ int prune(const PruneOptions& options) {
   }
   print_line(fmt::format("{} {}.", options.is_dry_run ? "That would free" : "Freed",
                          detail::format_size(bytes)));
-  return 0;
-}
-
-int pin(const std::string& path, bool is_undone) {
-  const Target target = find_target(path);
-  const Path folder = detail::full_path(target.folder);
-  if (target.kind != Target::Kind::checkpoint ||
-      folder.parent_path().filename() != detail::kCheckpointsFolder) {
-    throw Refusal(
-        fmt::format("{} is not one of a trial's checkpoints. Name a folder in its checkpoints/, as "
-                    "\"baton checkpoints\" lists them.",
-                    path));
-  }
-  const Path pin = folder / detail::kPinFile;
-  if (is_undone) {
-    if (detail::is_address(pin)) {
-      detail::bucket::remove(pin);
-    } else {
-      detail::file_system().remove(pin);
-    }
-    print_line(fmt::format("{} is no longer pinned.", path));
-    return 0;
-  }
-  static_cast<void>(Checkpoint::open(folder));
-  detail::put_small_file(pin, "");
-  detail::file_system().refresh(folder / detail::kStateFile);
-  if (!detail::path_exists(folder / detail::kStateFile))
-    throw Error(fmt::format("{} was pruned just now.", path));
-  print_line(fmt::format("Pinned {}.", path));
   return 0;
 }
 

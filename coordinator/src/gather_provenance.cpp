@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+
 #include "coordinator/supervisor_protocol.hpp"
 #include "core/address.hpp"
 #include "core/scheduler.hpp"
@@ -33,6 +35,13 @@ void ask_git(const Path& folder, Provenance& into) {
   into.git_commit = commit->substr(0, commit->find('\n'));
   if (const auto changes = git({"status", "--porcelain", "--untracked-files=no"}))
     into.git_dirty = !changes->empty();
+}
+
+bool has_secret(const Metrics& params) {
+  const Metrics shown = redact(params);
+  return std::ranges::any_of(params, [&](const Metrics::Entry& one) {
+    return std::holds_alternative<std::string>(one.value) && shown.at(one.key) != one.value;
+  });
 }
 
 std::vector<std::string> shown_paths(const Dataset& dataset) {
@@ -69,7 +78,7 @@ Provenance gather_provenance(const Settings& settings, const Metrics& params, in
   const bool is_sendable =
       own.trial_dir.size() < 900 && own.trial_dir.find('\n') == std::string::npos;
   // A program may print its params, and `baton run` could not hide a secret that it does not know.
-  if (environment(kSupervisorVariable) && is_sendable && redact(params) == params)
+  if (environment(kSupervisorVariable) && is_sendable && !has_secret(params))
     own.output = fmt::format("logs/attempt-{}-output.txt", attempt);
 
   std::error_code ignored;

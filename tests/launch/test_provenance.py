@@ -123,6 +123,11 @@ def test_no_secret_is_recorded_and_a_command_that_needs_one_is_only_shown(python
         assert b"-secret" not in text
 
 
+def test_a_param_that_is_not_a_number_is_no_secret(python):
+    launch(python, env={"PARAMS": '{"floor": NaN}'})
+    assert "'floor': nan" in (python.trial_dir / "logs/attempt-1-output.txt").read_text()
+
+
 def test_it_asks_before_it_runs_another_accounts_command(python):
     launch(python)
     record = read_run(python.trial_dir)

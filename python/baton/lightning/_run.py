@@ -18,6 +18,7 @@ from baton._fence import CopyFence
 from baton._replaced import replaced
 from baton._state import State
 from baton._transfer import Point
+from baton.lightning._attributes import Attributes
 from baton.lightning._begun import Begun
 from baton.lightning._feed import Feed
 from baton.lightning._files import Files
@@ -26,7 +27,6 @@ from baton.lightning._logs import Logs, logged_state, restore_logged
 from baton.lightning._position import Switches, restore_counters
 from baton.lightning._refusals import refuse_inexact
 from baton.lightning._saved import Saved, Stored, add_optimizers, is_hooked, training_settings
-from baton.torch._hidden import plain_attributes
 from baton.torch._imported import is_imported_run
 from baton.torch._state import add, add_random
 from baton.torch._trainers import Evaluations, Settings, add_place, refuse_changed_rerun
@@ -145,7 +145,7 @@ class Run:
             self._switches.restore(stored.tree["switches"])
         self._patches.enter_context(self._logs.listening())
         self._patches.enter_context(self._files.watching())
-        self._attributes: dict[str, str] | None = None
+        self._attributes = Attributes(trainer.lightning_module)
 
     def before_epoch(self) -> None:
         if self.feed.stream and not self._is_in_epoch:
@@ -153,10 +153,13 @@ class Run:
 
     def after_start_hooks(self, *, is_in_epoch: bool) -> None:
         """After those of the training, and after those of each epoch."""
+        if not is_in_epoch:
+            self._attributes = Attributes(self._trainer.lightning_module)
+        if self._stored is not None:
+            self._attributes.restore(self._stored.tree["attributes"])
         if self._stored is not None and is_in_epoch == self._is_in_epoch:
             self._restore_last(self._stored)
         if is_in_epoch and _FENCE not in _scope.current.values:
-            self._attributes = plain_attributes(self._trainer.lightning_module)
             self._saved.state()._bind_point(Point({}))  # Refuses now what a save would refuse.
             # The scope holds it, since a rescue may need it after an exception has left fit.
             fence = _scope.current.values[_FENCE] = CopyFence()
@@ -258,6 +261,7 @@ class Run:
             "files": self._files.record(),
             "logged": logged_state(trainer),
             "switches": self._switches.record(),
+            "attributes": self._attributes.record()[0],
             "own_buffers": self._own_buffers(),
         }
 
@@ -272,14 +276,11 @@ class Run:
         return {"syncs": trainer.model.require_forward_param_sync, "values": values}
 
     def _warn_of_unsaved_attributes(self) -> None:
-        module = self._trainer.lightning_module
-        then, now = self._attributes or {}, plain_attributes(module)
-        changed = [name for name in then if now.get(name) != then[name] and name[0] != "_"]
-        if changed and type(module).on_save_checkpoint is pl.LightningModule.on_save_checkpoint:
-            self._attributes = None
+        kind, lost = type(self._trainer.lightning_module), self._attributes.record()[1]
+        if lost and kind.on_save_checkpoint is pl.LightningModule.on_save_checkpoint:
             rank_zero_warn(
-                f"the module's {', '.join(changed)} changed in training, and a resume would lose "
-                "that. Keep what matters in a buffer, or with on_save_checkpoint."
+                f"the module's {', '.join(lost)} holds large tensors or objects, which a resume "
+                "would lose. Keep what matters with on_save_checkpoint."
             )
 
 

@@ -34,21 +34,25 @@ class Job {
   Result run(const std::function<void()>& train);
 
  private:
+  static Status status_of(const Ending& ending);
   void agree_on_settings();
-  void open_datasets();
-  void open_trial();
-  void find_start();
-  void resume_datasets(const Summary& start, const Path& checkpoint);
-  /// Null if there is none.
-  std::shared_ptr<const StoredCheckpoint> find_recovery_point();
-  [[nodiscard]] std::shared_ptr<NodeFolder> node_folder(const std::string& trial_id) const;
-  void check_contents();
-  void begin_attempt();
-  int begin_on_root();
   [[nodiscard]] Ending set_up_failure() const;
   Result conclude();
   void close_mirror(Result& result);
-  [[nodiscard]] bool is_node_leader() const;
+
+  // In job_datasets.cpp.
+  void open_datasets();
+  void resume_datasets(const Summary& start, const Path& checkpoint);
+  void check_contents();
+
+  // In job_trial.cpp.
+  void open_trial();
+  void find_start();
+  /// Null if there is none.
+  std::shared_ptr<const StoredCheckpoint> find_recovery_point();
+  [[nodiscard]] std::shared_ptr<NodeFolder> node_folder(const std::string& trial_id) const;
+  void begin_attempt();
+  int begin_on_root();
 
   const RunConfig& config_;
   Coordinator::Clock::time_point began_ = Coordinator::Clock::now();

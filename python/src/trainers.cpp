@@ -30,6 +30,15 @@ std::vector<std::int64_t> shuffled_samples(std::int64_t size, std::uint64_t seed
   return samples;
 }
 
+/// Each has the step that it comes before, and its number of batches.
+nb::list loop_skips(std::int64_t steps, std::int64_t size, std::int64_t global_size) {
+  const detail::Skips skips = running_session().shards().loop_skips(steps, size, global_size);
+  nb::list all;
+  for (const auto [first, end] : skips.ranges())
+    all.append(nb::make_tuple(skips.steps_before(first), end - first));
+  return all;
+}
+
 void adopt_keep_rules(std::optional<std::int64_t> keep, std::optional<std::int64_t> keep_last,
                       std::string metric, std::optional<Order> order) {
   if (keep.value_or(1) < 1 || keep_last.value_or(1) < 1)
@@ -46,6 +55,7 @@ void bind_trainers(nb::module_& module) {
   module.def("run_seed", [] { return running_session().context().seed; });
   module.def("set_loop_steps",
              [](std::int64_t steps) { running_session().shards().set_loop_steps(steps); });
+  module.def("loop_skips", &loop_skips, "steps"_a, "size"_a, "global_size"_a);
   module.def("check_nothing_left", [] { running_session().check_nothing_left(); }, WithoutGil{});
   module.def("adopt_keep_rules", &adopt_keep_rules, "keep"_a.none(), "keep_last"_a.none(),
              "metric"_a, "order"_a.none(), WithoutGil{});

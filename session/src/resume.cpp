@@ -113,7 +113,7 @@ Path share_cache(Channel& channel, const Proposal& proposal, const std::string& 
     return sum / static_cast<std::uintmax_t>(channel.place().world_size);
   });
   const std::vector<int>& ranks = channel.roster().node(channel.place().rank).ranks;
-  if (ranks[0] == channel.place().rank) {
+  if (channel.is_node_leader()) {
     with_heartbeat([&] { cache = make_copy_folder(channel, identity); });
     if (std::filesystem::space(cache->path()).available / 2 < bytes * ranks.size()) cache.reset();
   }

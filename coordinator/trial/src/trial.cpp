@@ -189,6 +189,16 @@ std::string Trial::refusal_without_batches() const {
       location().string(), start_->changed_arguments);
 }
 
+std::string Trial::refusal_of_idle_branch() const {
+  const std::optional<std::int64_t> step = record_.parent ? record_.parent->step : std::nullopt;
+  if (step.value_or(0) == 0 || attempt_.start_step != step) return {};
+  return fmt::format(
+      "{} has trained on no batch, so its result would be its parent's. It goes on from step {}, "
+      "and a limit of steps or epochs includes those. Raise the limit, or to evaluate only, leave "
+      "the training loop out.",
+      location().string(), step.value_or(0));
+}
+
 void Trial::settle_steps(std::optional<std::int64_t> step) {
   if (!start_->is_resume && record_.parent && record_.parent->step) record_.parent->step = step;
   const auto last = last_journal_line(folder());
@@ -309,13 +319,6 @@ void Trial::export_best() {
 }
 
 Result Trial::end(Status status, const std::string& reason) {
-  if (status == Status::finished && !start_->is_resume && attempt_.start_step > 0 &&
-      attempt_.end_iteration == attempt_.start_iteration) {
-    log(LogLevel::warning,
-        "this branch has reported nothing. It began at its parent's step {}, and a limit of steps "
-        "or epochs includes the parent's.",
-        *attempt_.start_step);
-  }
   const bool is_error = status == Status::failed || status == Status::refused;
   Result result{.status = status, .error = is_error ? reason : "", .trial_dir = location()};
   // Every step runs, whatever became of those before it. The result keeps the first error.

@@ -98,7 +98,8 @@ class Attempt:
             if any(entry.name == _RATES for entry in self.checkpoint.entries()):
                 self.checkpoint.restore(State().replicated(_RATES, self.rates.stored))
             self.checkpoint.discard(CONFIG)  # Each save stores the program's.
-        self.count_steps()
+        else:
+            self.count_steps()
 
     def count_steps(self) -> None:
         """Gives the reports their step."""

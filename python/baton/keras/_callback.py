@@ -97,6 +97,7 @@ class ReportCheckpointCallback(keras.callbacks.Callback):  # type: ignore[misc]
         self._begin()
         attempt, progress = self._attempt, self._attempt.progress
         attempt.calls += 1
+        attempt.count_steps()
         self._is_fitting, self._is_skipping = True, attempt.is_skipping()
         write_apart(self._others)
         self._model._initial_epoch = None

@@ -178,6 +178,8 @@ class Feed:
             accumulation=self._accumulation,
             seed=self._seed,
             stored=stored and stored["order"],
+            # The next epoch's samples, which follow a skip, are not to be had yet.
+            can_skip=not self._trainer.reload_dataloaders_every_n_epochs,
         )
         order = make_order()
         if self.begun is not None and self._batches is None:

@@ -24,6 +24,9 @@ std::int64_t step_in(const Metrics& position) {
   return step != nullptr ? std::clamp<std::int64_t>(*step, 0, kMost) : 0;
 }
 
+/// Of a loop that keeps its own, and has not said that it can skip batches.
+Position loop_at(std::int64_t step) { return {.order = {.size = 0}, .step = step}; }
+
 NamedTable open_dataset(const std::string& name, const Dataset& dataset, DataFiles& files) {
   // Checkpoints store the name as JSON, from which it must come back the same.
   if (name.empty() || !is_utf8(name)) {
@@ -85,6 +88,11 @@ struct Shards::Impl {
   std::map<std::string, Shard, std::less<>> shards;
   /// Stored positions of datasets that this attempt does not have, kept for one that does.
   std::map<std::string, Metrics> absent;
+  /// Of a loop that keeps its own. Its order has a size only if it can skip batches.
+  std::optional<Position> loop;
+  bool has_own_loop_begun = false;
+  bool has_own_loop_moved = false;
+  std::int64_t resumed_steps = 0;  ///< Of the streams.
 
   void open(const std::string& name, const Dataset& dataset) {
     NamedTable table = open_dataset(name, dataset, files);
@@ -183,33 +191,45 @@ StreamProgress Shards::progress() const {
 }
 
 void Shards::set_loop_steps(std::int64_t steps) const {
-  impl_->absent[kLoopPosition].set("step", std::max(steps, loop_steps()));
+  Position& loop = impl_->loop ? *impl_->loop : impl_->loop.emplace(loop_at(0));
+  impl_->has_own_loop_begun = true;
+  impl_->has_own_loop_moved |= std::exchange(loop.step, steps) != steps;
 }
 
-std::int64_t Shards::loop_steps() const {
-  const auto found = impl_->absent.find(kLoopPosition);
-  return found != impl_->absent.end() ? step_in(found->second) : 0;
+std::int64_t Shards::loop_steps() const { return impl_->loop ? impl_->loop->step : 0; }
+
+Skips Shards::loop_skips(std::int64_t steps, std::int64_t size, std::int64_t global_size) const {
+  // A loop that is elsewhere has taken only the weights of another's checkpoint.
+  const bool is_same = impl_->loop && impl_->loop->step == steps;
+  Position& loop = is_same ? *impl_->loop : impl_->loop.emplace(loop_at(steps));
+  loop.order = {.size = size, .global_size = global_size};
+  return loop.skips;
+}
+
+bool Shards::has_looped_in_vain() const {
+  const auto has_looped = [](const auto& one) { return one.second.has_looped(); };
+  return (impl_->has_own_loop_begun || std::ranges::any_of(impl_->shards, has_looped)) &&
+         !impl_->has_own_loop_moved && progress().steps == impl_->resumed_steps;
 }
 
 std::optional<std::int64_t> Shards::finished_steps() const {
-  if (impl_->shards.empty() && impl_->absent.empty()) return std::nullopt;
+  if (impl_->shards.empty() && !has_stream()) return std::nullopt;
   std::int64_t in_streams = progress().steps;
-  for (const auto& [name, position] : impl_->absent) {
-    if (name != kLoopPosition) in_streams += step_in(position);
-  }
+  for (const auto& [name, position] : impl_->absent) in_streams += step_in(position);
   return std::max(in_streams, loop_steps());
 }
 
 bool Shards::has_stream() const {
-  return !impl_->absent.empty() || std::ranges::any_of(impl_->shards, [](const auto& one) {
-    return one.second.has_stream();
-  });
+  const auto has_own = [](const auto& one) { return one.second.has_stream(); };
+  return impl_->loop || !impl_->absent.empty() || std::ranges::any_of(impl_->shards, has_own);
 }
 
 ReplicaLog& Shards::replica_log() const { return impl_->replica_log; }
 
 std::map<std::string, Metrics> Shards::positions() const {
   std::map<std::string, Metrics> all = impl_->absent;
+  if (const auto& loop = impl_->loop)
+    all[kLoopPosition] = loop->order.size > 0 ? loop->to_record() : Metrics{{"step", loop->step}};
   for (const auto& [name, shard] : impl_->shards) {
     if (const auto position = shard.position()) all.emplace(name, position->to_record());
   }
@@ -224,17 +244,23 @@ void Shards::resume(const std::map<std::string, Metrics>& positions,
       found->second.resume(record, resumed_from);
       continue;
     }
+    if (name == kLoopPosition) {
+      impl_->loop = Position::from_record(record).value_or(loop_at(step_in(record)));
+      continue;
+    }
     impl_->absent[name] = record;
-    if (impl_->place.rank == 0 && name != kLoopPosition) {
+    if (impl_->place.rank == 0) {
       log(LogLevel::warning,
           "{} has a position in dataset {}, but the run's datasets are {}. The position is kept; a "
           "dataset under a new name starts at its first batch.",
           resumed_from, quote(name), impl_->names());
     }
   }
+  impl_->resumed_steps = progress().steps;
 }
 
 void Shards::skip(const std::string& name, Skips::Range batches) {
+  if (name == kLoopPosition && impl_->loop) impl_->loop->skips.add(batches, impl_->loop->step);
   if (const auto found = impl_->shards.find(name); found != impl_->shards.end())
     found->second.skip(batches);
 }

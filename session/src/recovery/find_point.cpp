@@ -67,7 +67,7 @@ class PointSearch {
       : channel_(channel),
         folder_(folder),
         node_(channel.roster().node_of[static_cast<std::size_t>(channel.place().rank)]),
-        is_leader_(leader_of(node_) == channel.place().rank) {}
+        is_leader_(channel.is_node_leader()) {}
 
   FoundPoint run(const Lineage& lineage, const AdoptPoint& adopt) {
     if (is_leader_) with_heartbeat([this] { list(); });

@@ -60,7 +60,9 @@ Protection::Protection(Session& session, Channel& channel, Controller* controlle
     }
     return !has_any_failed();
   };
-  if (!try_to([this] { is_leader() ? ranks_.folder->create(run_.sees_storage) : void(); }) ||
+  if (!try_to([this] {
+        channel_.is_node_leader() ? ranks_.folder->create(run_.sees_storage) : void();
+      }) ||
       !try_to([this] { run_.points.folder->join(run_.points.token, ranks_.rank); })) {
     return;
   }
@@ -148,7 +150,7 @@ bool Protection::has_any_failed() {
         failure);
   }
   // The program may still read the point that it started from.
-  if (is_leader() && (points_ > 0 || !run_.starts_from_point()))
+  if (channel_.is_node_leader() && (points_ > 0 || !run_.starts_from_point()))
     with_heartbeat([this] { ranks_.folder->remove(); });
   return true;
 }
@@ -250,7 +252,7 @@ bool Protection::prepare() {
     });
     return prepare();
   }
-  if (is_leader()) {
+  if (channel_.is_node_leader()) {
     try {
       make_room(needs);
     } catch (const Error& error) {
@@ -324,7 +326,7 @@ void Protection::make_point_if_due() {
   guarded([this] { gather(); });
   session_.collective([&](Channel& /*channel*/) {
     // This one overwrites the point that the attempt started from.
-    if (points_ == 1 && is_leader()) guarded([this] { remove_unused_files(); });
+    if (points_ == 1 && channel_.is_node_leader()) guarded([this] { remove_unused_files(); });
     if (!prepare()) return;
     guarded([this] { without_heartbeat([this] { write_point(); }); });
     if (channel_.roster().resources.nodes.size() > 1) {

@@ -57,7 +57,6 @@ class Protection {
  private:
   struct Needs;
 
-  [[nodiscard]] bool is_leader() const { return ranks_.node.ranks[0] == ranks_.rank; }
   [[nodiscard]] bool makes_points() const;
   /// Collective. Whether any rank has failed, and then the points are given up.
   bool has_any_failed();

@@ -106,11 +106,46 @@ def test_a_branch_keeps_its_parent_when_that_is_gone(tmp_path):
     assert steps_of(branch.trial_dir) == [*range(11, 21)]
 
 
-def test_a_branch_that_is_past_its_limit_says_so(tmp_path):
+@pytest.mark.parametrize("limit", [5, 10])
+def test_a_branch_with_no_batch_left_is_refused_until_its_limit_is_raised(tmp_path, limit):
     parent, branch = Trainee(tmp_path), Trainee(tmp_path, "branch")
     assert run(parent.command()).code == 0
-    outcome = run(branch.command(resume_from=checkpoints(parent.trial_dir)[10], steps=5))
-    assert "has reported nothing. It began at its parent's step 10" in outcome.stderr
+    source = checkpoints(parent.trial_dir)[10]
+    for _ in range(2):
+        outcome = run(branch.command(resume_from=source, steps=limit))
+        assert outcome.code == 2
+        assert "would be its parent's. It goes on from step 10" in outcome.stderr
+    for _ in range(2):
+        assert run(branch.command(resume_from=source, steps=15)).code == 0
+    assert steps_of(branch.trial_dir) == [*range(11, 16)]
+
+
+def test_a_branch_may_only_evaluate_or_pass_a_loop_that_its_parent_has_ended(tmp_path):
+    script = """
+        import baton
+        from baton import session
+
+        def run(trial, limits, parent=None):
+            def train():
+                if checkpoint := session.get_checkpoint():
+                    checkpoint.discard("model")
+                for name, steps in limits.items():
+                    for _ in session.get_dataset_shard(name).batches(global_size=1, steps=steps):
+                        pass
+                session.report({}, baton.State().replicated("model", [0]))
+
+            datasets = dict.fromkeys("ab", baton.Dataset.range(9))
+            config = baton.RunConfig(trial=trial, datasets=datasets, resume_from=parent)
+            result = baton.fit(config, train)
+            print(result.exit_code())
+            return result.latest_checkpoint
+
+        parent = run("parent", {"a": 2, "b": 2})
+        run("evaluates", {}, parent)
+        run("goes-on", {"a": 2, "b": 3}, parent)
+        run("idles", {"a": 2, "b": 2}, parent)
+    """
+    assert Python(tmp_path).run(script).stdout.split() == ["0", "0", "0", "2"]
 
 
 def test_a_run_that_only_scans_goes_by_iteration(tmp_path):

@@ -15,6 +15,7 @@ from torch.utils import data
 import baton
 import baton.lightning
 from baton.lightning import _writer
+from support.command import baton as command
 from support.lightning_trials import Data, Model, Noisy, Script, digest, terminate
 
 QUIET = {"max_epochs": 1, "accelerator": "cpu", "enable_progress_bar": False}
@@ -136,22 +137,56 @@ def test_another_runs_file_of_the_same_name_is_left_alone(tmp_path):
     assert list(script.outcome()["files"]) == ["model-v1.ckpt", "model.ckpt"]
 
 
+@pytest.mark.parametrize("reloads", [0, 1])
+def test_a_rewind_skips_batches_unless_the_loader_is_reloaded(reloads):
+    options = {"max_steps": 8, "reload_dataloaders_every_n_epochs": reloads}
+    whole = Script("whole", make_callbacks=list, options=options | {"max_steps": 11}).run()
+    script = Script("main", {5: terminate}, make_callbacks=list, options=options).run("preempted")
+    name = script.result.latest_checkpoint.path().name
+    assert command("rewind", script.result.trial_dir, name, "--skip", 3).code == 2 * reloads
+    assert script.run().batches == (whole.batches[6:16] if reloads else whole.batches[12:])
+
+
 def test_fast_dev_run_leaves_nothing_to_resume():
     tried = Script("main", make_callbacks=list, options={"fast_dev_run": True}).run()
     assert len(tried.batches) == 1
     assert tried.result.latest_checkpoint is None
 
 
-def test_an_attribute_that_a_resume_would_lose_gets_a_warning():
-    class Counting(Model):
-        def on_train_start(self):
-            self.seen = 0
+class Counting(Model):
+    def on_train_start(self):
+        self.seen, self.epochs, self.losses, self.last = 0, 0, [], torch.zeros(())
+        self.limit = self.trainer.max_epochs
 
+    def on_train_epoch_start(self):
+        self.epochs += 1
+        self.losses.clear()
+
+    def training_step(self, batch):
+        self.seen += 1
+        self.losses.append((loss := super().training_step(batch)).detach())
+        self.last += loss.detach() / self.seen
+        return loss * (1 + self.last + sum(self.losses) / self.epochs)
+
+
+@pytest.mark.parametrize("stops", [[3], [24], [24, 30, 49]])
+def test_attributes_that_training_changes_survive_a_resume(stops):
+    options = {"make_model": Counting, "make_callbacks": list, "options": {"max_epochs": 3}}
+    whole = Script("whole", **options).run()
+    broken = Script("broken", dict.fromkeys(stops, terminate), **options).run_through_stops()
+    assert (broken.model.seen, broken.model.epochs) == (75, 3)
+    assert digest(broken.model.state_dict()) == digest(whole.model.state_dict())
+    broken.options = {"max_epochs": 4}
+    assert (broken.run().model.seen, broken.model.limit) == (100, 4)
+
+
+def test_a_list_of_large_tensors_that_a_resume_would_lose_gets_a_warning():
+    class Collecting(Model):
         def on_train_batch_end(self, *_):
-            self.seen += 1
+            self.outputs = [torch.zeros(1 << 16)]
 
-    with pytest.warns(UserWarning, match="the module's seen changed in training"):
-        Script("main", make_model=Counting, options={"max_epochs": 1}).run()
+    with pytest.warns(UserWarning, match="the module's outputs holds large tensors"):
+        Script("main", make_model=Collecting, options={"max_epochs": 1}).run()
 
 
 @pytest.mark.parametrize("call", ["validate", "test", "predict"])

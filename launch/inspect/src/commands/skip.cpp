@@ -10,6 +10,7 @@
 #include "core/process.hpp"
 #include "core/text.hpp"
 #include "data/sample_order.hpp"
+#include "data/shards.hpp"
 
 namespace baton::inspect {
 namespace {
@@ -45,8 +46,8 @@ std::string choose_stream(const std::map<std::string, detail::Position>& streams
                           const std::string& request) {
   if (streams.empty()) {
     throw Refusal(
-        "cannot skip batches: that checkpoint has no position in a stream of shard.batches. "
-        "Nothing was changed.");
+        "cannot skip batches: that checkpoint has no position in a stream of shard.batches, or in "
+        "a Trainer's dataset that is indexed and never reloaded. Nothing was changed.");
   }
   const std::size_t equals = request.rfind('=');
   if (equals == std::string::npos && streams.size() == 1) return streams.begin()->first;
@@ -108,8 +109,10 @@ std::vector<std::string> describe_skips(const std::vector<detail::SkippedBatches
   for (const auto& [name, position] : streams_of(summary, skips)) {
     for (const auto [first, end] : position.skips.ranges()) {
       if (first < position.skips.batches_in(position.step)) continue;
-      lines.push_back(fmt::format("Dataset {} will skip {} {} before step {}.", detail::quote(name),
-                                  end - first, end - first == 1 ? "batch" : "batches",
+      const std::string who =
+          name == detail::kLoopPosition ? "The Trainer" : "Dataset " + detail::quote(name);
+      lines.push_back(fmt::format("{} will skip {} {} before step {}.", who, end - first,
+                                  end - first == 1 ? "batch" : "batches",
                                   position.skips.steps_before(first)));
     }
   }

@@ -21,6 +21,9 @@ class Order:
     rounds of one batch for each rank. The epoch's last round is shared out evenly. As in the
     frameworks, the epoch's first samples pad it to equal batches, unless `drop_last` drops it.
 
+    The framework fixes the length of an epoch. So after a skip each step keeps its size, and takes
+    its samples from where a later step's begin, if need be on into the next epoch.
+
     Save `record()`, and give it back as `stored`. The framework must then accumulate
     `accumulation` batches, which differs from its own setting on another number of ranks.
     """
@@ -33,6 +36,7 @@ class Order:
         seed: int = 0,
         stored: dict[str, Any] | None = None,
         first: dict[str, int] | None = None,
+        can_skip: bool = True,
     ) -> None:
         """Collective. `seed` is the framework's, which joins the run's.
 
@@ -70,6 +74,7 @@ class Order:
         self.steps_per_epoch = -(-self._used // self.global_size)
         if stored:
             self._go_on_from(stored)
+        self._skips = _core.loop_skips(self.steps, size, self.global_size) if can_skip else []
 
     def record(self) -> dict[str, Any]:
         """Plain values, the same on every rank."""
@@ -94,17 +99,26 @@ class Order:
     def remaining(self) -> Iterator[tuple[int, list[int]]]:
         """This rank's batches in the rest of the epoch, with a number for their step's draws."""
         epoch, first = self.epoch, self.steps_in_epoch * self.accumulation
-        return (self._batch(epoch, number) for number in range(first, self.batches_per_epoch))
+        before = self.steps - self.steps_in_epoch
+        return (self._batch(epoch, at, before) for at in range(first, self.batches_per_epoch))
 
-    def _batch(self, epoch: int, number: int) -> tuple[int, list[int]]:
-        start = number * self._round
-        least, rest = divmod(min(self._round, self._used - start), self._ranks)
+    def _batch(self, epoch: int, number: int, steps_before_epoch: int) -> tuple[int, list[int]]:
+        least, rest = divmod(min(self._round, self._used - number * self._round), self._ranks)
+        step, rounds = divmod(number, self.accumulation)
+        skipped = sum(count for at, count in self._skips if at <= steps_before_epoch + step)
+        drawn = epoch * self.steps_per_epoch + step + skipped
+        epoch, step = divmod(drawn, self.steps_per_epoch)
+        start = step * self.global_size + rounds * self._round
         start += self._rank * least + min(self._rank, rest)
-        count = least + (self._rank < rest)
-        samples = self._samples.take(epoch, start, count) if count else []
+        end, used = start + least + (self._rank < rest), self._used
+        samples = self._take(epoch, start, min(end, used))
+        samples += self._take(epoch + 1, max(start - used, 0), end - used)
         if 0 < rest <= self._rank:
-            samples += self._samples.take(epoch, (self._rank - rest) % self._used, 1)
-        return epoch * self.steps_per_epoch + number // self.accumulation, samples
+            samples += self._samples.take(epoch, (self._rank - rest) % used, 1)
+        return drawn, samples
+
+    def _take(self, epoch: int, start: int, end: int) -> list[int]:
+        return self._samples.take(epoch, start, end - start) if start < end else []
 
     def _description(self) -> dict[str, Any]:
         return {

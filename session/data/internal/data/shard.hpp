@@ -42,6 +42,8 @@ class Shard {
   void check_can_save() const;
   [[nodiscard]] StreamProgress progress() const;
   [[nodiscard]] bool has_stream() const { return has_stream_; }
+  /// In this attempt.
+  [[nodiscard]] bool has_looped() const { return has_looped_; }
   void set_checks(DataChecks checks) { checks_ = std::move(checks); }
 
   /// As those of `Shards`.
@@ -86,13 +88,13 @@ class Shard {
   std::shared_ptr<JobThread> read_thread_;
   DatasetShard handle_{*this};
   std::atomic<bool> has_stream_ = false;
+  std::atomic<bool> has_looped_ = false;
 
   mutable std::mutex mutex_;
   Position position_;
   std::optional<std::string> resumed_from_;  ///< The checkpoint that the position is still at.
   std::shared_ptr<void> cache_room_;         ///< In the block cache.
   std::string last_warning_;
-  bool has_looped_ = false;
   DataChecks checks_;
   std::shared_ptr<StreamUse> use_ = std::make_shared<StreamUse>();
   std::int64_t end_ = -1;  ///< Of the stream that gave the last batch.

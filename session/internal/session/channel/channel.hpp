@@ -52,6 +52,9 @@ class Channel {
 
   [[nodiscard]] Place place() const { return place_; }
   [[nodiscard]] bool is_root() const { return place_.rank == 0; }
+  [[nodiscard]] bool is_node_leader() const {
+    return roster_.node(place_.rank).ranks[0] == place_.rank;
+  }
   [[nodiscard]] const Roster& roster() const { return roster_; }
   Attempt& attempt() { return attempt_; }
   Watchdog& watchdog() { return watchdog_; }

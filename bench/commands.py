@@ -24,7 +24,7 @@ config = baton.RunConfig(experiment=trial, trackers=[])
 sys.exit(baton.fit(config, train).exit_code())
 """
 FOLLOW = "import sys, baton; sum(1 for _ in baton.follow(sys.argv[1]))"
-SCORE = "import sys, baton; [one.add_metrics({'score': 1}) for one in baton.follow(sys.argv[1])]"
+SCORE = "import sys, baton; [one.add_metrics(dict(val=1)) for one in baton.follow(sys.argv[1])]"
 HISTORY = "import sys, baton; baton.history(sys.argv[1])"
 KEEP_ONE = ["--set", "checkpoints.keep=1"]
 
@@ -46,7 +46,8 @@ def seconds(words: list[str], path: Path) -> float:
     latest = max(Path("copy").glob("checkpoints/*"), default="")
     command = [word.format("copy", latest=latest) for word in words]
     began = time.perf_counter()
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, timeout=900)
+    # With a pipe to wait on, the end is seen at once, and not by polling.
+    subprocess.run(command, check=True, stdout=subprocess.PIPE, timeout=900)
     return time.perf_counter() - began
 
 

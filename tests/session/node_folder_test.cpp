@@ -35,6 +35,12 @@ TEST_F(Sweep, LeavesAFolderFromItsCreationUntilItsJobHasEnded) {
   EXPECT_FALSE(survives());
 }
 
+TEST_F(Sweep, LeavesAFolderOnceAJobHasListedItsParts) {
+  own.emplace(root.path(), root / "own/run.json", "own");
+  EXPECT_TRUE(own.value().list_parts().empty());
+  EXPECT_TRUE(survives());
+}
+
 TEST_F(Sweep, LeavesThePointsOfATrialOnStorageThatIsNotMountedHere) {
   own.reset();
   baton::testing::spit(path / "device", "0\n");

@@ -138,6 +138,12 @@ void NodeFolder::sweep_others() const noexcept {
   }
 }
 
+void NodeFolder::claim() const {
+  const int opened = open_folder(path_);
+  while (::flock(opened, LOCK_SH) != 0 && errno == EINTR) continue;
+  claim_.reset(opened);  // Only now is an earlier claim given up.
+}
+
 void NodeFolder::create(bool sees_record) const {
   std::error_code ignored;  // The next call says why.
   create_directories(path_.parent_path(), ignored);
@@ -145,8 +151,7 @@ void NodeFolder::create(bool sees_record) const {
   do {
     if (::mkdir(path_.c_str(), 0700) != 0 && errno != EEXIST)
       throw IoError("create the folder", path_, errno);
-    claim_.reset(open_folder(path_));
-    while (::flock(claim_.get(), LOCK_SH) != 0 && errno == EINTR) continue;
+    claim();
   } while (was_swept(claim_, path_));
   if (!is_private_folder(path_))
     throw Error(fmt::format("{} is not a folder of this user's alone", path_.string()));
@@ -157,6 +162,8 @@ void NodeFolder::create(bool sees_record) const {
 
 std::vector<std::string> NodeFolder::list_parts() const {
   if (!is_private_folder(path_)) return {};
+  claim();
+  if (was_swept(claim_, path_)) return {};
   const auto deadline = std::chrono::steady_clock::now() + 10s;
   while (is_in_use(path_) && std::chrono::steady_clock::now() < deadline)
     std::this_thread::sleep_for(2ms);

@@ -34,7 +34,7 @@ class NodeFolder {
   /// while this object lives.
   void create(bool sees_record) const;
   /// The files of points. None if the folder is missing, or is not this user's alone. It first
-  /// gives the ranks of an earlier attempt time to finish their rescue.
+  /// gives the ranks of an earlier attempt time to finish their rescue. It too keeps sweeps off.
   [[nodiscard]] std::vector<std::string> list_parts() const;
   void keep_only(const std::set<std::string>& parts) const;
   void remove() const noexcept;
@@ -57,12 +57,13 @@ class NodeFolder {
   [[nodiscard]] Descriptor lock(const std::string& part) const;
 
  private:
+  void claim() const;
   [[nodiscard]] int open_descriptor(const std::string& name) const;
 
   Path path_;
   Path record_;
   std::string trial_id_;
-  mutable Descriptor claim_;  ///< A shared lock on the folder, from `create` until `join`.
+  mutable Descriptor claim_;  ///< A shared lock on the folder, until `join`.
   Descriptor presence_;
 };
 

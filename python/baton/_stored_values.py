@@ -15,18 +15,33 @@ _TEXTS = ("string", "random_engine", "random_distribution")
 
 
 def read_values(checkpoint: _core.Checkpoint, prefix: str) -> dict[str, Any]:
+    def is_asked(name: str) -> bool:
+        return f"{name}/".startswith(f"{prefix.rstrip('/')}/") or not prefix
+
+    stored = {name for name, *_ in checkpoint.entries()}
+    tied = {
+        other: name
+        for name, note in _core.array_notes(checkpoint).items()
+        for other in json.loads(note).get("tied", ())
+        if is_asked(other) and other not in stored
+    }
+    values = _stored_under(checkpoint, prefix) if not tied or any(map(is_asked, stored)) else {}
+    for other, name in tied.items():
+        values[other] = (values if name in values else _stored_under(checkpoint, name))[name]
+    return values
+
+
+def _stored_under(checkpoint: _core.Checkpoint, prefix: str) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for name, rank, kind, variant, shape, raw in _core.read_values(checkpoint, prefix):
         try:
             value = _value_of(kind, variant, shape, raw)
         except (TypeError, ValueError, LookupError) as error:
             raise Refusal(f'cannot read the entry "{name}": {error}') from error
-        tied = json.loads(variant)["tied"] if variant.startswith("{") else []
-        for one in [name, *(other for other in tied if other.startswith(prefix))]:
-            if rank < 0:
-                values[one] = value
-            else:
-                values.setdefault(one, {})[rank] = value
+        if rank < 0:
+            values[name] = value
+        else:
+            values.setdefault(name, {})[rank] = value
     return values
 
 

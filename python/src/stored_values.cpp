@@ -69,6 +69,18 @@ nb::list read_values(const Checkpoint& checkpoint, const std::string& prefix) {
   return items;
 }
 
+/// The arrays that an adapter has noted something of, by name.
+std::map<std::string, std::string> array_notes(const Checkpoint& checkpoint) {
+  std::map<std::string, std::string> notes;
+  detail::with_heartbeat([&] {
+    for (const detail::Piece& piece : stored_state(checkpoint).index().pieces) {
+      if (piece.variant.starts_with('{') && !piece.name.starts_with(detail::kReplicasPrefix))
+        notes.emplace(piece.name, piece.variant);
+    }
+  });
+  return notes;
+}
+
 /// Throws Damage unless all the entries whose names begin with `start` are sound.
 void verify_values(const Checkpoint& checkpoint, const std::string& start) {
   const detail::StoredCheckpoint& stored = stored_state(checkpoint);
@@ -86,6 +98,7 @@ void verify_values(const Checkpoint& checkpoint, const std::string& start) {
 
 void bind_stored_values(nb::module_& module) {
   module.def("read_values", &read_values, "checkpoint"_a, "prefix"_a);
+  module.def("array_notes", &array_notes, "checkpoint"_a, WithoutGil{});
   module.def("verify_values", &verify_values, "checkpoint"_a, "start"_a, WithoutGil{});
 }
 

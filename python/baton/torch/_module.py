@@ -71,7 +71,7 @@ class ModulePart(Part):
 
     def bind_restore(self, restore: Restore, name: str, placement: Placement) -> None:
         own = self._state_dict(restore, name)
-        tensors, extras, _ = self._split_state(restore, name, own)
+        tensors, extras, tied = self._split_state(restore, name, own)
         has_extras = f"{name}/{STRUCTURE}" in restore.stored or name in stored_folders(restore)
         structures = read_structures(restore, name, placement) if has_extras else {}
         folders = {key: folder for folder, described in structures.items() for key in described}
@@ -81,7 +81,9 @@ class ModulePart(Part):
             for key in restore.stored_under(name)
             if key not in texts and key.partition("/")[0] not in folders
         ]
-        if NOTE in restore.stored:
+        # What `read` gave may have been written anew. Of a stage, that may be another's weight.
+        is_repeated = self._stage is None and any({*one} & {*stored} for one in tied.values())
+        if NOTE in restore.stored or is_repeated:
             tensors, stored = match_module(
                 restore, name, self._module, own, tensors, stored, _identity
             )

@@ -6,7 +6,7 @@ from safetensors.torch import load_file, load_model
 from torch import nn
 from torch.optim.swa_utils import AveragedModel
 
-from baton import Checkpoint
+from baton import Checkpoint, Refusal, State
 from baton._import._command import import_checkpoint
 from support.command import baton, error_line
 from support.torch_state import assert_same, save, state_of
@@ -72,10 +72,33 @@ def test_an_export_loads_into_the_plain_model(kind, wrapper):
 
 def test_what_is_read_has_a_tied_weight_under_each_name_and_loads():
     model, fresh = Tied(), Tied()
-    values = Checkpoint.write("c", state_of(model=model)).read("model")
+    checkpoint = Checkpoint.write("c", state_of(model=model))
+    values = checkpoint.read("model")
+    assert list(checkpoint.read("model/head.weight")) == ["model/head.weight"]
     assert values["model/head.weight"] is values["model/module.weight"]
     fresh.load_state_dict({k.removeprefix("model/"): torch.tensor(v) for k, v in values.items()})
     assert_same(fresh.state_dict(), model.state_dict())
+
+
+def test_tied_weights_that_were_written_under_each_name_restore_unless_they_differ():
+    def make():
+        model = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3))
+        model[1].weight = model[0].weight
+        return model
+
+    def written(folder, values):
+        state = State()
+        for name, value in values.items():
+            state.replicated(name, value)
+        return Checkpoint.write(folder, state)
+
+    model, fresh = make(), make()
+    values = Checkpoint.write("c", state_of(model=model)).read()
+    written("same", values).restore(state_of(model=fresh))
+    assert_same(fresh.state_dict(), model.state_dict())
+    other = written("other", values | {"model/1.weight": values["model/1.weight"] + 1})
+    with pytest.raises(Refusal, match="differ there, but are tied in this program"):
+        other.restore(state_of(model=fresh))
 
 
 def test_an_export_from_ddp_loads(tmp_path):

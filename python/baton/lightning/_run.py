@@ -279,8 +279,8 @@ class Run:
         kind, lost = type(self._trainer.lightning_module), self._attributes.record()[1]
         if lost and kind.on_save_checkpoint is pl.LightningModule.on_save_checkpoint:
             rank_zero_warn(
-                f"the module's {', '.join(lost)} holds large tensors or objects, which a resume "
-                "would lose. Keep what matters with on_save_checkpoint."
+                f"the module's {', '.join(lost)} changed in training, and is too large or not "
+                "plain data, so a resume would lose that. Keep it with on_save_checkpoint."
             )
 
 

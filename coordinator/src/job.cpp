@@ -174,7 +174,8 @@ Result Job::conclude() {
   const std::optional<Ending> ending = attempt_.ending();
   Status status = ending ? status_of(*ending) : Status::finished;
   std::string reason = ending ? ending->message : "";
-  if (!ending && shards_->has_looped_in_vain()) reason = trial_->refusal_of_idle_branch();
+  if (!ending && shards_->has_looped_in_vain())
+    reason = trial_->refusal_of_idle_branch(shards_->has_begun_own_loop());
   if (!ending && !reason.empty()) {
     status = Status::refused;
     log_message(LogLevel::error, reason);

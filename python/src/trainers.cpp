@@ -53,6 +53,7 @@ void bind_trainers(nb::module_& module) {
   module.def("shuffled_samples", &shuffled_samples, "size"_a, "seed"_a, "epoch"_a, "first"_a,
              "count"_a);
   module.def("run_seed", [] { return running_session().context().seed; });
+  module.def("expect_loop_steps", [] { running_session().shards().expect_loop_steps(); });
   module.def("set_loop_steps",
              [](std::int64_t steps) { running_session().shards().set_loop_steps(steps); });
   module.def("loop_skips", &loop_skips, "steps"_a, "size"_a, "global_size"_a);

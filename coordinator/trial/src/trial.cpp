@@ -41,6 +41,13 @@ Parent parent_at(const Path& checkpoint, const Summary& summary) {
           .step = summary.positions.empty() ? std::nullopt : std::optional<std::int64_t>{0}};
 }
 
+/// Those of the trial that a checkpoint is still in. It stores only those that it has passed.
+std::vector<SkippedBatches> skips_beside(const Path& checkpoint, const std::string& trial_id) {
+  if (checkpoint.parent_path().filename() != kCheckpointsFolder) return {};
+  const auto record = read_run_record(checkpoint.parent_path().parent_path());
+  return record && record->id == trial_id ? record->skips : std::vector<SkippedBatches>{};
+}
+
 }  // namespace
 
 const Path& location_of(const TrialOptions& options) {
@@ -171,7 +178,10 @@ void Trial::choose(const std::optional<Summary>& verified, const std::vector<std
   }
   if (!start_->is_resume) {
     record_.parent.reset();
-    if (verified) record_.parent = parent_at(full_path(source), *verified);
+    if (verified) {
+      record_.parent = parent_at(full_path(source), *verified);
+      record_.skips = skips_beside(full_path(source), verified->trial_id);
+    }
   }
   record_.id = start_->trial_id;
   storage_->checkpoints().set_trial_id(record_.id);
@@ -189,14 +199,17 @@ std::string Trial::refusal_without_batches() const {
       location().string(), start_->changed_arguments);
 }
 
-std::string Trial::refusal_of_idle_branch() const {
-  const std::optional<std::int64_t> step = record_.parent ? record_.parent->step : std::nullopt;
-  if (step.value_or(0) == 0 || attempt_.start_step != step) return {};
+std::string Trial::refusal_of_idle_branch(bool has_frameworks_loop) const {
+  constexpr std::int64_t kClosingReports = 2;  // An evaluation and a save.
+  const Parent parent = record_.parent.value_or(Parent{});
+  if (parent.step.value_or(0) == 0 || attempt_.start_step != parent.step) return {};
+  if (!has_frameworks_loop && attempt_.end_iteration > parent.iteration + kClosingReports)
+    return {};
   return fmt::format(
       "{} has trained on no batch, so its result would be its parent's. It goes on from step {}, "
-      "and a limit of steps or epochs includes those. Raise the limit, or to evaluate only, leave "
-      "the training loop out.",
-      location().string(), step.value_or(0));
+      "and a limit of steps or epochs includes those. Raise the limit, or to evaluate only, "
+      "restore the checkpoint and leave the training loop out.",
+      location().string(), parent.step.value_or(0));
 }
 
 void Trial::settle_steps(std::optional<std::int64_t> step) {

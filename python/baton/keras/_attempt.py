@@ -98,8 +98,8 @@ class Attempt:
             if any(entry.name == _RATES for entry in self.checkpoint.entries()):
                 self.checkpoint.restore(State().replicated(_RATES, self.rates.stored))
             self.checkpoint.discard(CONFIG)  # Each save stores the program's.
-        else:
-            self.count_steps()
+        if _scope.current.is_in_train:
+            _core.expect_loop_steps()
 
     def count_steps(self) -> None:
         """Gives the reports their step."""

@@ -59,7 +59,7 @@ class Trainer(pl.Trainer):  # type: ignore[misc]
             super().fit(model, *data, ckpt_path, weights_only)
             return
         claim_trial("Trainer.fit")
-        _core.set_loop_steps(0)
+        _core.expect_loop_steps()
         Evaluations.of_this_fit().check_model(model)
         if ckpt_global_batch is not None and ckpt_global_batch < 1:
             raise Refusal(f"ckpt_global_batch must be positive, not {ckpt_global_batch}")
@@ -88,7 +88,7 @@ class Trainer(pl.Trainer):  # type: ignore[misc]
     def _evaluated(self, evaluate: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         if not _scope.current.is_in_train:
             return evaluate(*arguments, **options)
-        _core.set_loop_steps(0)  # It may report before any step.
+        _core.expect_loop_steps()  # It may report before any step.
         with restoring(self):
             return evaluate(*arguments, **options)
 

@@ -27,7 +27,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc, unused-ignore]
             _ranks.join(self.args)
             self.args.enable_jit_checkpoint = False  # Baton saves at a SIGTERM.
             self._baton_journal = Journal()
-            _core.set_loop_steps(0)  # An evaluation may report before any step.
+            _core.expect_loop_steps()  # An evaluation may report before any step.
         super().create_accelerator_and_postprocess()
 
     def train(

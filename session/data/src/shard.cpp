@@ -277,7 +277,7 @@ SampleOrder Shard::order_to_continue(const SampleOrder& wanted, bool may_change)
   const auto& skips = position_.skips.ranges();
   if (!skips.empty() && skips.back().first > position_.skips.batch_of(position_.step)) {
     throw Refusal(
-        fmt::format("cannot change the batches of dataset {} yet: a skip lies ahead, before step "
+        fmt::format("cannot change the batches of dataset {} yet: a skip lies ahead, after step "
                     "{}, and would then leave out "
                     "other samples. Train past it first, or forget it with baton rewind --skip 0.",
                     quote(dataset_->name), position_.skips.steps_before(skips.back().first)));

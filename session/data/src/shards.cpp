@@ -94,6 +94,8 @@ struct Shards::Impl {
   bool has_own_loop_moved = false;
   std::int64_t resumed_steps = 0;  ///< Of the streams.
 
+  Position& own_loop() { return loop ? *loop : loop.emplace(loop_at(0)); }
+
   void open(const std::string& name, const Dataset& dataset) {
     NamedTable table = open_dataset(name, dataset, files);
     const bool is_numbered = files.take_was_reordered();
@@ -191,17 +193,20 @@ StreamProgress Shards::progress() const {
 }
 
 void Shards::set_loop_steps(std::int64_t steps) const {
-  Position& loop = impl_->loop ? *impl_->loop : impl_->loop.emplace(loop_at(0));
   impl_->has_own_loop_begun = true;
-  impl_->has_own_loop_moved |= std::exchange(loop.step, steps) != steps;
+  impl_->has_own_loop_moved |= std::exchange(impl_->own_loop().step, steps) != steps;
 }
+
+void Shards::expect_loop_steps() const { impl_->own_loop(); }
+
+bool Shards::has_begun_own_loop() const { return impl_->has_own_loop_begun; }
 
 std::int64_t Shards::loop_steps() const { return impl_->loop ? impl_->loop->step : 0; }
 
 Skips Shards::loop_skips(std::int64_t steps, std::int64_t size, std::int64_t global_size) const {
+  Position& loop = impl_->own_loop();
   // A loop that is elsewhere has taken only the weights of another's checkpoint.
-  const bool is_same = impl_->loop && impl_->loop->step == steps;
-  Position& loop = is_same ? *impl_->loop : impl_->loop.emplace(loop_at(steps));
+  if (loop.step != steps) loop = loop_at(steps);
   loop.order = {.size = size, .global_size = global_size};
   return loop.skips;
 }

@@ -125,14 +125,15 @@ def test_a_branch_may_only_evaluate_or_pass_a_loop_that_its_parent_has_ended(tmp
         import baton
         from baton import session
 
-        def run(trial, limits, parent=None):
+        def run(trial, limits, parent=None, reports=2):
             def train():
                 if checkpoint := session.get_checkpoint():
                     checkpoint.discard("model")
                 for name, steps in limits.items():
                     for _ in session.get_dataset_shard(name).batches(global_size=1, steps=steps):
                         pass
-                session.report({}, baton.State().replicated("model", [0]))
+                for _ in range(reports):
+                    session.report({}, baton.State().replicated("model", [0]))
 
             datasets = dict.fromkeys("ab", baton.Dataset.range(9))
             config = baton.RunConfig(trial=trial, datasets=datasets, resume_from=parent)
@@ -143,9 +144,10 @@ def test_a_branch_may_only_evaluate_or_pass_a_loop_that_its_parent_has_ended(tmp
         parent = run("parent", {"a": 2, "b": 2})
         run("evaluates", {}, parent)
         run("goes-on", {"a": 2, "b": 3}, parent)
+        run("trains-with-no-stream", {"a": 2, "b": 2}, parent, reports=3)
         run("idles", {"a": 2, "b": 2}, parent)
     """
-    assert Python(tmp_path).run(script).stdout.split() == ["0", "0", "0", "2"]
+    assert Python(tmp_path).run(script).stdout.split() == ["0", "0", "0", "0", "2"]
 
 
 def test_a_run_that_only_scans_goes_by_iteration(tmp_path):

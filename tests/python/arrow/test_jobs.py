@@ -107,20 +107,20 @@ def test_the_same_files_in_another_order_refuse_a_resume(python):
 def test_a_rewind_skips_batches_and_records_that(python):
     order, trial = specified(40), python.trial_dir
     train(python, 1, steps=15)
-    for wrong, cause in [("x", "cannot be"), ("3-9", "goes on at step 5"), ("a=3", '"train"')]:
+    for wrong, cause in [("x", "cannot be"), ("5-9", "finished step 5"), ("a=3", '"train"')]:
         assert cause in error_line(baton("rewind", trial, 5, "--skip", wrong))
     assert len(series(trial, "rows")) == 15
 
     for again in (3, "5-7"):
-        assert "skip 3 batches before step 5." in baton("rewind", trial, 5, "--skip", again).stdout
+        assert "skip 3 batches after step 5." in baton("rewind", trial, 5, "--skip", again).stdout
     assert train(python, 2, steps=15) == order[:5] + order[8:18]
-    assert "skip 2 batches before step 12." in baton("rewind", trial, 10, "--skip", "12-13").stdout
+    assert "skip 2 batches after step 12." in baton("rewind", trial, 10, "--skip", "13-14").stdout
     recorded = json.loads((trial / "run.json").read_text())["skips"]
     assert [(one["first"], one["end"]) for one in recorded] == [(5, 8), (5, 8), (15, 17)]
     assert baton("rewind", trial, 5).stdout.count("will skip") == 2
     assert train(python, 1, steps=15) == order[:5] + order[8:15] + order[17:20]
 
-    assert "will skip" not in baton("rewind", trial, 5, "--skip", 0).stdout
+    assert "No skip lies ahead." in baton("rewind", trial, 5, "--skip", 0).stdout
     assert train(python, 1, steps=15) == order[:15]
 
 

@@ -7,6 +7,7 @@ import sys
 import threading
 
 import lightning.pytorch as pl
+import numpy as np
 import pytest
 import torch
 from lightning.pytorch import callbacks, loggers
@@ -14,9 +15,11 @@ from torch.utils import data
 
 import baton
 import baton.lightning
+import baton.torch
 from baton.lightning import _writer
 from support.command import baton as command
 from support.lightning_trials import Data, Model, Noisy, Script, digest, terminate
+from support.trial import read_run
 
 QUIET = {"max_epochs": 1, "accelerator": "cpu", "enable_progress_bar": False}
 
@@ -154,6 +157,16 @@ def test_fast_dev_run_leaves_nothing_to_resume():
 
 
 class Counting(Model):
+    def __init__(self):
+        super().__init__()
+        self.bias = self.net[0].bias.detach()
+        self.log_scale = torch.zeros((), requires_grad=True)
+        self.rate = self.first_rate = torch.ones(())
+        self.counts = {"window": [0, 0], "array": np.zeros(1), "pair": (0, 0)}
+
+    def configure_optimizers(self):
+        return torch.optim.Adam([*self.parameters(), self.log_scale], 0.01)
+
     def on_train_start(self):
         self.seen, self.epochs, self.losses, self.last = 0, 0, [], torch.zeros(())
         self.limit = self.trainer.max_epochs
@@ -161,12 +174,18 @@ class Counting(Model):
     def on_train_epoch_start(self):
         self.epochs += 1
         self.losses.clear()
+        self.watched = [one for one in self.parameters() if one.dim() == 1]
 
     def training_step(self, batch):
         self.seen += 1
+        self.rate = (self.rate + self.first_rate) * 0.4
+        self.counts["window"][0] += 1
+        self.counts["array"] += 1
+        self.counts["pair"] = (self.counts["pair"][0] + 1, 0)
         self.losses.append((loss := super().training_step(batch)).detach())
-        self.last += loss.detach() / self.seen
-        return loss * (1 + self.last + sum(self.losses) / self.epochs)
+        self.last.data.add_(loss.detach() / self.seen)
+        weight = self.last + sum(self.losses) / self.epochs + self.bias.abs().sum()
+        return loss * weight * self.log_scale.exp() + sum(one.sum() for one in self.watched)
 
 
 @pytest.mark.parametrize("stops", [[3], [24], [24, 30, 49]])
@@ -175,18 +194,38 @@ def test_attributes_that_training_changes_survive_a_resume(stops):
     whole = Script("whole", **options).run()
     broken = Script("broken", dict.fromkeys(stops, terminate), **options).run_through_stops()
     assert (broken.model.seen, broken.model.epochs) == (75, 3)
+    assert repr(broken.model.counts) == repr(whole.model.counts)
+    assert (broken.model.rate, broken.model.first_rate) == (whole.model.rate, 1)
+    assert broken.model.log_scale == whole.model.log_scale != 0
     assert digest(broken.model.state_dict()) == digest(whole.model.state_dict())
     broken.options = {"max_epochs": 4}
     assert (broken.run().model.seen, broken.model.limit) == (100, 4)
 
 
-def test_a_list_of_large_tensors_that_a_resume_would_lose_gets_a_warning():
+@pytest.mark.parametrize("outputs", [[torch.zeros(1 << 16)], [torch.zeros(1 << 13)] * 40, [print]])
+def test_an_attribute_that_a_resume_would_lose_gets_a_warning(outputs):
     class Collecting(Model):
         def on_train_batch_end(self, *_):
-            self.outputs = [torch.zeros(1 << 16)]
+            self.outputs = outputs
 
-    with pytest.warns(UserWarning, match="the module's outputs holds large tensors"):
+    with pytest.warns(UserWarning, match="the module's outputs changed in training"):
         Script("main", make_model=Collecting, options={"max_epochs": 1}).run()
+
+
+def test_a_branch_with_no_step_left_is_refused_unless_it_only_evaluates():
+    def then(trainer):
+        trainer.test(trainer.lightning_module, datamodule=Data(), verbose=False)
+        baton.session.report({}, baton.torch.add(baton.State(), "model", trainer.lightning_module))
+
+    options = {"make_callbacks": list, "options": {"max_steps": 2}}
+    parent = Script("parent", **options).run().result.latest_checkpoint
+    idle = Script("idle", **options).run("refused", resume_from=parent).result
+    assert (idle.exit_code(), "It goes on from step 2" in idle.error) == (2, True)
+    Script("evaluates", call="test", **options).run(resume_from=parent)
+
+    tested = Script("tested", then=then, **options).run().result.latest_checkpoint
+    branch = Script("later", call="test", **options).run(resume_from=tested).result
+    assert read_run(branch.trial_dir)["parent"]["step"] == 2
 
 
 @pytest.mark.parametrize("call", ["validate", "test", "predict"])

@@ -1,4 +1,6 @@
-"""baton rewind --skip, in a run of baton.transformers.Trainer with 7 steps in an epoch."""
+"""Skips and branches of baton.transformers.Trainer with 7 steps in an epoch."""
+
+import pytest
 
 from support.command import baton, error_line
 from support.streams import Sized
@@ -22,10 +24,10 @@ def rewind(outcome, step, skip):
 
 def test_steps_keep_their_size_and_take_the_samples_of_later_ones():
     later = steps_of(attempt("long", num_train_epochs=3))
-    done = rewind(attempt("main"), 4, "5-7")
-    assert "The Trainer will skip 3 batches before step 5." in done.stdout
+    done = rewind(attempt("main"), 4, "6-8")
+    assert "The Trainer will skip 3 batches after step 5." in done.stdout
     skipped = attempt("main")
-    expected = [later[4], later[8], later[9][:1], *later[10:13], later[13] + later[14][:3]]
+    expected = [later[4], later[8], later[9][:1], *later[10:13], later[13] * 4]
     assert steps_of(skipped, 4) == [*expected, later[14], later[15], later[16][:1]]
     assert skipped.trainer.state.global_step == 14
 
@@ -34,10 +36,25 @@ def test_steps_keep_their_size_and_take_the_samples_of_later_ones():
     assert digest(attempt("main").trainer.model) == digest(skipped.trainer.model)
 
 
-def test_a_branch_keeps_the_skips_that_its_parent_has_passed():
-    assert rewind(attempt("main"), 4, 2).code == 0
-    stopped = attempt("main", stop_at=8).result.latest_checkpoint
+def test_no_skipped_sample_fills_the_short_step_before_it():
+    whole = steps_of(first := attempt("main"))
+    assert rewind(first, 4, "8-8").code == 0
+    assert rewind(attempt("main"), 4, "5-5").code == 0
+    assert steps_of(attempt("main"), 4)[:3] == [whole[5], whole[6] * 4, whole[8][:1]]
+
+
+@pytest.mark.parametrize("stop", [5, 8])
+def test_a_branch_keeps_its_parents_skips_whether_passed_or_ahead(stop):
+    assert rewind(attempt("main"), 4, "7-8").code == 0
+    stopped = attempt("main", stop_at=stop).result.latest_checkpoint
     assert attempt("branch", config={"resume_from": stopped}).samples == attempt("main").samples
+
+
+def test_a_branch_with_no_step_left_is_refused_unless_it_only_evaluates():
+    config = {"resume_from": attempt("main").result.latest_checkpoint}
+    assert "It goes on from step 14" in attempt("idle", config=config).result.error
+    scored = attempt("scored", config=config, call=lambda trainer: trainer.evaluate())
+    assert scored.result.status == "finished"
 
 
 def test_an_iterable_dataset_cannot_skip():

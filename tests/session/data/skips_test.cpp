@@ -39,7 +39,7 @@ TEST(Skips, ThatLieAheadRefuseAChangeOfOrder) {
   EXPECT_EQ(rank->batches(larger).steps_per_epoch(), 13);
   rank.shards.skip("train", {9, 10});
   EXPECT_THAT(message_of<Refusal>([&] { return rank->batches(larger); }),
-              ::testing::HasSubstr("a skip lies ahead, before step 7"));
+              ::testing::HasSubstr("a skip lies ahead, after step 7"));
 }
 
 TEST(Skips, StayInTheCheckpointsThatHavePassedThem) {

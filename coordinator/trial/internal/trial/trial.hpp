@@ -94,7 +94,8 @@ class Trial {
   /// Unless it is empty, a loop over a training stream with nothing left must be refused with this.
   [[nodiscard]] std::string refusal_without_batches() const;
   /// After `begin`. Unless it is empty, a run whose loops have taken no step must end with this.
-  [[nodiscard]] std::string refusal_of_idle_branch() const;
+  /// Without a framework's loop, one that goes on reporting is taken to train with no stream.
+  [[nodiscard]] std::string refusal_of_idle_branch(bool has_frameworks_loop) const;
 
   /// Repairs what a crash has left, prunes, and records the attempt. If the trial has finished
   /// already, the attempt is recorded only at its first report. `step` is the one it starts at.

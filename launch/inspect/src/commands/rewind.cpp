@@ -76,6 +76,8 @@ int rewind(const std::string& path, const std::string& checkpoint,
   }
   auto skips = record.value_or(detail::RunRecord{}).skips;
   if (skip) change_skips(skips, *skip, summary, record.value().attempts.back().started);
+  std::vector<std::string> skip_lines = describe_skips(skips, summary);
+  if (skip && skip_lines.empty()) skip_lines.emplace_back("No skip lies ahead.");
   const auto last_line = detail::last_journal_line(folder);
   const bool has_later_reports = last_line && last_line->iteration > iteration;
   if (checkpoints.rbegin()->first == iteration && !has_later_reports) {
@@ -83,7 +85,7 @@ int rewind(const std::string& path, const std::string& checkpoint,
     if (record && (skip || !record->is_finished())) update_record(folder, iteration, skips);
     held.close();
     print_line(fmt::format("{} is at {} already.", trial_dir.string(), name));
-    std::ranges::for_each(describe_skips(skips, summary), print_line);
+    std::ranges::for_each(skip_lines, print_line);
     return 0;
   }
 
@@ -116,7 +118,7 @@ int rewind(const std::string& path, const std::string& checkpoint,
                            model->folder().string(),
                            detail::checkpoint_name(model->summary().iteration)));
   }
-  std::ranges::for_each(describe_skips(skips, summary), print_line);
+  std::ranges::for_each(skip_lines, print_line);
   print_line(fmt::format("Run it again to go on from {}{}.", name,
                          line && line->step && line->step != iteration
                              ? fmt::format(", at step {}", *line->step)

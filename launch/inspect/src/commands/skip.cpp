@@ -83,15 +83,15 @@ void change_skips(std::vector<detail::SkippedBatches>& skips, const std::string&
                               summary.iteration, detail::unix_time()};
   if (dash != std::string_view::npos) {
     const std::int64_t last = number_in_skip(amount.substr(dash + 1), request);
-    if (number < position.step || last < number) {
-      throw Refusal(
-          fmt::format("cannot skip the steps {} to {}: that checkpoint goes on at step {}. Give "
-                      "steps from there on, "
-                      "the first before the last, or choose an earlier checkpoint.",
-                      number, last, position.step));
+    if (number <= position.step || last < number) {
+      throw Refusal(fmt::format(
+          "cannot skip the steps {} to {}: that checkpoint has finished step {}. Give later steps, "
+          "the first before the last, or choose an earlier checkpoint.",
+          number, last, position.step));
     }
-    skip.first = position.skips.batch_of(number);
-    skip.end = position.skips.batch_of(last) + 1;
+    // A report's step counts the batch that it is about.
+    skip.first = position.skips.batch_of(number - 1);
+    skip.end = position.skips.batch_of(last - 1) + 1;
   }
   if (skip.first < skip.end) {
     skip.time = std::max(skip.time, last_start + 1e-3);  // Hosts' clocks may differ.
@@ -111,7 +111,7 @@ std::vector<std::string> describe_skips(const std::vector<detail::SkippedBatches
       if (first < position.skips.batches_in(position.step)) continue;
       const std::string who =
           name == detail::kLoopPosition ? "The Trainer" : "Dataset " + detail::quote(name);
-      lines.push_back(fmt::format("{} will skip {} {} before step {}.", who, end - first,
+      lines.push_back(fmt::format("{} will skip {} {} after step {}.", who, end - first,
                                   end - first == 1 ? "batch" : "batches",
                                   position.skips.steps_before(first)));
     }

@@ -22,7 +22,7 @@ class Order:
     frameworks, the epoch's first samples pad it to equal batches, unless `drop_last` drops it.
 
     The framework fixes the length of an epoch. So after a skip each step keeps its size, and takes
-    its samples from where a later step's begin, if need be on into the next epoch.
+    its samples from a later step alone: only the first of them, or some twice.
 
     Save `record()`, and give it back as `stored`. The framework must then accumulate
     `accumulation` batches, which differs from its own setting on another number of ranks.
@@ -108,17 +108,20 @@ class Order:
         skipped = sum(count for at, count in self._skips if at <= steps_before_epoch + step)
         drawn = epoch * self.steps_per_epoch + step + skipped
         epoch, step = divmod(drawn, self.steps_per_epoch)
-        start = step * self.global_size + rounds * self._round
-        start += self._rank * least + min(self._rank, rest)
-        end, used = start + least + (self._rank < rest), self._used
-        samples = self._take(epoch, start, min(end, used))
-        samples += self._take(epoch + 1, max(start - used, 0), end - used)
+        first = step * self.global_size
+        size = min(self.global_size, self._used - first)
+        start = rounds * self._round + self._rank * least + min(self._rank, rest)
+        count = least + (self._rank < rest)
+        if start + count > size:
+            own = self._samples.take(epoch, first, size)
+            samples = [own[at % size] for at in range(start, start + count)]
+        else:
+            samples = self._samples.take(epoch, first + start, count) if count else []
         if 0 < rest <= self._rank:
-            samples += self._samples.take(epoch, (self._rank - rest) % used, 1)
+            # The epoch's first samples may be among the skipped.
+            place = first + (self._rank - rest) % size if skipped else self._rank - rest
+            samples += self._samples.take(epoch, place % self._used, 1)
         return drawn, samples
-
-    def _take(self, epoch: int, start: int, end: int) -> list[int]:
-        return self._samples.take(epoch, start, end - start) if start < end else []
 
     def _description(self) -> dict[str, Any]:
         return {

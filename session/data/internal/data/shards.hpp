@@ -78,12 +78,15 @@ class Shards {
   /// For a loop that keeps its own position, on the thread that runs `train`: the steps that it has
   /// finished in the whole run. They are stored among the positions.
   void set_loop_steps(std::int64_t steps) const;
+  /// Gives reports a step even before such a loop has begun.
+  void expect_loop_steps() const;
   [[nodiscard]] std::int64_t loop_steps() const;
   /// Such a loop, which has finished `steps`, says that it can skip batches, and learns which.
   [[nodiscard]] Skips loop_skips(std::int64_t steps, std::int64_t size,
                                  std::int64_t global_size) const;
   /// Whether this attempt has begun a training loop, and has taken no step in any.
   [[nodiscard]] bool has_looped_in_vain() const;
+  [[nodiscard]] bool has_begun_own_loop() const;
   /// A report's step: the sum over the run's streams, with those of earlier attempts, or the loop's
   /// count if that is ahead. Nothing for a run with no dataset and no such loop.
   [[nodiscard]] std::optional<std::int64_t> finished_steps() const;

@@ -111,7 +111,7 @@ def test_a_rewind_skips_batches_and_records_that(python):
         assert cause in error_line(baton("rewind", trial, 5, "--skip", wrong))
     assert len(series(trial, "rows")) == 15
 
-    for again in (3, "5-7"):
+    for again in (3, "6-8"):
         assert "skip 3 batches after step 5." in baton("rewind", trial, 5, "--skip", again).stdout
     assert train(python, 2, steps=15) == order[:5] + order[8:18]
     assert "skip 2 batches after step 12." in baton("rewind", trial, 10, "--skip", "13-14").stdout

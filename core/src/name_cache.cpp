@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -37,7 +38,8 @@ class OpenFolder {
     if (!rest_.empty())
       rest_ = rest_.subspan(reinterpret_cast<const dirent64*>(rest_.data())->d_reclen);
     if (!rest_.empty()) return;
-    const ssize_t size = ::getdents64(folder_.get(), entries_.data(), entries_.size());
+    // glibc 2.28 has no function for it.
+    const auto size = ::syscall(SYS_getdents64, folder_.get(), entries_.data(), entries_.size());
     if (size > 0) rest_ = std::span{entries_}.first(static_cast<std::size_t>(size));
   }
 

@@ -12,6 +12,7 @@
 #include "core/address.hpp"
 #include "core/files.hpp"
 #include "core/heartbeat.hpp"
+#include "core/json.hpp"
 #include "core/log.hpp"
 #include "core/process.hpp"
 #include "core/scheduler.hpp"
@@ -41,11 +42,24 @@ Parent parent_at(const Path& checkpoint, const Summary& summary) {
           .step = summary.positions.empty() ? std::nullopt : std::optional<std::int64_t>{0}};
 }
 
-/// Those of the trial that a checkpoint is still in. It stores only those that it has passed.
-std::vector<SkippedBatches> skips_beside(const Path& checkpoint, const std::string& trial_id) {
-  if (checkpoint.parent_path().filename() != kCheckpointsFolder) return {};
-  const auto record = read_run_record(checkpoint.parent_path().parent_path());
-  return record && record->id == trial_id ? record->skips : std::vector<SkippedBatches>{};
+/// Nothing unless the checkpoint is still in that trial.
+std::optional<RunRecord> record_of(const Parent& parent) {
+  const Path folder = parent.checkpoint.parent_path();
+  if (folder.filename() != kCheckpointsFolder) return std::nullopt;
+  auto record = read_run_record(folder.parent_path());
+  return record && record->id == parent.id ? record : std::nullopt;
+}
+
+/// Whether a branch has the params and the arguments of its parent's last attempt.
+bool is_replay(const RunRecord& branch, const Parent& parent, const AttemptRecord& attempt) {
+  try {
+    const auto original = record_of(parent);
+    return original && !original->attempts.empty() &&
+           to_json_text(original->params) == to_json_text(branch.params) &&
+           original->attempts.back().arguments == attempt.arguments;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 }  // namespace
@@ -180,7 +194,8 @@ void Trial::choose(const std::optional<Summary>& verified, const std::vector<std
     record_.parent.reset();
     if (verified) {
       record_.parent = parent_at(full_path(source), *verified);
-      record_.skips = skips_beside(full_path(source), verified->trial_id);
+      // The checkpoint stores only those that it has passed.
+      record_.skips = record_of(*record_.parent).value_or(RunRecord{}).skips;
     }
   }
   record_.id = start_->trial_id;
@@ -205,11 +220,14 @@ std::string Trial::refusal_of_idle_branch(bool has_frameworks_loop) const {
   if (parent.step.value_or(0) == 0 || attempt_.start_step != parent.step) return {};
   if (!has_frameworks_loop && attempt_.end_iteration > parent.iteration + kClosingReports)
     return {};
-  return fmt::format(
+  std::string message = fmt::format(
       "{} has trained on no batch, so its result would be its parent's. It goes on from step {}, "
       "and a limit of steps or epochs includes those. Raise the limit, or to evaluate only, "
       "restore the checkpoint and leave the training loop out.",
       location().string(), parent.step.value_or(0));
+  if (!is_replay(record_, parent, attempt_)) return message;
+  log_message(LogLevel::warning, message);
+  return {};
 }
 
 void Trial::settle_steps(std::optional<std::int64_t> step) {

@@ -125,7 +125,7 @@ def test_a_branch_may_only_evaluate_or_pass_a_loop_that_its_parent_has_ended(tmp
         import baton
         from baton import session
 
-        def run(trial, limits, parent=None, reports=2):
+        def run(trial, limits, parent=None, reports=2, rate=2):
             def train():
                 if checkpoint := session.get_checkpoint():
                     checkpoint.discard("model")
@@ -136,18 +136,21 @@ def test_a_branch_may_only_evaluate_or_pass_a_loop_that_its_parent_has_ended(tmp
                     session.report({}, baton.State().replicated("model", [0]))
 
             datasets = dict.fromkeys("ab", baton.Dataset.range(9))
-            config = baton.RunConfig(trial=trial, datasets=datasets, resume_from=parent)
+            config = baton.RunConfig(
+                trial=trial, datasets=datasets, resume_from=parent, params={"rate": rate}
+            )
             result = baton.fit(config, train)
             print(result.exit_code())
             return result.latest_checkpoint
 
-        parent = run("parent", {"a": 2, "b": 2})
+        parent = run("parent", {"a": 2, "b": 2}, rate=1)
+        run("replays", {"a": 2, "b": 2}, parent, rate=1)
         run("evaluates", {}, parent)
         run("goes-on", {"a": 2, "b": 3}, parent)
         run("trains-with-no-stream", {"a": 2, "b": 2}, parent, reports=3)
         run("idles", {"a": 2, "b": 2}, parent)
     """
-    assert Python(tmp_path).run(script).stdout.split() == ["0", "0", "0", "0", "2"]
+    assert Python(tmp_path).run(script).stdout.split() == [*"00000", "2"]
 
 
 def test_a_run_that_only_scans_goes_by_iteration(tmp_path):

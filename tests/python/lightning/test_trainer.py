@@ -219,9 +219,9 @@ def test_a_branch_with_no_step_left_is_refused_unless_it_only_evaluates():
 
     options = {"make_callbacks": list, "options": {"max_steps": 2}}
     parent = Script("parent", **options).run().result.latest_checkpoint
-    idle = Script("idle", **options).run("refused", resume_from=parent).result
+    idle = Script("idle", **options).run("refused", resume_from=parent, params={"a": 1}).result
     assert (idle.exit_code(), "It goes on from step 2" in idle.error) == (2, True)
-    Script("evaluates", call="test", **options).run(resume_from=parent)
+    Script("evaluates", call="test", **options).run(resume_from=parent, params={"a": 1})
 
     tested = Script("tested", then=then, **options).run().result.latest_checkpoint
     branch = Script("later", call="test", **options).run(resume_from=tested).result

@@ -102,7 +102,8 @@ def test_wrappers_leave_no_trace_in_the_keys():
 def test_missing_and_unexpected_keys_are_named():
     tied, untied = save(model=Tied()), save(model=Tied(tie=False))
     assert_not_restored(tied, 'the checkpoint lacks "head.weight"', model=Tied(tie=False))
-    assert_not_restored(untied, 'this program lacks "head.weight"', model=Tied())
+    assert_not_restored(untied, '"head.weight" differ there, but are tied', model=Tied())
+    assert_not_restored(save(model=nn.Linear(2, 2)), 'lacks "bias"', model=nn.Linear(2, 2, False))
     assert_not_restored(tied, '"model/embed.weight"', "float64", model=Tied().double())
     assert_not_restored(save(model=Extra(1)), 'lacks "_extra_state"', model=nn.Linear(2, 2))
     assert_not_restored(save(model=nn.Linear(2, 2)), 'lacks "_extra_state"', model=Extra(1))

@@ -51,7 +51,7 @@ def test_a_branch_keeps_its_parents_skips_whether_passed_or_ahead(stop):
 
 
 def test_a_branch_with_no_step_left_is_refused_unless_it_only_evaluates():
-    config = {"resume_from": attempt("main").result.latest_checkpoint}
+    config = {"resume_from": attempt("main").result.latest_checkpoint, "params": {"rate": 1}}
     assert "It goes on from step 14" in attempt("idle", config=config).result.error
     scored = attempt("scored", config=config, call=lambda trainer: trainer.evaluate())
     assert scored.result.status == "finished"

@@ -95,6 +95,7 @@ class Trial {
   [[nodiscard]] std::string refusal_without_batches() const;
   /// After `begin`. Unless it is empty, a run whose loops have taken no step must end with this.
   /// Without a framework's loop, one that goes on reporting is taken to train with no stream.
+  /// One that only repeats its parent gets a warning.
   [[nodiscard]] std::string refusal_of_idle_branch(bool has_frameworks_loop) const;
 
   /// Repairs what a crash has left, prunes, and records the attempt. If the trial has finished

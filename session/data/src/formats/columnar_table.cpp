@@ -192,9 +192,13 @@ class ColumnarTable final : public Table {
       for (const Found& one : found) into = std::copy_n(one.plain, std::size_t{size}, into);
     };
     // A size that the compiler knows takes no call.
-    if (values.item_bytes == 8) return copy(std::integral_constant<std::size_t, 8>{});
-    if (values.item_bytes == 4) return copy(std::integral_constant<std::size_t, 4>{});
-    return copy(values.item_bytes);
+    if (values.item_bytes == 8) {
+      copy(std::integral_constant<std::size_t, 8>{});
+    } else if (values.item_bytes == 4) {
+      copy(std::integral_constant<std::size_t, 4>{});
+    } else {
+      copy(values.item_bytes);
+    }
   }
 
   [[nodiscard]] std::size_t block_of(std::int64_t row) const {

@@ -98,7 +98,9 @@ Path lost_record(const Path& folder) {
   FileSystem& disk = posix_file_system();
   if (disk.status(record).type == FileType::missing) return record;
   const auto file = disk.open(record, OpenMode::read);
-  return read_text(*file, 0, file->size()).find(id) == std::string::npos ? record : "";
+  const std::int64_t size = file->size();
+  if (size > std::int64_t{1} << 30) throw IoError("read", record, EFBIG);
+  return read_text(*file, 0, size).find(id) == std::string::npos ? record : "";
 }
 
 }  // namespace

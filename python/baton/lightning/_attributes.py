@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import copy
+import functools
 import itertools
 import math
 from typing import Any
@@ -34,6 +35,7 @@ class Attributes:
 
     def record(self) -> tuple[dict[str, Any], list[str]]:
         """Each changed value, with whether it is the first object, and what cannot be saved."""
+        vars(self).pop("_model_memory", None)  # The model may have moved since.
         values, lost = {}, []
         for name, value in self._public():
             first, length, then = self._first.get(name, (self, 0, None))
@@ -74,14 +76,15 @@ class Attributes:
                 return to_whole_text("attribute", value)
         return None
 
+    @functools.cached_property
+    def _model_memory(self) -> set[int]:
+        model = itertools.chain(self._module.parameters(), self._module.buffers())
+        return {one.untyped_storage().data_ptr() for one in model if not why_unsupported(one)}
+
     def _has_live(self, value: Any, tensors: list[torch.Tensor]) -> bool:
         """Whether it shows the model's own memory, or contains what an optimizer may hold."""
-        if not tensors:
-            return False
-        model = itertools.chain(self._module.parameters(), self._module.buffers())
-        memory = {one.untyped_storage().data_ptr() for one in model if not why_unsupported(one)}
         return any(
-            one.untyped_storage().data_ptr() in memory
+            one.untyped_storage().data_ptr() in self._model_memory
             or (one.requires_grad and one.is_leaf and one is not value)
             for one in tensors
         )
